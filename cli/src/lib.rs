@@ -1,0 +1,1 @@
+//! A plugin-based compiler for accelerators.

@@ -1,0 +1,1 @@
+//! Target contracts and hardware facts.

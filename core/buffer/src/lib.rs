@@ -1,0 +1,1 @@
+//! The typed command buffer: verifier, JSON, passes and reference interpreter.

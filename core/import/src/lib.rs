@@ -1,0 +1,1 @@
+//! Front ends that turn models and capsules into command buffers.

@@ -1,0 +1,1 @@
+//! An MLIR tree that reads the generic form and prints it back.

@@ -1,0 +1,1 @@
+//! A bare-metal RISC-V simulator with HTIF and a coprocessor port.

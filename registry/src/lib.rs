@@ -1,0 +1,1 @@
+//! Finds target homes and loads their plugins.

@@ -1,0 +1,1 @@
+//! Schedules command buffers on Gemmini.

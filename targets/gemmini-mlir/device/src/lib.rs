@@ -1,0 +1,1 @@
+//! A model of Gemmini for the built-in simulator.

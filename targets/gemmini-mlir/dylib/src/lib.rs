@@ -1,0 +1,1 @@
+//! The Gemmini plugin as a loadable library.

@@ -1,0 +1,1 @@
+//! The Gemmini target plugin.
