@@ -1,1 +1,17 @@
-//! The typed command buffer: verifier, JSON, passes and reference interpreter.
+//! The command buffer: the one form in which programs pass from front ends to targets.
+//!
+//! This crate knows no target, starts no process and reads no environment variable.
+
+mod buffer;
+mod dtype;
+pub mod generic;
+pub mod op;
+mod tensor;
+pub mod upstream;
+mod verify;
+
+pub use buffer::{Command, CommandBuffer, Declaration, Params, Role};
+pub use dtype::{DType, Scalar};
+pub use op::Op;
+pub use tensor::{Tensor, TensorType};
+pub use verify::{Problem, Verified, VerifyError};

@@ -1,0 +1,212 @@
+//! The generic loop nest: each element of the result as a scalar function of its coordinates.
+
+use crate::{DType, Scalar};
+
+/// Loops run over the axes of `dst`, then over `reduce`, outermost first.
+///
+/// Without a reduction, `init` is empty and `body` yields the element. With one, `init` yields the
+/// starting values of some accumulators, `body` yields their next values, and the element is the
+/// final value of the first.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Generic {
+    pub reduce: Vec<usize>,
+    pub init: Body,
+    pub body: Body,
+}
+
+impl Generic {
+    /// A nest with no reduction.
+    pub fn map(body: Body) -> Self {
+        Self { body, ..Self::default() }
+    }
+
+    /// The tensors that the nest reads, repeats included.
+    pub fn operands(&self) -> impl Iterator<Item = &str> {
+        self.init.nodes.iter().chain(&self.body.nodes).filter_map(|node| match &node.expr {
+            Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. } => Some(tensor.as_str()),
+            _ => None,
+        })
+    }
+}
+
+/// Straight-line scalar code. A node refers only to earlier ones.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Body {
+    pub nodes: Vec<Node>,
+    pub yields: Vec<NodeId>,
+}
+
+/// The position of a node in its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub usize);
+
+/// A value and its type. Integer results wrap to the type; float results round to it, ties to even.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Node {
+    pub dtype: DType,
+    pub expr: Expr,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expr {
+    Const(Scalar),
+    /// The position of a loop, as an i64.
+    Index(usize),
+    /// The current value of an accumulator.
+    Accumulator(usize),
+    /// An element at one coordinate for each axis. They may leave the tensor only if `outside` gives
+    /// the value to read there.
+    Read {
+        tensor: String,
+        at: Vec<Affine>,
+        outside: Option<Scalar>,
+    },
+    /// An element at computed integer coordinates, each clamped into its axis.
+    Lookup {
+        tensor: String,
+        at: Vec<NodeId>,
+    },
+    Unary(Unary, NodeId),
+    Binary(Binary, NodeId, NodeId),
+    /// An i1. With a NaN, only `Ne` holds.
+    Compare(Comparison, NodeId, NodeId),
+    Select {
+        condition: NodeId,
+        then: NodeId,
+        otherwise: NodeId,
+    },
+    /// Converts to the node's type. An integer wraps (so to i1 it keeps its lowest bit) or rounds.
+    /// A float rounds, or is truncated towards zero and saturates, with NaN giving 0.
+    Cast(NodeId),
+    /// The same bits as another type of the same size.
+    Bitcast(NodeId),
+}
+
+/// `offset + sum of coefficient * position` over the listed loops.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Affine {
+    /// Pairs of a loop and its coefficient.
+    pub terms: Vec<(usize, i64)>,
+    pub offset: i64,
+}
+
+impl Affine {
+    pub fn of_loop(index: usize) -> Self {
+        Self { terms: vec![(index, 1)], offset: 0 }
+    }
+
+    pub fn constant(offset: i64) -> Self {
+        Self { terms: Vec::new(), offset }
+    }
+
+    /// The coordinates that follow the first `rank` loops in order.
+    pub fn identity(rank: usize) -> Vec<Self> {
+        (0..rank).map(Self::of_loop).collect()
+    }
+
+    /// The least and greatest value over loops of these extents.
+    pub fn bounds(&self, extents: &[usize]) -> (i64, i64) {
+        self.terms.iter().fold((self.offset, self.offset), |(low, high), &(index, coefficient)| {
+            let reach = coefficient.saturating_mul(extents[index] as i64 - 1);
+            (low.saturating_add(reach.min(0)), high.saturating_add(reach.max(0)))
+        })
+    }
+}
+
+/// `Neg` and `Abs` take any number, `Not` flips the bits of an integer, and the rest take floats.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Unary {
+    Neg,
+    Abs,
+    Not,
+    Floor,
+    Ceil,
+    RoundEven,
+    Sqrt,
+    Exp,
+    Log,
+    Tanh,
+    Erf,
+    Sin,
+    Cos,
+}
+
+/// Both operands have the node's type, whose signedness decides division, ordering and right shifts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Binary {
+    Add,
+    Sub,
+    Mul,
+    /// Integers round towards zero, and dividing one by zero gives 0.
+    Div,
+    /// Integers only, with the sign of the dividend; by zero it gives 0.
+    Rem,
+    /// A NaN wins; of two equal values (zeros of either sign) the second is taken.
+    Min,
+    /// As `Min`.
+    Max,
+    And,
+    Or,
+    Xor,
+    /// Shifts the 64-bit value by the low six bits of the amount, then wraps.
+    Shl,
+    /// As `Shl`.
+    Shr,
+    /// Floats only.
+    Pow,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Comparison {
+    Eq,
+    Ne,
+    Lt,
+    Le,
+    Gt,
+    Ge,
+}
+
+impl Body {
+    pub fn push(&mut self, dtype: DType, expr: Expr) -> NodeId {
+        self.nodes.push(Node { dtype, expr });
+        NodeId(self.nodes.len() - 1)
+    }
+
+    pub fn dtype(&self, node: NodeId) -> DType {
+        self.nodes[node.0].dtype
+    }
+
+    pub fn constant(&mut self, dtype: DType, value: Scalar) -> NodeId {
+        self.push(dtype, Expr::Const(value))
+    }
+
+    pub fn read(&mut self, dtype: DType, tensor: impl Into<String>, at: Vec<Affine>) -> NodeId {
+        self.push(dtype, Expr::Read { tensor: tensor.into(), at, outside: None })
+    }
+
+    pub fn unary(&mut self, op: Unary, operand: NodeId) -> NodeId {
+        self.push(self.dtype(operand), Expr::Unary(op, operand))
+    }
+
+    pub fn binary(&mut self, op: Binary, lhs: NodeId, rhs: NodeId) -> NodeId {
+        self.push(self.dtype(lhs), Expr::Binary(op, lhs, rhs))
+    }
+
+    pub fn compare(&mut self, op: Comparison, lhs: NodeId, rhs: NodeId) -> NodeId {
+        self.push(DType::I1, Expr::Compare(op, lhs, rhs))
+    }
+
+    pub fn select(&mut self, condition: NodeId, then: NodeId, otherwise: NodeId) -> NodeId {
+        self.push(self.dtype(then), Expr::Select { condition, then, otherwise })
+    }
+
+    pub fn cast(&mut self, dtype: DType, operand: NodeId) -> NodeId {
+        if self.dtype(operand) == dtype { operand } else { self.push(dtype, Expr::Cast(operand)) }
+    }
+
+    /// Ends a body that yields one value.
+    pub fn yielding(mut self, value: NodeId) -> Self {
+        self.yields = vec![value];
+        self
+    }
+}

@@ -1,0 +1,134 @@
+//! Dense tensors and their types.
+
+use crate::{DType, Scalar};
+use bytes::Bytes;
+use half::{bf16, f16};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+/// A shape and an element type. The shape `[]` is a scalar.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TensorType {
+    pub shape: Vec<usize>,
+    pub dtype: DType,
+}
+
+impl TensorType {
+    pub fn new(shape: impl Into<Vec<usize>>, dtype: DType) -> Self {
+        Self { shape: shape.into(), dtype }
+    }
+
+    /// Saturates, so that a limit can be checked on any shape.
+    pub fn elements(&self) -> usize {
+        self.shape.iter().fold(1, |count, &extent| count.saturating_mul(extent))
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.elements().saturating_mul(self.dtype.size())
+    }
+
+    /// The distance in elements between neighbours along each axis.
+    pub fn strides(&self) -> Vec<usize> {
+        (1..=self.shape.len()).map(|next| self.shape[next..].iter().product()).collect()
+    }
+
+    /// Rows and columns when all axes but the last are taken together.
+    pub fn as_matrix(&self) -> (usize, usize) {
+        self.shape.split_last().map_or((1, 1), |(&columns, rows)| (rows.iter().product(), columns))
+    }
+}
+
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{:?}", self.dtype, self.shape)
+    }
+}
+
+/// Values in row-major order, as little-endian bytes. Clones share the bytes.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Tensor {
+    ty: TensorType,
+    bytes: Bytes,
+}
+
+impl Tensor {
+    /// `None` unless there are exactly as many bytes as the type needs.
+    pub fn from_bytes(ty: TensorType, bytes: impl Into<Bytes>) -> Option<Self> {
+        let bytes = bytes.into();
+        (bytes.len() == ty.bytes()).then_some(Self { ty, bytes })
+    }
+
+    /// Calls `value` for each flat index in order. Integers wrap to the type and floats round to it.
+    pub fn from_fn(ty: TensorType, mut value: impl FnMut(usize) -> Scalar) -> Self {
+        let mut bytes = Vec::with_capacity(ty.bytes());
+        for index in 0..ty.elements() {
+            let value = value(index);
+            match ty.dtype {
+                DType::F16 => bytes.extend(f16::from_f64(value.as_f64()).to_le_bytes()),
+                DType::Bf16 => bytes.extend(bf16::from_f64(value.as_f64()).to_le_bytes()),
+                DType::F32 => bytes.extend((value.as_f64() as f32).to_le_bytes()),
+                DType::F64 => bytes.extend(value.as_f64().to_le_bytes()),
+                DType::I1 => bytes.push(value.as_i64() as u8 & 1),
+                dtype => bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..dtype.size()]),
+            }
+        }
+        Self { ty, bytes: bytes.into() }
+    }
+
+    pub fn ty(&self) -> &TensorType {
+        &self.ty
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.ty.shape
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.ty.dtype
+    }
+
+    pub fn bytes(&self) -> &Bytes {
+        &self.bytes
+    }
+
+    /// The same values under another shape; `None` if the element counts differ.
+    pub fn reshaped(&self, shape: impl Into<Vec<usize>>) -> Option<Self> {
+        Self::from_bytes(TensorType::new(shape, self.ty.dtype), self.bytes.clone())
+    }
+
+    /// The element at a flat index. A minifloat yields its bit pattern.
+    #[inline]
+    pub fn get(&self, index: usize) -> Scalar {
+        match self.ty.dtype {
+            DType::I8 => Scalar::Int(i8::from_le_bytes(self.element(index)).into()),
+            DType::I16 => Scalar::Int(i16::from_le_bytes(self.element(index)).into()),
+            DType::U16 => Scalar::Int(u16::from_le_bytes(self.element(index)).into()),
+            DType::I32 => Scalar::Int(i32::from_le_bytes(self.element(index)).into()),
+            DType::U32 => Scalar::Int(u32::from_le_bytes(self.element(index)).into()),
+            DType::I64 => Scalar::Int(i64::from_le_bytes(self.element(index))),
+            DType::F16 => Scalar::Float(f16::from_le_bytes(self.element(index)).to_f64()),
+            DType::Bf16 => Scalar::Float(bf16::from_le_bytes(self.element(index)).to_f64()),
+            DType::F32 => Scalar::Float(f32::from_le_bytes(self.element(index)).into()),
+            DType::F64 => Scalar::Float(f64::from_le_bytes(self.element(index))),
+            _ => Scalar::Int(self.bytes[index].into()),
+        }
+    }
+
+    pub fn values(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
+        (0..self.ty.elements()).map(|index| self.get(index))
+    }
+
+    #[inline]
+    fn element<const SIZE: usize>(&self, index: usize) -> [u8; SIZE] {
+        self.bytes.as_chunks().0[index]
+    }
+}
+
+impl fmt::Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        write!(f, "{}:", self.ty)?;
+        self.values().take(SHOWN).try_for_each(|value| write!(f, " {value}"))?;
+        f.write_str(if self.ty.elements() > SHOWN { " ..." } else { "" })
+    }
+}
