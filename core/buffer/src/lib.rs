@@ -6,6 +6,7 @@ mod buffer;
 mod dtype;
 pub mod generic;
 pub mod op;
+pub mod passes;
 mod tensor;
 pub mod upstream;
 mod verify;
