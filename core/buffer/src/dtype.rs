@@ -1,6 +1,8 @@
 //! Element types and single values.
 
+use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
+use std::cmp::Ordering;
 use std::fmt;
 
 /// The type of a tensor's elements.
@@ -45,6 +47,7 @@ impl DType {
     }
 
     /// The least and greatest value of an integer type; `None` for floats.
+    #[inline]
     pub fn range(self) -> Option<(i64, i64)> {
         Some(match self {
             Self::I1 => (0, 1),
@@ -61,6 +64,20 @@ impl DType {
 
     pub fn is_float(self) -> bool {
         self.range().is_none()
+    }
+
+    /// The type in which products of this type are summed.
+    pub fn of_sums(self) -> Self {
+        match self {
+            Self::F64 => Self::F64,
+            _ if self.is_float() => Self::F32,
+            _ => Self::I32,
+        }
+    }
+
+    /// The value that is greater than no other: where a maximum starts.
+    pub fn lowest(self) -> Scalar {
+        self.range().map_or(Scalar::Float(f64::NEG_INFINITY), |(low, _)| Scalar::Int(low))
     }
 
     /// Whether this is a float of eight bits or fewer, which parses but does not run.
@@ -83,6 +100,46 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// The value in another type, by the rules of [`Expr::Cast`](crate::generic::Expr::Cast).
+    #[inline]
+    pub fn cast(self, dtype: DType) -> Self {
+        match (self, dtype.range()) {
+            (Self::Int(value), Some((low, high))) => {
+                Self::Int((value.wrapping_sub(low) & high.wrapping_sub(low)).wrapping_add(low))
+            }
+            (Self::Float(value), Some((low, high))) => Self::Int((value as i64).clamp(low, high)),
+            (_, None) => Self::Float(match dtype {
+                DType::F32 => self.as_f32().into(),
+                DType::F16 => f16::from_f32(self.as_odd_f32()).to_f64(),
+                DType::Bf16 => bf16::from_f32(self.as_odd_f32()).to_f64(),
+                _ => self.as_f64(),
+            }),
+        }
+    }
+
+    #[inline]
+    fn as_f32(self) -> f32 {
+        match self {
+            Self::Int(value) => value as f32,
+            Self::Float(value) => value as f32,
+        }
+    }
+
+    /// Rounds an inexact value to the neighbour whose last bit is set, so that rounding again is not misled by a tie.
+    fn as_odd_f32(self) -> f32 {
+        let near = self.as_f32();
+        let magnitude = match self {
+            Self::Int(value) => Some(value.unsigned_abs().cmp(&(near.abs() as u64))),
+            Self::Float(value) => value.abs().partial_cmp(&near.abs().into()),
+        };
+        match magnitude {
+            Some(Ordering::Less) => f32::from_bits((near.to_bits() - 1) | 1),
+            Some(Ordering::Greater) => f32::from_bits(near.to_bits() | 1),
+            _ => near,
+        }
+    }
+
+    #[inline]
     pub fn as_f64(self) -> f64 {
         match self {
             Self::Int(value) => value as f64,
@@ -91,6 +148,7 @@ impl Scalar {
     }
 
     /// A float is truncated towards zero and saturates.
+    #[inline]
     pub fn as_i64(self) -> i64 {
         match self {
             Self::Int(value) => value,

@@ -7,6 +7,8 @@ mod dtype;
 pub mod generic;
 pub mod op;
 pub mod passes;
+pub mod reference;
+pub mod stimulus;
 mod tensor;
 pub mod upstream;
 mod verify;

@@ -64,9 +64,9 @@ impl Tensor {
         for index in 0..ty.elements() {
             let value = value(index);
             match ty.dtype {
-                DType::F16 => bytes.extend(f16::from_f64(value.as_f64()).to_le_bytes()),
-                DType::Bf16 => bytes.extend(bf16::from_f64(value.as_f64()).to_le_bytes()),
-                DType::F32 => bytes.extend((value.as_f64() as f32).to_le_bytes()),
+                DType::F16 => bytes.extend(f16::from_f64(value.cast(ty.dtype).as_f64()).to_le_bytes()),
+                DType::Bf16 => bytes.extend(bf16::from_f64(value.cast(ty.dtype).as_f64()).to_le_bytes()),
+                DType::F32 => bytes.extend((value.cast(ty.dtype).as_f64() as f32).to_le_bytes()),
                 DType::F64 => bytes.extend(value.as_f64().to_le_bytes()),
                 DType::I1 => bytes.push(value.as_i64() as u8 & 1),
                 dtype => bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..dtype.size()]),

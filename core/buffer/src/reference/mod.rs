@@ -1,0 +1,75 @@
+//! The reference interpreter: what a program means. It shares no arithmetic with any backend.
+
+mod nest;
+pub mod scalar;
+mod sums;
+
+use crate::{Command, Op, Params, Tensor, TensorType, Verified};
+use std::collections::HashMap;
+
+/// Finds the value of a name that a command reads.
+pub type Operands<'a, 't> = &'a dyn Fn(&str) -> &'t Tensor;
+
+/// The results of a program, in order, for inputs in the order of [`Verified::inputs`].
+///
+/// # Panics
+/// If the inputs are not of the number and types that the program declares.
+pub fn run(program: &Verified, inputs: &[Tensor]) -> Vec<Tensor> {
+    run_observed(program, inputs, &mut |_, _| {})
+}
+
+/// As [`run`], showing each command and the value of its `dst` to `observe`.
+pub fn run_observed(program: &Verified, inputs: &[Tensor], observe: &mut dyn FnMut(&Command, &Tensor)) -> Vec<Tensor> {
+    let declared = program.inputs().iter().map(|name| program.type_of(name));
+    assert!(declared.eq(inputs.iter().map(Tensor::ty)), "the inputs do not have the program's types");
+
+    let buffer = program.buffer();
+    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
+    let leaves = constants.chain(program.inputs().iter().zip(inputs));
+    let mut values: HashMap<&str, Tensor> = leaves.map(|(name, value)| (name.as_str(), value.clone())).collect();
+
+    let mut last_use = HashMap::new();
+    for (step, command) in program.commands().iter().enumerate() {
+        last_use.extend(names(command).map(|name| (name, step)));
+    }
+    last_use.extend(program.results().iter().map(|name| (name.as_str(), usize::MAX)));
+
+    for (step, command) in program.commands().iter().enumerate() {
+        let value = evaluate_in(program, command, &|name| &values[name]);
+        observe(command, &value);
+        values.insert(&command.dst, value);
+        for name in names(command).filter(|name| last_use[name] == step) {
+            values.remove(name);
+        }
+    }
+    program.results().iter().map(|name| reshaped(&values[name.as_str()], &program.type_of(name).shape)).collect()
+}
+
+/// The value of one of a program's commands.
+pub fn evaluate_in(program: &Verified, command: &Command, operand: Operands) -> Tensor {
+    evaluate_with(&program.buffer().params, command, program.type_of(&command.dst), operand)
+}
+
+/// The value of a lone command, which must be one that the verifier accepts.
+pub fn evaluate(command: &Command, result: &TensorType, operand: Operands) -> Tensor {
+    evaluate_with(&Params::default(), command, result, operand)
+}
+
+fn evaluate_with(_params: &Params, command: &Command, result: &TensorType, operand: Operands) -> Tensor {
+    match &command.op {
+        Op::Contract(op) => sums::contract(op, result, operand),
+        Op::Convolve(op) => sums::convolve(op, result, operand),
+        Op::Pool(op) => sums::pool(op, result, operand(&op.input)),
+        Op::View { src } => reshaped(operand(src), &result.shape),
+        Op::Generic(op) => nest::evaluate(op, result, operand),
+        Op::Upstream(_) => operand(&command.dst).clone(),
+    }
+}
+
+fn names(command: &Command) -> impl Iterator<Item = &str> {
+    command.op.operands().into_iter().chain([command.dst.as_str()])
+}
+
+fn reshaped(value: &Tensor, shape: &[usize]) -> Tensor {
+    value.reshaped(shape).expect("the verifier compares element counts")
+}

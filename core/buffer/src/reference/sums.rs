@@ -1,0 +1,179 @@
+//! Contractions, convolutions, pooling and the epilogue.
+
+use super::Operands;
+use super::scalar::{binary, narrow};
+use crate::generic::Binary;
+use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
+use crate::{DType, Scalar, Tensor, TensorType};
+
+pub(super) fn contract(op: &Contract, result: &TensorType, operand: Operands) -> Tensor {
+    let (lhs, rhs) = (operand(&op.lhs), operand(&op.rhs));
+    let (rows, depth) = lhs.ty().as_matrix();
+    let (rhs_rows, filters) = rhs.ty().as_matrix();
+    // Each batch is an image one pixel wide, under a 1x1 window with weights of its own.
+    let batches = rhs_rows / depth;
+    let image = [batches, rows / batches, 1, depth];
+    let product = Product { image, window: Window::dense([1, 1]), filters, groups: 1, batch_stride: depth * filters };
+    product.of(lhs, rhs, &op.zero_points).finish(&op.epilogue, result, operand)
+}
+
+pub(super) fn convolve(op: &Convolve, result: &TensorType, operand: Operands) -> Tensor {
+    let (input, weights) = (operand(&op.input), operand(&op.weights));
+    let (image, filters) = (nhwc(input), weights.shape()[3]);
+    let product = Product { image, window: op.window, filters, groups: op.groups, batch_stride: 0 };
+    product.of(input, weights, &op.zero_points).finish(&op.epilogue, result, operand)
+}
+
+pub(super) fn pool(op: &Pool, result: &TensorType, input: &Tensor) -> Tensor {
+    let dtype = result.dtype;
+    let image = Image { shape: nhwc(input), dtype, values: input.values().map(|value| value.cast(dtype)).collect() };
+    let pooled = image.pooled(op.kind, &op.window, op.pad_value);
+    Tensor::from_fn(result.clone(), |index| pooled.values[index])
+}
+
+fn nhwc(tensor: &Tensor) -> [usize; 4] {
+    std::array::from_fn(|axis| tensor.shape()[axis])
+}
+
+/// The shape of a convolution.
+struct Product {
+    image: [usize; 4],
+    window: Window,
+    filters: usize,
+    groups: usize,
+    /// How far apart the weights of successive batches lie.
+    batch_stride: usize,
+}
+
+impl Product {
+    fn of(&self, lhs: &Tensor, rhs: &Tensor, zero_points: &ZeroPoints) -> Image {
+        let dtype = lhs.dtype().of_sums();
+        let values = if dtype == DType::I32 {
+            let centre = |value: Scalar, zero_point: i32| (value.as_i64() as i32).wrapping_sub(zero_point);
+            let lhs: Vec<_> = lhs.values().map(|value| centre(value, zero_points.lhs)).collect();
+            let rhs = rhs.values().zip((0..self.filters).cycle());
+            let rhs: Vec<_> = rhs.map(|(value, channel)| centre(value, zero_points.of_channel(channel))).collect();
+            // The same sums, but every processor has vector instructions for 16-bit products.
+            let short = |values: &[i32]| values.iter().map(|&v| i16::try_from(v).ok()).collect::<Option<Vec<_>>>();
+            let sums = match short(&lhs).zip(short(&rhs)) {
+                Some((lhs, rhs)) => {
+                    self.sums(&lhs, &rhs, |sum: i32, a, b| sum.wrapping_add(i32::from(a).wrapping_mul(b.into())))
+                }
+                None => self.sums(&lhs, &rhs, |sum: i32, a, b| sum.wrapping_add(a.wrapping_mul(b))),
+            };
+            sums.into_iter().map(|sum| Scalar::Int(sum.into())).collect()
+        } else if dtype == DType::F32 {
+            let [lhs, rhs] = [lhs, rhs].map(|x| x.values().map(|value| value.as_f64() as f32).collect::<Vec<_>>());
+            let sums = self.sums(&lhs, &rhs, |sum: f32, a, b| sum + a * b);
+            sums.into_iter().map(|sum| Scalar::Float(sum.into())).collect()
+        } else {
+            let [lhs, rhs] = [lhs, rhs].map(|x| x.values().map(Scalar::as_f64).collect::<Vec<_>>());
+            self.sums(&lhs, &rhs, |sum: f64, a, b| sum + a * b).into_iter().map(Scalar::Float).collect()
+        };
+        Image { shape: swept(self.image, &self.window, self.filters), dtype, values }
+    }
+
+    fn sums<T: Copy, S: Copy + Default>(&self, input: &[T], weights: &[T], add: impl Fn(S, T, T) -> S) -> Vec<S> {
+        let channels = self.image[3];
+        let (depth, width) = (channels / self.groups, self.filters / self.groups);
+        let shape = swept(self.image, &self.window, self.filters);
+        let mut all_sums = vec![S::default(); shape.iter().product()];
+        for (pixel, sums) in pixels(shape).zip(all_sums.chunks_mut(self.filters)) {
+            for (tap, cell) in cells(self.image, &self.window, pixel).enumerate() {
+                let Some(cell) = cell else { continue };
+                let weights = &weights[pixel[0] * self.batch_stride + tap * depth * self.filters..];
+                for (group, sums) in sums.chunks_mut(width).enumerate() {
+                    let values = &input[cell * channels + group * depth..][..depth];
+                    for (&value, row) in values.iter().zip(weights.chunks(self.filters)) {
+                        for (sum, &weight) in sums.iter_mut().zip(&row[group * width..]) {
+                            *sum = add(*sum, value, weight);
+                        }
+                    }
+                }
+            }
+        }
+        all_sums
+    }
+}
+
+/// The shape that a window leaves behind.
+fn swept([batches, height, width, _]: [usize; 4], window: &Window, channels: usize) -> [usize; 4] {
+    let [rows, columns] = window.positions([height, width]).expect("the verifier places every window");
+    [batches, rows, columns, channels]
+}
+
+fn pixels([batches, rows, columns, _]: [usize; 4]) -> impl Iterator<Item = [usize; 3]> {
+    (0..batches * rows * columns).map(move |flat| [flat / (rows * columns), flat / columns % rows, flat % columns])
+}
+
+/// The flat pixel under each cell of the window for one output pixel, row by row; `None` in the padding.
+fn cells(image: [usize; 4], window: &Window, [batch, y, x]: [usize; 3]) -> impl Iterator<Item = Option<usize>> {
+    let along = move |axis: usize, position: usize, tap: usize| {
+        let padded = position * window.stride[axis] + tap * window.dilation[axis];
+        padded.checked_sub(window.pad_before[axis]).filter(|&inside| inside < image[axis + 1])
+    };
+    let [rows, columns] = window.size;
+    (0..rows * columns)
+        .map(move |tap| Some((batch * image[1] + along(0, y, tap / columns)?) * image[2] + along(1, x, tap % columns)?))
+}
+
+/// Values of one type, in NHWC order.
+struct Image {
+    shape: [usize; 4],
+    dtype: DType,
+    values: Vec<Scalar>,
+}
+
+impl Image {
+    fn finish(self, epilogue: &[Stage], result: &TensorType, operand: Operands) -> Tensor {
+        let image = epilogue.iter().fold(self, |image, stage| image.staged(stage, operand));
+        Tensor::from_fn(result.clone(), |index| narrow(image.values[index], result.dtype))
+    }
+
+    fn staged(self, stage: &Stage, operand: Operands) -> Self {
+        let dtype = self.dtype;
+        match stage {
+            Stage::Bias(name) => {
+                let bias = operand(name);
+                self.map(|x, channel| binary(Binary::Add, dtype, x, bias.get(channel).cast(dtype)))
+            }
+            Stage::Scale(factors) => self.map(|x, channel| {
+                let product = x.as_f64() as f32 * factors.get(channel).unwrap_or(&factors[0]);
+                Scalar::Float(if dtype.is_float() { product } else { product.round_ties_even() }.into()).cast(dtype)
+            }),
+            Stage::Shift(shift) => self.map(|x, _| Scalar::Int((x.as_i64() + (1 << (shift - 1))) >> shift)),
+            Stage::Offset(offset) => self.map(|x, _| narrow(Scalar::Int(x.as_i64() + i64::from(*offset)), dtype)),
+            Stage::Clamp { min, max } => self.map(|x, _| {
+                let x = min.map_or(x, |min| binary(Binary::Max, dtype, x, min));
+                max.map_or(x, |max| binary(Binary::Min, dtype, x, max))
+            }),
+            Stage::MaxPool { window, pad_value } => self.pooled(PoolKind::Max, window, *pad_value),
+        }
+    }
+
+    fn map(mut self, apply: impl Fn(Scalar, usize) -> Scalar) -> Self {
+        for (value, channel) in self.values.iter_mut().zip((0..self.shape[3]).cycle()) {
+            *value = apply(*value, channel);
+        }
+        self
+    }
+
+    fn pooled(&self, kind: PoolKind, window: &Window, pad_value: Scalar) -> Self {
+        let (dtype, channels) = (self.dtype, self.shape[3]);
+        let (op, start) = match kind {
+            PoolKind::Max => (Binary::Max, dtype.lowest()),
+            PoolKind::Sum => (Binary::Add, Scalar::Int(0).cast(dtype)),
+        };
+        let shape = swept(self.shape, window, channels);
+        let mut values = vec![start; shape.iter().product()];
+        for (pixel, results) in pixels(shape).zip(values.chunks_mut(channels)) {
+            for cell in cells(self.shape, window, pixel) {
+                for (channel, result) in results.iter_mut().enumerate() {
+                    let value = cell.map_or(pad_value.cast(dtype), |cell| self.values[cell * channels + channel]);
+                    *result = binary(op, dtype, *result, value);
+                }
+            }
+        }
+        Self { shape, dtype, values }
+    }
+}
