@@ -1,5 +1,6 @@
 //! The buffer itself: declarations and a straight line of commands.
 
+use crate::upstream::Im2colRecipe;
 use crate::{Op, Tensor, TensorType};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -90,5 +91,9 @@ pub struct Params {
     pub stimulus_range: Option<[i64; 2]>,
     /// An output with more values than this prints a digest instead.
     pub console_value_cap: Option<usize>,
+    /// The shift of upstream's `requant` stages that name none.
+    pub requant_shift: Option<i64>,
+    /// Patch matrices that exist before the first command. Lowering turns them into commands.
+    pub im2col_recipes: Vec<Im2colRecipe>,
     pub extra: Map<String, Value>,
 }

@@ -5,6 +5,7 @@
 mod buffer;
 mod dtype;
 pub mod generic;
+mod json;
 pub mod op;
 pub mod passes;
 pub mod reference;
@@ -15,6 +16,7 @@ mod verify;
 
 pub use buffer::{Command, CommandBuffer, Declaration, Params, Role};
 pub use dtype::{DType, Scalar};
+pub use json::JsonError;
 pub use op::Op;
 pub use tensor::{Tensor, TensorType};
 pub use verify::{Problem, Verified, VerifyError};
