@@ -1,1 +1,19 @@
-//! Kernel IR, CPU kernels, memory planning, the C printer and the bare-metal runtime.
+//! From a lowered command buffer to a bare-metal program, for any target with a RISC-V CPU.
+//!
+//! A target walks the commands with a [`KernelBuilder`], schedules those that it accelerates in the
+//! [`ir`], and hands the rest to [`host`]. This crate knows no accelerator.
+
+mod arena;
+mod assemble;
+mod c;
+mod contraction;
+mod executable;
+pub mod host;
+pub mod ir;
+mod toolchain;
+
+pub use assemble::{KernelBuilder, LayerBuilder, Refusal};
+pub use contraction::Contraction;
+pub use executable::{Executable, console_names};
+pub use ir::{Kernel, Layer, Placement};
+pub use toolchain::{Toolchain, ToolchainError};

@@ -1,1 +1,42 @@
-//! Schedules command buffers on Gemmini.
+//! Compiles a lowered command buffer for Gemmini.
+//!
+//! Each contraction is restated as a [`problem`] that the array can compute exactly ([`lower`]), tiled by
+//! a search ([`schedule`]), and written as a software pipeline ([`emit`]). The rest goes to the CPU.
+
+mod emit;
+mod isa;
+mod lower;
+mod operands;
+mod problem;
+mod readout;
+mod schedule;
+
+use merlin_buffer::{DType, Op, Verified};
+use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, Refusal, host};
+use merlin_gemmini_hardware::Hardware;
+
+/// The name that upstream's harness calls.
+pub const ENTRY: &str = "gemmini_kernel";
+
+pub fn compile(program: &Verified, hardware: &Hardware) -> Result<Kernel, Refusal> {
+    KernelBuilder::new(program, isa::definitions()).build(ENTRY, |layer| match offload(layer, hardware) {
+        Ok(()) => Ok(Placement::Accelerator),
+        Err(reason) => host::compile(layer).map(|()| Placement::Host { reason }),
+    })
+}
+
+/// Schedules the layer on the array, or says why not without having written anything.
+fn offload(layer: &mut LayerBuilder, hardware: &Hardware) -> Result<(), String> {
+    let (program, command) = (layer.program(), layer.command);
+    let Some(op) = Contraction::of(program, command) else {
+        return Err(match command.op {
+            Op::Pool(_) => "Gemmini pools only while storing a convolution".into(),
+            _ => "Gemmini has no instruction for this arithmetic".into(),
+        });
+    };
+    let mut types = [op.input, op.weights].map(|name| program.type_of(name).dtype).into_iter();
+    if let Some(dtype) = types.find(|dtype| !matches!(dtype, DType::I8 | DType::U8)) {
+        return Err(format!("the array multiplies 8-bit integers, not {dtype}"));
+    }
+    lower::contraction(layer, &op, hardware)
+}

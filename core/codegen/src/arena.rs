@@ -1,0 +1,60 @@
+//! Places buffers in one arena, sharing memory between those that are never live together.
+
+use std::collections::BTreeMap;
+
+/// Every buffer starts on a cache line.
+pub const ALIGNMENT: usize = 64;
+
+/// A buffer that is live from the start of layer `first` to the end of layer `last`.
+#[derive(Clone, Copy, Debug)]
+pub struct Lifetime {
+    pub bytes: usize,
+    pub first: usize,
+    pub last: usize,
+}
+
+/// The offset of each buffer, and the size of the arena. Lifetimes come in order of `first`.
+pub fn plan(lifetimes: &[Lifetime]) -> (Vec<usize>, usize) {
+    let mut live = BTreeMap::<usize, Lifetime>::new();
+    let mut size = 0;
+    let place = |buffer: &Lifetime| {
+        live.retain(|_, other| other.last >= buffer.first);
+        let bytes = buffer.bytes.next_multiple_of(ALIGNMENT);
+        let mut offset = 0;
+        for (&start, other) in &live {
+            if offset + bytes <= start {
+                break;
+            }
+            offset = start + other.bytes;
+        }
+        live.insert(offset, Lifetime { bytes, ..*buffer });
+        size = size.max(offset + bytes);
+        offset
+    };
+    (lifetimes.iter().map(place).collect(), size)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(buffers: &[(usize, usize, usize)], offsets: &[usize], size: usize) {
+        let lifetimes: Vec<_> = buffers.iter().map(|&(bytes, first, last)| Lifetime { bytes, first, last }).collect();
+        assert_eq!(plan(&lifetimes), (offsets.to_vec(), size));
+    }
+
+    #[test]
+    fn a_chain_needs_two_buffers() {
+        check(&[(100, 0, 1), (100, 1, 2), (100, 2, 3), (100, 3, 4)], &[0, 128, 0, 128], 256);
+    }
+
+    #[test]
+    fn a_skip_connection_stays_put() {
+        check(&[(64, 0, 3), (64, 1, 2), (64, 2, 3), (64, 3, 4)], &[0, 64, 128, 64], 192);
+    }
+
+    #[test]
+    fn a_gap_that_is_too_small_is_passed_over() {
+        check(&[(64, 0, 1), (64, 1, 2), (65, 2, 2)], &[0, 64, 128], 256);
+    }
+}

@@ -1,0 +1,290 @@
+//! Prints a kernel as freestanding C.
+
+use crate::arena::ALIGNMENT;
+use crate::ir::*;
+use merlin_buffer::generic::Comparison;
+use merlin_buffer::{DType, Scalar};
+use std::fmt::{self, Display, Formatter, Write};
+
+impl Kernel {
+    /// One translation unit. Its constants are declared as `<entry>_constant<N>` and defined elsewhere.
+    pub fn to_c(&self) -> String {
+        Unit(self).to_string()
+    }
+
+    pub(crate) fn constant_symbol(&self, number: usize) -> String {
+        format!("{}_constant{number}", self.entry)
+    }
+}
+
+struct Unit<'a>(&'a Kernel);
+
+impl Display for Unit<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let kernel = self.0;
+        writeln!(out, "{}", include_str!("../runtime/scalar.h"))?;
+        for (number, bytes) in kernel.constants.iter().enumerate() {
+            writeln!(out, "extern const char {}[{}];", kernel.constant_symbol(number), bytes.len())?;
+        }
+        if kernel.arena_bytes > 0 {
+            writeln!(out, "static _Alignas({ALIGNMENT}) char arena[{}];", kernel.arena_bytes)?;
+        }
+        kernel.functions.iter().try_for_each(|function| Printer { kernel, function }.function(out))
+    }
+}
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    function: &'a Function,
+}
+
+impl Printer<'_> {
+    fn function(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let function = self.function;
+        let linkage = match function.kind {
+            FunctionKind::TargetOp => "static inline __attribute__((always_inline)) ",
+            FunctionKind::Layer => "static __attribute__((noinline)) ",
+            FunctionKind::Entry => "",
+        };
+        let parameter = |parameter: &Parameter| match *parameter {
+            Parameter::Pointer { var, writable } => {
+                format!("{}char *restrict {}", if writable { "" } else { "const " }, self.name(var))
+            }
+            Parameter::Index(var) => format!("int64_t {}", self.name(var)),
+        };
+        let parameters =
+            if function.parameters.is_empty() { "void".into() } else { list(&function.parameters, parameter) };
+        writeln!(out, "\n/* {} */", comment(&function.summary))?;
+        writeln!(out, "{linkage}void {}({parameters}) {{", function.name)?;
+        self.block(out, &function.body, 1)?;
+        writeln!(out, "}}")
+    }
+
+    fn block(&self, out: &mut Formatter<'_>, block: &[Stmt], depth: usize) -> fmt::Result {
+        let indent = "  ".repeat(depth);
+        for statement in block {
+            out.write_str(&indent)?;
+            match statement {
+                Stmt::Let(var, index) => write!(out, "int64_t {} = {};", self.name(*var), self.index(index))?,
+                Stmt::LetValue(var, value) => write!(out, "int64_t {} = {};", self.name(*var), self.value(value))?,
+                Stmt::Define(value, compute) => {
+                    let (ty, name) = (c_type(value.dtype), self.value(value));
+                    write!(out, "{ty} {name} = {};", self.compute(value.dtype, compute))?;
+                }
+                Stmt::Assign { variable, value } => write!(out, "{} = {};", self.value(variable), self.value(value))?,
+                Stmt::Store { address, value } => {
+                    write!(out, "*({} *)({}) = {};", c_type(value.dtype), self.address(address), self.value(value))?;
+                }
+                Stmt::For { var, start, end, body } => {
+                    let (i, start, end) = (self.name(*var), self.index(start), self.index(end));
+                    writeln!(out, "for (int64_t {i} = {start}; {i} < {end}; {i}++) {{")?;
+                    self.block(out, body, depth + 1)?;
+                    write!(out, "{indent}}}")?;
+                }
+                Stmt::If { condition, then, otherwise } => {
+                    writeln!(out, "if ({}) {{", self.index(condition))?;
+                    self.block(out, then, depth + 1)?;
+                    if !otherwise.is_empty() {
+                        writeln!(out, "{indent}}} else {{")?;
+                        self.block(out, otherwise, depth + 1)?;
+                    }
+                    write!(out, "{indent}}}")?;
+                }
+                Stmt::Call { function, arguments } => {
+                    write!(out, "{function}({});", list(arguments, |argument| self.argument(argument)))?;
+                }
+                Stmt::Assembly { text, operands } => {
+                    let operands = list(operands, |operand| format!("\"r\"({})", self.register(operand)));
+                    write!(out, "__asm__ volatile({text:?} : : {operands} : \"memory\");")?;
+                }
+            }
+            out.write_char('\n')?;
+        }
+        Ok(())
+    }
+
+    fn compute(&self, dtype: DType, compute: &Compute) -> String {
+        let expression = match compute {
+            Compute::Const(value) => literal(dtype, *value),
+            Compute::Index(index) => self.index(index),
+            Compute::Load(address) => format!("*(const {} *)({})", c_type(dtype), self.address(address)),
+            Compute::Variable(value) | Compute::Convert(value) => self.value(value),
+            Compute::Arithmetic(op, lhs, rhs) => {
+                // Unsigned arithmetic wraps, where signed overflow would be undefined.
+                let wrapping = match dtype {
+                    DType::F32 | DType::F64 => "",
+                    DType::I64 => "(uint64_t)",
+                    _ => "(uint32_t)",
+                };
+                format!("{wrapping}{} {} {}", self.value(lhs), arithmetic_symbol(*op), self.value(rhs))
+            }
+            Compute::Compare(op, lhs, rhs) => {
+                return format!("{} {} {}", self.value(lhs), comparison_symbol(*op), self.value(rhs));
+            }
+            Compute::Select(condition, then, otherwise) => {
+                format!("{} ? {} : {}", self.value(condition), self.value(then), self.value(otherwise))
+            }
+            Compute::Bitcast(value) => {
+                format!("MERLIN_BITCAST({}, {}, {})", c_type(value.dtype), c_type(dtype), self.value(value))
+            }
+            Compute::Runtime(name, operands) => format!("merlin_{name}({})", list(operands, |x| self.value(x))),
+        };
+        if dtype == DType::I1 { format!("({expression}) & 1") } else { expression }
+    }
+
+    fn register(&self, register: &Register) -> String {
+        match register {
+            Register::Address(address) => self.address(address),
+            // A sum rather than an or, so that the compiler can step a whole operand through a loop.
+            Register::Fields(fields) => {
+                let field = |(value, bit): &(Index, u32)| match (self.operand(value, Precedence::Atom), bit) {
+                    (value, 0) => format!("(uint64_t){value}"),
+                    (value, bit) => format!("((uint64_t){value} << {bit})"),
+                };
+                fields.iter().map(field).collect::<Vec<_>>().join(" + ")
+            }
+        }
+    }
+
+    fn argument(&self, argument: &Argument) -> String {
+        match argument {
+            Argument::Address(address) => self.address(address),
+            Argument::Index(index) => self.index(index),
+        }
+    }
+
+    fn address(&self, address: &Address) -> String {
+        let base = match address.base {
+            Base::Pointer(var) => self.name(var),
+            Base::Constant(number) => self.kernel.constant_symbol(number),
+            Base::Arena => "arena".into(),
+            Base::Null => return "0".into(),
+        };
+        match address.offset.constant() {
+            Some(0) => base,
+            _ => format!("{base} + {}", self.operand(&address.offset, Precedence::Product)),
+        }
+    }
+
+    fn index(&self, index: &Index) -> String {
+        self.operand(index, Precedence::Choice)
+    }
+
+    /// An index, in parentheses unless it binds at least as tightly as `context`.
+    fn operand(&self, index: &Index, context: Precedence) -> String {
+        use Precedence::*;
+        let (text, precedence) = match index.kind() {
+            IndexKind::Const(value) if *value > 0xffff_ffff => (format!("{value:#x}"), Atom),
+            IndexKind::Const(value) => (literal(DType::I64, Scalar::Int(*value)), Atom),
+            IndexKind::Var(var) => (self.name(*var), Atom),
+            IndexKind::Select(condition, then, otherwise) => {
+                let [condition, then, otherwise] = [condition, then, otherwise].map(|x| self.operand(x, Conjunction));
+                // Two small literals would make an `int`, which later arithmetic could overflow.
+                (format!("{condition} ? (int64_t)({then}) : {otherwise}"), Choice)
+            }
+            IndexKind::Op(op, lhs, rhs) => {
+                let call = |name| (format!("merlin_{name}({}, {})", self.index(lhs), self.index(rhs)), Atom);
+                let infix = |symbol, own, left, right| {
+                    (format!("{} {symbol} {}", self.operand(lhs, left), self.operand(rhs, right)), own)
+                };
+                match op {
+                    IndexOp::Add => infix("+", Sum, Sum, Product),
+                    IndexOp::Sub => infix("-", Sum, Sum, Product),
+                    IndexOp::Mul => infix("*", Product, Product, Atom),
+                    IndexOp::Div => call("quotient"),
+                    IndexOp::Rem => call("remainder"),
+                    IndexOp::Min => call("min"),
+                    IndexOp::Max => call("max"),
+                    IndexOp::Less => infix("<", Relation, Sum, Sum),
+                    IndexOp::Equal => infix("==", Relation, Sum, Sum),
+                    IndexOp::And => infix("&&", Conjunction, Conjunction, Relation),
+                }
+            }
+        };
+        if precedence < context { format!("({text})") } else { text }
+    }
+
+    fn value(&self, value: &Value) -> String {
+        self.name(value.var)
+    }
+
+    fn name(&self, var: Var) -> String {
+        format!("{}{}", self.function.names[var.0], var.0)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Precedence {
+    Choice,
+    Conjunction,
+    Relation,
+    Sum,
+    Product,
+    Atom,
+}
+
+fn list<T>(items: &[T], print: impl Fn(&T) -> String) -> String {
+    items.iter().map(print).collect::<Vec<_>>().join(", ")
+}
+
+/// Users' text, unable to end the comment or the line.
+fn comment(text: &str) -> String {
+    text.escape_default().to_string().replace('*', "\\x2a")
+}
+
+fn literal(dtype: DType, value: Scalar) -> String {
+    match value {
+        Scalar::Int(i64::MIN) => "INT64_MIN".into(),
+        Scalar::Int(value) => value.to_string(),
+        Scalar::Float(value) if value.is_nan() => "__builtin_nan(\"\")".into(),
+        Scalar::Float(value) if value.is_infinite() => format!("{:?} * __builtin_inf()", value.signum()),
+        Scalar::Float(value) if dtype == DType::F32 && (value as f32).is_finite() => format!("{:?}f", value as f32),
+        Scalar::Float(value) => format!("{value:?}"),
+    }
+}
+
+fn c_type(dtype: DType) -> &'static str {
+    match dtype {
+        DType::I8 => "int8_t",
+        DType::I1 | DType::U8 => "uint8_t",
+        DType::I16 => "int16_t",
+        DType::U16 => "uint16_t",
+        DType::I32 => "int32_t",
+        DType::U32 => "uint32_t",
+        DType::I64 => "int64_t",
+        DType::F32 => "float",
+        DType::F64 => "double",
+        _ => unreachable!("the kernel IR has no {dtype} values"),
+    }
+}
+
+fn arithmetic_symbol(op: Arithmetic) -> char {
+    match op {
+        Arithmetic::Add => '+',
+        Arithmetic::Sub => '-',
+        Arithmetic::Mul => '*',
+        Arithmetic::Div => '/',
+        Arithmetic::And => '&',
+        Arithmetic::Or => '|',
+        Arithmetic::Xor => '^',
+    }
+}
+
+fn comparison_symbol(op: Comparison) -> &'static str {
+    match op {
+        Comparison::Eq => "==",
+        Comparison::Ne => "!=",
+        Comparison::Lt => "<",
+        Comparison::Le => "<=",
+        Comparison::Gt => ">",
+        Comparison::Ge => ">=",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_cannot_leave_its_comment() {
+        assert_eq!(super::comment("a*/\n#error"), "a\\x2a/\\n#error");
+    }
+}

@@ -1,0 +1,122 @@
+//! Wraps a kernel in a harness that holds its inputs and prints its results, and builds the ELF.
+
+use crate::arena::ALIGNMENT;
+use crate::{Kernel, Toolchain, ToolchainError};
+use merlin_buffer::{Tensor, Verified};
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+const RUNTIME: [(&str, &str); 6] = [
+    ("start.S", include_str!("../runtime/start.S")),
+    ("link.ld", include_str!("../runtime/link.ld")),
+    ("harness.h", include_str!("../runtime/harness.h")),
+    ("harness.c", include_str!("../runtime/harness.c")),
+    ("scalar.h", include_str!("../runtime/scalar.h")),
+    ("math.c", include_str!("../runtime/math.c")),
+];
+
+/// The name under which each result is printed. A name that would not stay one word, or that would be
+/// ambiguous, makes all of them positional.
+pub fn console_names(program: &Verified) -> Vec<String> {
+    let results = program.results();
+    let is_word = |name: &String| !name.is_empty() && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
+    let distinct = results.iter().collect::<std::collections::HashSet<_>>().len() == results.len();
+    if distinct && results.iter().all(is_word) {
+        results.to_vec()
+    } else {
+        (0..results.len()).map(|number| format!("y{number}")).collect()
+    }
+}
+
+/// A bare-metal program that calls a kernel once for each sample.
+pub struct Executable<'a> {
+    kernel: &'a Kernel,
+    program: &'a Verified,
+    samples: &'a [Vec<Tensor>],
+}
+
+impl<'a> Executable<'a> {
+    /// Each sample has one tensor for each of the program's inputs, of its type.
+    pub fn new(kernel: &'a Kernel, program: &'a Verified, samples: &'a [Vec<Tensor>]) -> Self {
+        Self { kernel, program, samples }
+    }
+
+    pub fn elf(&self, toolchain: &Toolchain) -> Result<Vec<u8>, ToolchainError> {
+        let folder = tempfile::tempdir()?;
+        let folder = folder.path();
+        RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        fs::write(folder.join("kernel.c"), self.kernel.to_c())?;
+        fs::write(folder.join("main.c"), self.main())?;
+        self.write_data(folder)?;
+        toolchain.clang(folder, &["-c", "start.S", "harness.c", "main.c", "math.c", "kernel.c", "data.S"])?;
+        let objects = ["start.o", "harness.o", "main.o", "math.o", "kernel.o", "data.o"];
+        toolchain.link(folder, &[&["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects[..]].concat())?;
+        Ok(fs::read(folder.join("program.elf"))?)
+    }
+
+    /// The kernel alone, as the compiler leaves it.
+    pub fn assembly(&self, toolchain: &Toolchain) -> Result<String, ToolchainError> {
+        let folder = tempfile::tempdir()?;
+        fs::write(folder.path().join("kernel.c"), self.kernel.to_c())?;
+        toolchain.clang(folder.path(), &["-S", "kernel.c"])?;
+        Ok(fs::read_to_string(folder.path().join("kernel.s"))?)
+    }
+
+    /// Constants and inputs go in one binary file, because compilers are slow to read long arrays.
+    fn write_data(&self, folder: &Path) -> io::Result<()> {
+        let mut data = io::BufWriter::new(File::create(folder.join("data.bin"))?);
+        let mut source = String::from(".section .rodata.data, \"a\"\n.balign 64\ndata:\n.incbin \"data.bin\"\n");
+        let constants = self.kernel.constants.iter().enumerate();
+        let constants = constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes]));
+        let inputs = (0..self.program.inputs().len()).map(|number| {
+            (format!("input{number}"), self.samples.iter().map(|sample| sample[number].bytes()).collect())
+        });
+        let mut offset = 0;
+        for (symbol, pieces) in constants.chain(inputs) {
+            source += &format!(".globl {symbol}\n.set {symbol}, data + {offset}\n");
+            for bytes in pieces {
+                let padded = bytes.len().next_multiple_of(ALIGNMENT);
+                data.write_all(bytes)?;
+                data.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
+                offset += padded;
+            }
+        }
+        data.flush()?;
+        fs::write(folder.join("data.S"), source)
+    }
+
+    fn main(&self) -> String {
+        let program = self.program;
+        let cap = program.buffer().params.console_value_cap.unwrap_or(usize::MAX);
+        let (mut buffers, mut arguments, mut results) = (String::new(), Vec::new(), String::new());
+        for (number, name) in program.inputs().iter().enumerate() {
+            let stride = program.type_of(name).bytes().next_multiple_of(ALIGNMENT);
+            buffers += &format!("extern char input{number}[][{stride}];\n");
+            arguments.push(format!("input{number}[sample]"));
+        }
+        for (number, (name, label)) in program.results().iter().zip(console_names(program)).enumerate() {
+            let ty = program.type_of(name);
+            let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
+            let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
+            let digest = u8::from(ty.elements() > cap);
+            buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes());
+            results +=
+                &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
+            arguments.push(format!("output{number}"));
+        }
+        let (entry, samples) = (&self.kernel.entry, self.samples.len());
+        let parameters = if arguments.is_empty() { "void".into() } else { vec!["char *"; arguments.len()].join(", ") };
+        let arguments = arguments.join(", ");
+        format!(
+            "#include \"harness.h\"\n\n{buffers}void {entry}({parameters});\n\n\
+             const size_t merlin_samples = {samples};\n\
+             const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n\n\
+             struct merlin_counters merlin_call(size_t sample) {{\n  \
+               struct merlin_counters start = merlin_now();\n  \
+               {entry}({arguments});\n  \
+               return merlin_since(start);\n\
+             }}\n"
+        )
+    }
+}

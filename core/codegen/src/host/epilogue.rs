@@ -1,0 +1,119 @@
+//! The stages that follow a contraction, on the CPU.
+
+use super::Dense;
+use super::window::Reduction;
+use crate::LayerBuilder;
+use crate::ir::{Address, Arithmetic, Builder, Index, Value};
+use merlin_buffer::generic::Binary;
+use merlin_buffer::op::{PoolKind, Stage};
+use merlin_buffer::{DType, Scalar};
+
+/// Takes dense `sums` of this shape and type through `stages` into the layer's result.
+///
+/// A target calls this for the stages that its accelerator cannot compute exactly.
+pub fn finish_sums<'a>(
+    layer: &mut LayerBuilder<'_, 'a>,
+    sums: Address,
+    shape: [usize; 4],
+    dtype: DType,
+    stages: &'a [Stage],
+) {
+    let sums = Dense { address: sums, shape: shape.to_vec(), dtype };
+    let epilogue = Epilogue::new(layer, shape, dtype, stages);
+    layer.code.nest(&epilogue.result.shape, |code, at| epilogue.write(code, at, &|code, at| code.read(&sums, at)));
+}
+
+/// The stages with their operands in place.
+pub(super) struct Epilogue<'a> {
+    steps: Vec<Step<'a>>,
+    dtype: DType,
+    result: Dense,
+}
+
+struct Step<'a> {
+    stage: &'a Stage,
+    /// The size of the image that the stage receives.
+    image: [usize; 2],
+    per_channel: Option<Dense>,
+}
+
+type Sum<'a> = &'a dyn Fn(&mut Builder, &[Index]) -> Value;
+
+impl<'a> Epilogue<'a> {
+    pub fn new(layer: &mut LayerBuilder<'_, 'a>, sums: [usize; 4], dtype: DType, stages: &'a [Stage]) -> Self {
+        let mut image = [sums[1], sums[2]];
+        let mut steps = Vec::new();
+        for stage in stages {
+            let per_channel = match stage {
+                Stage::Bias(name) => Some(Dense::operand(layer, name)),
+                Stage::Scale(factors) if factors.len() > 1 => {
+                    let bytes: Vec<_> = factors.iter().flat_map(|factor| factor.to_le_bytes()).collect();
+                    Some(Dense { address: layer.constant("scales", bytes), shape: vec![sums[3]], dtype: DType::F32 })
+                }
+                _ => None,
+            };
+            steps.push(Step { stage, image, per_channel });
+            if let Stage::MaxPool { window, .. } = stage {
+                image = window.positions(image).expect("the verifier checked the window");
+            }
+        }
+        Self { steps, dtype, result: Dense::result(layer).viewed_as(&[sums[0], image[0], image[1], sums[3]]) }
+    }
+
+    /// Computes and stores one element of the result.
+    pub fn write(&self, code: &mut Builder, at: &[Index], sum: Sum) {
+        let value = self.after(code, &self.steps, at, sum);
+        let narrow = self.result.dtype;
+        let is_integer = !self.dtype.is_float() && !narrow.is_float();
+        let value = if is_integer { code.saturate(narrow, value) } else { code.cast(narrow, value) };
+        code.write(&self.result, at, value);
+    }
+
+    fn after(&self, code: &mut Builder, steps: &[Step], at: &[Index], sum: Sum) -> Value {
+        let Some((step, earlier)) = steps.split_last() else { return sum(code, at) };
+        let dtype = self.dtype;
+        let input = |code: &mut Builder, at: &[Index]| self.after(code, earlier, at, sum);
+        let per_channel = step.per_channel.as_ref().map(|values| code.read(values, &at[3..]));
+        match step.stage {
+            Stage::Bias(_) => {
+                let (x, bias) = (input(code, at), code.cast(dtype, per_channel.expect("a bias has a tensor")));
+                code.binary(Binary::Add, dtype, x, bias)
+            }
+            Stage::Scale(factors) => {
+                let factor = per_channel.unwrap_or_else(|| code.constant(DType::F32, Scalar::Float(factors[0].into())));
+                let x = input(code, at);
+                let x = code.cast(DType::F32, x);
+                let product = code.arithmetic(Arithmetic::Mul, x, factor);
+                let scaled = if dtype.is_float() { product } else { code.nearest_i32(product) };
+                code.cast(dtype, scaled)
+            }
+            Stage::Shift(bits) => {
+                let x = input(code, at);
+                let (rounded, bits) = (add_wide(code, x, 1 << (bits - 1)), code.integer(DType::I64, (*bits).into()));
+                let shifted = code.binary(Binary::Shr, DType::I64, rounded, bits);
+                code.cast(dtype, shifted)
+            }
+            Stage::Offset(offset) => {
+                let x = input(code, at);
+                let shifted = add_wide(code, x, (*offset).into());
+                code.saturate(dtype, shifted)
+            }
+            Stage::Clamp { min, max } => {
+                let limits = [(Binary::Max, min), (Binary::Min, max)].into_iter();
+                limits.filter_map(|(op, limit)| Some((op, (*limit)?))).fold(input(code, at), |x, (op, limit)| {
+                    let limit = code.constant(dtype, limit);
+                    code.binary(op, dtype, x, limit)
+                })
+            }
+            Stage::MaxPool { window, pad_value } => {
+                Reduction { kind: PoolKind::Max, window, image: step.image, dtype, pad_value: *pad_value }
+                    .at(code, at, &input)
+            }
+        }
+    }
+}
+
+fn add_wide(code: &mut Builder, x: Value, addend: i64) -> Value {
+    let (x, addend) = (code.cast(DType::I64, x), code.integer(DType::I64, addend));
+    code.arithmetic(Arithmetic::Add, x, addend)
+}

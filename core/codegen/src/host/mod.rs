@@ -1,0 +1,69 @@
+//! Plain scalar loops for every op, so that a target only has to claim what it accelerates.
+
+mod contraction;
+mod epilogue;
+mod generic;
+mod scalar;
+mod window;
+
+pub use epilogue::finish_sums;
+
+use crate::ir::{Address, Builder, Compute, Index};
+use crate::{Contraction, LayerBuilder, Refusal};
+use merlin_buffer::{DType, Op};
+
+/// Compiles the layer's command for the CPU.
+pub fn compile(layer: &mut LayerBuilder) -> Result<(), Refusal> {
+    let (program, command) = (layer.program(), layer.command);
+    let mut tensors = command.op.operands().into_iter().chain([command.dst.as_str()]);
+    if let Some(name) = tensors.find(|name| program.type_of(name).dtype.is_minifloat()) {
+        let dtype = program.type_of(name).dtype;
+        return Err(layer.refusal(format!("the CPU has no arithmetic for {dtype}; convert `{name}` to bf16 or f32")));
+    }
+    match (&command.op, Contraction::of(program, command)) {
+        (_, Some(op)) => contraction::compile(layer, &op),
+        (Op::Pool(op), _) => window::compile_pool(layer, op),
+        (Op::Generic(op), _) => generic::compile(layer, op),
+        (op, _) => return Err(layer.refusal(format!("{} has not been lowered; run the passes first", op.kind()))),
+    }
+    Ok(())
+}
+
+/// Copies between two buffers that are aligned to eight bytes.
+pub(crate) fn copy(code: &mut Builder, from: &Address, to: &Address, bytes: usize) {
+    for (dtype, start, end) in [(DType::I64, 0, bytes / 8), (DType::U8, bytes / 8 * 8, bytes)] {
+        code.repeat_from("i", start, end, |code, i| {
+            let value = code.define(dtype, Compute::Load(from.plus(&i * dtype.size())));
+            code.store(to.plus(i * dtype.size()), value);
+        });
+    }
+}
+
+/// A dense row-major tensor in memory.
+#[derive(Clone)]
+struct Dense {
+    address: Address,
+    shape: Vec<usize>,
+    dtype: DType,
+}
+
+impl Dense {
+    fn operand<'a>(layer: &mut LayerBuilder<'_, 'a>, name: &'a str) -> Self {
+        let ty = layer.program().type_of(name);
+        Self { address: layer.operand(name), shape: ty.shape.clone(), dtype: ty.dtype }
+    }
+
+    fn result(layer: &mut LayerBuilder) -> Self {
+        let ty = layer.program().type_of(&layer.command.dst);
+        Self { address: layer.result(), shape: ty.shape.clone(), dtype: ty.dtype }
+    }
+
+    fn viewed_as(self, shape: &[usize]) -> Self {
+        Self { shape: shape.to_vec(), ..self }
+    }
+
+    fn element(&self, at: &[Index]) -> Address {
+        let flat = at.iter().zip(&self.shape).fold(Index::from(0), |flat, (index, &extent)| flat * extent + index);
+        self.address.plus(flat * self.dtype.size())
+    }
+}

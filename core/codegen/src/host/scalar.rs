@@ -1,0 +1,192 @@
+//! The command buffer's scalar arithmetic, spelt in what the CPU has.
+//!
+//! Values of f16 and bf16 are held as f32 and rounded after each operation.
+
+use super::Dense;
+use crate::ir::{Arithmetic, Builder, Compute, Index, Value};
+use merlin_buffer::generic::{Binary, Comparison, Unary};
+use merlin_buffer::{DType, Scalar};
+
+/// The type that holds values of `dtype` in registers.
+fn register_type(dtype: DType) -> DType {
+    if half_conversions(dtype).is_some() { DType::F32 } else { dtype }
+}
+
+/// The runtime functions that take a 16-bit float's bits to f32, and back.
+fn half_conversions(dtype: DType) -> Option<[&'static str; 2]> {
+    match dtype {
+        DType::F16 => Some(["from_f16", "to_f16"]),
+        DType::Bf16 => Some(["from_bf16", "to_bf16"]),
+        _ => None,
+    }
+}
+
+impl Builder {
+    pub(super) fn constant(&mut self, dtype: DType, value: Scalar) -> Value {
+        let value = if dtype.is_float() { Scalar::Float(value.as_f64()) } else { Scalar::Int(value.as_i64()) };
+        let constant = self.define(register_type(dtype), Compute::Const(value));
+        self.rounded(dtype, constant)
+    }
+
+    pub fn integer(&mut self, dtype: DType, value: i64) -> Value {
+        self.constant(dtype, Scalar::Int(value))
+    }
+
+    pub fn variable(&mut self, initial: Value) -> Value {
+        self.define(initial.dtype, Compute::Variable(initial))
+    }
+
+    pub(super) fn read(&mut self, tensor: &Dense, at: &[Index]) -> Value {
+        let stored = half_conversions(tensor.dtype).map_or(tensor.dtype, |_| DType::U16);
+        let value = self.define(stored, Compute::Load(tensor.element(at)));
+        self.unpacked(tensor.dtype, value)
+    }
+
+    pub(super) fn write(&mut self, tensor: &Dense, at: &[Index], value: Value) {
+        let value = self.packed(tensor.dtype, value);
+        self.store(tensor.element(at), value);
+    }
+
+    pub fn arithmetic(&mut self, op: Arithmetic, lhs: Value, rhs: Value) -> Value {
+        self.define(lhs.dtype, Compute::Arithmetic(op, lhs, rhs))
+    }
+
+    pub(super) fn compare(&mut self, op: Comparison, lhs: Value, rhs: Value) -> Value {
+        self.define(DType::I1, Compute::Compare(op, lhs, rhs))
+    }
+
+    pub(super) fn select(&mut self, condition: Value, then: Value, otherwise: Value) -> Value {
+        self.define(then.dtype, Compute::Select(condition, then, otherwise))
+    }
+
+    pub(super) fn unary(&mut self, op: Unary, dtype: DType, x: Value) -> Value {
+        if !dtype.is_float() {
+            return self.integer_unary(op, x);
+        }
+        let (single, double) = match op {
+            Unary::Neg | Unary::Not => (Some("negf"), "neg"),
+            Unary::Abs => (Some("absf"), "abs"),
+            Unary::Floor => (Some("floorf"), "floor"),
+            Unary::Ceil => (Some("ceilf"), "ceil"),
+            Unary::RoundEven => (Some("roundevenf"), "roundeven"),
+            Unary::Sqrt => (Some("sqrtf"), "sqrt"),
+            Unary::Exp => (None, "exp"),
+            Unary::Log => (None, "log"),
+            Unary::Tanh => (None, "tanh"),
+            Unary::Erf => (None, "erf"),
+            Unary::Sin => (None, "sin"),
+            Unary::Cos => (None, "cos"),
+        };
+        match single.filter(|_| x.dtype == DType::F32) {
+            Some(function) => {
+                let result = self.define(DType::F32, Compute::Runtime(function, vec![x]));
+                self.rounded(dtype, result)
+            }
+            None => self.in_double_precision(double, dtype, &[x]),
+        }
+    }
+
+    fn integer_unary(&mut self, op: Unary, x: Value) -> Value {
+        let other = self.integer(x.dtype, if op == Unary::Not { -1 } else { 0 });
+        if op == Unary::Not {
+            return self.arithmetic(Arithmetic::Xor, x, other);
+        }
+        let negated = self.arithmetic(Arithmetic::Sub, other, x);
+        if op == Unary::Neg {
+            return negated;
+        }
+        let negative = self.compare(Comparison::Lt, x, other);
+        self.select(negative, negated, x)
+    }
+
+    /// Rounding a double-precision result gives the nearest f32 in all but the rarest cases.
+    fn in_double_precision(&mut self, function: &'static str, dtype: DType, operands: &[Value]) -> Value {
+        let operands = operands.iter().map(|&operand| self.cast(DType::F64, operand)).collect();
+        let result = self.define(DType::F64, Compute::Runtime(function, operands));
+        self.cast(dtype, result)
+    }
+
+    pub(super) fn binary(&mut self, op: Binary, dtype: DType, lhs: Value, rhs: Value) -> Value {
+        let op = match op {
+            Binary::Min => return self.extreme(Comparison::Lt, lhs, rhs),
+            Binary::Max => return self.extreme(Comparison::Gt, lhs, rhs),
+            Binary::Pow => return self.in_double_precision("pow", dtype, &[lhs, rhs]),
+            Binary::Shl => return self.on_64_bits("shl", lhs, rhs),
+            Binary::Shr => return self.on_64_bits("shr", lhs, rhs),
+            Binary::Rem => return self.on_64_bits("rem", lhs, rhs),
+            Binary::Div if !dtype.is_float() => return self.on_64_bits("div", lhs, rhs),
+            Binary::Div => Arithmetic::Div,
+            Binary::Add => Arithmetic::Add,
+            Binary::Sub => Arithmetic::Sub,
+            Binary::Mul => Arithmetic::Mul,
+            Binary::And => Arithmetic::And,
+            Binary::Or => Arithmetic::Or,
+            Binary::Xor => Arithmetic::Xor,
+        };
+        let result = self.arithmetic(op, lhs, rhs);
+        self.rounded(dtype, result)
+    }
+
+    fn on_64_bits(&mut self, function: &'static str, lhs: Value, rhs: Value) -> Value {
+        let operands = vec![self.cast(DType::I64, lhs), self.cast(DType::I64, rhs)];
+        let result = self.define(DType::I64, Compute::Runtime(function, operands));
+        self.cast(lhs.dtype, result)
+    }
+
+    fn extreme(&mut self, wins: Comparison, lhs: Value, rhs: Value) -> Value {
+        let mut first = self.compare(wins, lhs, rhs);
+        if lhs.dtype.is_float() {
+            let is_nan = self.compare(Comparison::Ne, lhs, lhs);
+            first = self.arithmetic(Arithmetic::Or, first, is_nan);
+        }
+        self.select(first, lhs, rhs)
+    }
+
+    pub fn cast(&mut self, to: DType, value: Value) -> Value {
+        if value.dtype.is_float() && !to.is_float() {
+            let double = self.cast(DType::F64, value);
+            let truncated = self.define(DType::I64, Compute::Runtime("truncate", vec![double]));
+            return self.saturate(to, truncated);
+        }
+        let held = register_type(to);
+        let converted = if value.dtype == held { value } else { self.define(held, Compute::Convert(value)) };
+        self.rounded(to, converted)
+    }
+
+    /// The nearest i32 to an f32, ties to even, saturating; 0 for a NaN. It is held as an i64.
+    pub(super) fn nearest_i32(&mut self, value: Value) -> Value {
+        self.define(DType::I64, Compute::Runtime("nearest_i32", vec![value]))
+    }
+
+    /// Narrows an integer to the nearest value of `to`.
+    pub fn saturate(&mut self, to: DType, mut value: Value) -> Value {
+        let ((low, high), (least, most)) = to.range().zip(value.dtype.range()).expect("both are integers");
+        for (limit, binds, wins) in [(low, least < low, Comparison::Gt), (high, most > high, Comparison::Lt)] {
+            if binds {
+                let limit = self.integer(value.dtype, limit);
+                value = self.extreme(wins, value, limit);
+            }
+        }
+        self.cast(to, value)
+    }
+
+    pub(super) fn bitcast(&mut self, from: DType, to: DType, value: Value) -> Value {
+        let bits = self.packed(from, value);
+        let stored = half_conversions(to).map_or(to, |_| DType::U16);
+        let same_bits = self.define(stored, Compute::Bitcast(bits));
+        self.unpacked(to, same_bits)
+    }
+
+    fn rounded(&mut self, dtype: DType, value: Value) -> Value {
+        let stored = self.packed(dtype, value);
+        self.unpacked(dtype, stored)
+    }
+
+    fn packed(&mut self, dtype: DType, value: Value) -> Value {
+        half_conversions(dtype).map_or(value, |[_, pack]| self.define(DType::U16, Compute::Runtime(pack, vec![value])))
+    }
+
+    fn unpacked(&mut self, dtype: DType, bits: Value) -> Value {
+        half_conversions(dtype).map_or(bits, |[widen, _]| self.define(DType::F32, Compute::Runtime(widen, vec![bits])))
+    }
+}

@@ -1,0 +1,160 @@
+//! Writes the body of one function, leaving out what cannot run.
+
+use super::*;
+
+/// A function in the making. Nested blocks are closures.
+#[derive(Default)]
+pub struct Builder {
+    parameters: Vec<Parameter>,
+    block: Vec<Stmt>,
+    names: Vec<&'static str>,
+}
+
+impl Builder {
+    pub fn finish(self, name: impl Into<String>, kind: FunctionKind, summary: impl Into<String>) -> Function {
+        let Self { parameters, block: body, names } = self;
+        Function { name: name.into(), kind, summary: summary.into(), parameters, body, names }
+    }
+
+    pub fn pointer_parameter(&mut self, name: &'static str, writable: bool) -> Address {
+        let var = self.var(name);
+        self.parameters.push(Parameter::Pointer { var, writable });
+        Address::of(Base::Pointer(var))
+    }
+
+    pub fn index_parameter(&mut self, name: &'static str) -> Index {
+        let var = self.var(name);
+        self.parameters.push(Parameter::Index(var));
+        Index::variable(var, i64::MIN, i64::MAX)
+    }
+
+    /// Computes an index once, here.
+    pub fn bind(&mut self, name: &'static str, index: Index) -> Index {
+        if matches!(index.kind(), IndexKind::Const(_) | IndexKind::Var(_)) {
+            return index;
+        }
+        let (var, (low, high)) = (self.var(name), index.bounds());
+        self.block.push(Stmt::Let(var, index));
+        Index::variable(var, low, high)
+    }
+
+    /// Like [`bind`](Self::bind), for an index that the caller knows to lie in `0..extent`.
+    pub fn bind_within(&mut self, name: &'static str, index: Index, extent: usize) -> Index {
+        let (low, high) = index.bounds();
+        let (low, high) = (low.max(0), high.min(extent as i64 - 1));
+        if (low, high) == index.bounds() {
+            return self.bind(name, index);
+        }
+        let var = self.var(name);
+        if low < high {
+            self.block.push(Stmt::Let(var, index));
+        }
+        Index::variable(var, low, high.max(low))
+    }
+
+    /// The coordinates of a flat position in a row-major space, which it must lie within.
+    pub fn unflatten<const RANK: usize>(&mut self, flat: &Index, axes: [(&'static str, usize); RANK]) -> [Index; RANK] {
+        let mut stride: usize = axes.iter().map(|(_, extent)| extent).product();
+        let flat = self.bind_within("position", flat.clone(), stride);
+        axes.map(|(name, extent)| {
+            stride /= extent;
+            self.bind(name, &flat / stride % extent)
+        })
+    }
+
+    /// An integer value as an index.
+    pub fn index_of(&mut self, value: Value) -> Index {
+        let (var, (low, high)) = (self.var("at"), value.dtype.range().unwrap_or((i64::MIN, i64::MAX)));
+        self.block.push(Stmt::LetValue(var, value));
+        Index::variable(var, low, high)
+    }
+
+    /// Runs `body` for each position in `0..count`.
+    pub fn repeat(&mut self, name: &'static str, count: impl Into<Index>, body: impl FnOnce(&mut Self, Index)) {
+        self.repeat_from(name, 0, count, body);
+    }
+
+    pub fn repeat_from(
+        &mut self,
+        name: &'static str,
+        start: impl Into<Index>,
+        end: impl Into<Index>,
+        body: impl FnOnce(&mut Self, Index),
+    ) {
+        let (start, end) = (start.into(), end.into());
+        let (first, last) = (start.bounds().0, end.bounds().1 - 1);
+        if first >= last {
+            return self.when(start.less(end), |builder| body(builder, first.into()));
+        }
+        let (end, var) = (self.bind("end", end), self.var(name));
+        let body = self.nested(|builder| body(builder, Index::variable(var, first, last)));
+        if !body.is_empty() {
+            self.block.push(Stmt::For { var, start, end, body });
+        }
+    }
+
+    /// Runs `body` at each point of a row-major space.
+    pub fn nest(&mut self, extents: &[usize], body: impl FnOnce(&mut Self, &[Index])) {
+        fn descend(b: &mut Builder, extents: &[usize], mut at: Vec<Index>, body: impl FnOnce(&mut Builder, &[Index])) {
+            match extents.get(at.len()) {
+                None => body(b, &at),
+                Some(&extent) => b.repeat("i", extent, |b, position| {
+                    at.push(position);
+                    descend(b, extents, at, body);
+                }),
+            }
+        }
+        descend(self, extents, Vec::new(), body);
+    }
+
+    pub fn when(&mut self, condition: Index, then: impl FnOnce(&mut Self)) {
+        self.branch(condition, then, |_| {});
+    }
+
+    pub fn branch(&mut self, condition: Index, then: impl FnOnce(&mut Self), otherwise: impl FnOnce(&mut Self)) {
+        match condition.constant() {
+            Some(0) => otherwise(self),
+            Some(_) => then(self),
+            None => {
+                let (then, otherwise) = (self.nested(then), self.nested(otherwise));
+                if !(then.is_empty() && otherwise.is_empty()) {
+                    self.block.push(Stmt::If { condition, then, otherwise });
+                }
+            }
+        }
+    }
+
+    pub fn define(&mut self, dtype: DType, compute: Compute) -> Value {
+        let name = if matches!(compute, Compute::Variable(_)) { "acc" } else { "v" };
+        let value = Value { var: self.var(name), dtype };
+        self.block.push(Stmt::Define(value, compute));
+        value
+    }
+
+    pub fn assign(&mut self, variable: Value, value: Value) {
+        self.block.push(Stmt::Assign { variable, value });
+    }
+
+    pub fn store(&mut self, address: Address, value: Value) {
+        self.block.push(Stmt::Store { address, value });
+    }
+
+    pub fn call(&mut self, function: impl Into<String>, arguments: impl Into<Vec<Argument>>) {
+        self.block.push(Stmt::Call { function: function.into(), arguments: arguments.into() });
+    }
+
+    pub fn assembly(&mut self, text: impl Into<String>, operands: impl Into<Vec<Register>>) {
+        self.block.push(Stmt::Assembly { text: text.into(), operands: operands.into() });
+    }
+
+    fn var(&mut self, name: &'static str) -> Var {
+        self.names.push(name);
+        Var(self.names.len() - 1)
+    }
+
+    fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        let outer = std::mem::take(&mut self.block);
+        fill(self);
+        std::mem::replace(&mut self.block, outer)
+    }
+}

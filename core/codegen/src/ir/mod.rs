@@ -1,0 +1,186 @@
+//! The kernel IR: loops over bytes in memory, with every tiling decision already made.
+//!
+//! There are two kinds of number. An [`Index`] counts and addresses, and never overflows. A [`Value`]
+//! is the program's data and has one of the CPU's own types.
+
+mod builder;
+mod index;
+
+pub use builder::Builder;
+pub use index::{Index, IndexKind, IndexOp};
+
+use bytes::Bytes;
+use merlin_buffer::generic::Comparison;
+use merlin_buffer::{DType, Scalar};
+
+/// A whole compiled program.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The function to call, with a pointer for each input and then each result.
+    pub entry: String,
+    pub layers: Vec<Layer>,
+    /// Callees come before their callers.
+    pub functions: Vec<Function>,
+    pub constants: Vec<Bytes>,
+    pub arena_bytes: usize,
+}
+
+/// The function that computes one command.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layer {
+    pub command: usize,
+    pub symbol: String,
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Accelerator,
+    Host { reason: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: String,
+    pub kind: FunctionKind,
+    /// A line for readers of the printed code. It may hold users' text.
+    pub summary: String,
+    pub parameters: Vec<Parameter>,
+    pub body: Vec<Stmt>,
+    /// A readable stem for the name of each [`Var`].
+    pub names: Vec<&'static str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FunctionKind {
+    /// One of the target's own ops. Its body encodes it, and is always inlined.
+    TargetOp,
+    /// Never inlined, so that profiles and faults can name it.
+    Layer,
+    Entry,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Parameter {
+    /// Memory that is written through one pointer is not reached through another.
+    Pointer {
+        var: Var,
+        writable: bool,
+    },
+    Index(Var),
+}
+
+/// A name that is local to one function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Var(pub usize);
+
+/// Data of any type but f16, bf16 and the minifloats.
+#[derive(Clone, Copy, Debug)]
+pub struct Value {
+    pub var: Var,
+    pub dtype: DType,
+}
+
+#[derive(Clone, Debug)]
+pub struct Address {
+    pub base: Base,
+    pub offset: Index,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Base {
+    Pointer(Var),
+    Constant(usize),
+    Arena,
+    Null,
+}
+
+impl Address {
+    pub fn of(base: Base) -> Self {
+        Self { base, offset: 0.into() }
+    }
+
+    pub fn plus(&self, bytes: impl Into<Index>) -> Self {
+        Self { base: self.base, offset: &self.offset + bytes }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Argument {
+    Address(Address),
+    Index(Index),
+}
+
+/// What an instruction finds in one of its registers.
+#[derive(Clone, Debug)]
+pub enum Register {
+    Address(Address),
+    /// Fields that do not overlap, each with the position of its lowest bit.
+    Fields(Vec<(Index, u32)>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Stmt {
+    Let(Var, Index),
+    /// Names an integer value as an index.
+    LetValue(Var, Value),
+    Define(Value, Compute),
+    /// Changes a value that [`Compute::Variable`] defined.
+    Assign {
+        variable: Value,
+        value: Value,
+    },
+    Store {
+        address: Address,
+        value: Value,
+    },
+    For {
+        var: Var,
+        start: Index,
+        end: Index,
+        body: Vec<Stmt>,
+    },
+    If {
+        condition: Index,
+        then: Vec<Stmt>,
+        otherwise: Vec<Stmt>,
+    },
+    Call {
+        function: String,
+        arguments: Vec<Argument>,
+    },
+    /// An instruction that may touch any memory. `%0`, `%1`, ... stand for the operands' registers.
+    Assembly {
+        text: String,
+        operands: Vec<Register>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum Compute {
+    Const(Scalar),
+    Index(Index),
+    Load(Address),
+    /// A copy that can be assigned to.
+    Variable(Value),
+    Arithmetic(Arithmetic, Value, Value),
+    Compare(Comparison, Value, Value),
+    Select(Value, Value, Value),
+    /// As a C cast, except that i1 keeps the lowest bit. A float must fit the integer type.
+    Convert(Value),
+    Bitcast(Value),
+    /// A function of `runtime/scalar.h`, without its `merlin_` prefix.
+    Runtime(&'static str, Vec<Value>),
+}
+
+/// Integers wrap. Only floats divide.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arithmetic {
+    Add,
+    Sub,
+    Mul,
+    Div,
+    And,
+    Or,
+    Xor,
+}

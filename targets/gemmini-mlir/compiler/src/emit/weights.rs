@@ -1,0 +1,108 @@
+//! The weights of a step: blocks in the order channels, taps, terms, filters, in memory and in the scratchpad.
+
+use super::step::{Step, piece};
+use super::{Memory, Transfers};
+use crate::isa::{Block, Instructions, Slot};
+use crate::problem::WeightStrides;
+use crate::schedule::Schedule;
+use merlin_codegen::ir::Builder;
+
+/// Bytes from one row of a load to the next.
+pub fn row_stride(schedule: &Schedule) -> usize {
+    schedule.problem.dense_weights.map_or(schedule.transfer_blocks * schedule.dim, |strides| strides.row)
+}
+
+fn packed_load_bytes(schedule: &Schedule) -> usize {
+    schedule.weight_block_rows() * row_stride(schedule)
+}
+
+fn packed_chunk_bytes(schedule: &Schedule) -> usize {
+    (schedule.weights.chunk_rows / schedule.dim).div_ceil(schedule.transfer_blocks) * packed_load_bytes(schedule)
+}
+
+/// Lays known weights out so that each load reads consecutive whole cache lines.
+pub fn pack(schedule: &Schedule, terms: &[u8], strides: WeightStrides) -> Vec<u8> {
+    let chunks = schedule.problem.instances * schedule.filter_groups() * schedule.chunks();
+    let mut packed = vec![0; chunks * packed_chunk_bytes(schedule)];
+    for (number, chunk) in packed.chunks_mut(packed_chunk_bytes(schedule)).enumerate() {
+        for (block, (source, rows, columns)) in blocks_of_chunk(schedule, number, strides).into_iter().enumerate() {
+            let (load, lane) = (block / schedule.transfer_blocks, block % schedule.transfer_blocks);
+            let start = load * packed_load_bytes(schedule) + lane * schedule.dim;
+            for row in 0..rows {
+                chunk[start + row * row_stride(schedule)..][..columns]
+                    .copy_from_slice(&terms[source + row * strides.row..][..columns]);
+            }
+        }
+    }
+    packed
+}
+
+/// The offset, rows and columns of each block of a chunk, in dense weights.
+fn blocks_of_chunk(schedule: &Schedule, number: usize, strides: WeightStrides) -> Vec<(usize, usize, usize)> {
+    let Schedule { problem, tiling, spans, dim, .. } = schedule;
+    let mut rest = number;
+    let mut digit = |radix: usize| {
+        let digit = rest % radix;
+        rest /= radix;
+        digit
+    };
+    let (taps_x, taps_y) = (digit(spans[1].tap_groups), digit(spans[0].tap_groups));
+    let (channel_group, filter_group) = (digit(schedule.channel_groups()), digit(schedule.filter_groups()));
+    let instance = digit(problem.instances);
+    let starts = |group: usize, blocks: usize, size: usize, total: usize| {
+        (group * blocks * size..total).step_by(size).take(blocks).map(move |start| (start, size.min(total - start)))
+    };
+    let mut blocks = Vec::new();
+    for (channel, rows) in starts(channel_group, tiling.channel_blocks, problem.pass_depth, problem.channels) {
+        for pass in 0..schedule.passes() {
+            let (tap, term) = (pass / problem.terms, pass % problem.terms);
+            let (y, x) =
+                (taps_y * tiling.taps[0] + tap / tiling.taps[1], taps_x * tiling.taps[1] + tap % tiling.taps[1]);
+            let row = (y * problem.axes[1].taps + x) * problem.channels + channel;
+            let offset = instance * strides.instance + term * strides.term + row * strides.row;
+            let filters = starts(filter_group, tiling.filter_blocks, *dim, problem.filters);
+            blocks.extend(filters.map(|(filter, columns)| (offset + filter, rows, columns)));
+        }
+    }
+    blocks
+}
+
+pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, step: &'a Step) -> Transfers<'a> {
+    let (problem, tile, dim) = (&schedule.problem, &step.tile, schedule.dim);
+    let width = schedule.transfer_blocks * dim;
+    let passes = step.channels.div_ceil(problem.pass_depth) * schedule.passes();
+    let pass_rows = tile.filters.div_ceil(dim) * dim;
+    let Some(strides) = problem.dense_weights else {
+        let chunk = (&tile.instance * schedule.filter_groups() + &tile.filter_group) * schedule.chunks() + &step.chunk;
+        let chunk = code.bind("packed", chunk * packed_chunk_bytes(schedule));
+        let rows = code.bind("rows", passes * pass_rows);
+        return Transfers::new(code, rows.div_ceil(width), move |code, number| {
+            let from = memory.weights.plus(&chunk + &number * packed_load_bytes(schedule));
+            let to = Block::new(
+                &step.weights.row + &number * width,
+                schedule.weight_block_rows(),
+                piece(&rows, &number, width),
+            );
+            code.mvin(Slot::Weights, from, to);
+        });
+    };
+
+    let (tiling, runs) = (&schedule.tiling, (schedule.tiling.filter_blocks * dim).div_ceil(width));
+    Transfers::new(code, passes * runs, move |code, number| {
+        let [pass, run] = code.unflatten(&number, [("pass", tiling.channel_blocks * schedule.passes()), ("run", runs)]);
+        let space = [
+            ("block", tiling.channel_blocks),
+            ("tap", tiling.taps[0]),
+            ("tap", tiling.taps[1]),
+            ("term", problem.terms),
+        ];
+        let [block, y, x, term] = code.unflatten(&pass, space);
+        let tap = (y + &step.first_tap[0]) * problem.axes[1].taps + x + &step.first_tap[1];
+        let row = tap * problem.channels + &step.first_channel + &block * problem.pass_depth;
+        let offset = &tile.instance * strides.instance + term * strides.term + row * strides.row;
+        let from = memory.weights.plus(offset + &tile.first_filter + &run * width);
+        let (rows, columns) = (piece(&step.channels, &block, problem.pass_depth), piece(&tile.filters, &run, width));
+        let to = Block::new(&step.weights.row + pass * &pass_rows + &run * width, rows, columns);
+        code.when((run * width).less(&tile.filters), |code| code.mvin(Slot::Weights, from, to));
+    })
+}

@@ -1,0 +1,210 @@
+//! Rewrites operands with zero points, or of type u8, as the plain int8 that the array multiplies.
+//!
+//! `sum (x - zx)(w - zw)` is `sum x w'` with `w' = w - zw`, plus a bias of `-zx sum w'`. A `w'` that
+//! needs nine bits is split into int8 terms. Known weights are rewritten now, and others by the CPU.
+
+use crate::problem::WeightStrides;
+use merlin_buffer::{DType, Tensor, Verified};
+use merlin_codegen::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
+use merlin_codegen::{Contraction, LayerBuilder};
+
+/// Enough for any 8-bit weight less any 8-bit zero point.
+const MOST_TERMS: i64 = 3;
+
+/// A contraction's operands as the array will see them.
+pub struct Operands<'a, 'o> {
+    op: &'o Contraction<'a>,
+    program: &'a Verified,
+    bias: Option<&'a str>,
+    /// What the int8 input holds where the real one is zero.
+    pub input_zero: i8,
+    pub terms: usize,
+}
+
+impl<'a, 'o> Operands<'a, 'o> {
+    pub fn new(program: &'a Verified, op: &'o Contraction<'a>, bias: Option<&'a str>) -> Result<Self, String> {
+        let too_wide = || "a zero point does not fit its 8-bit operand".to_owned();
+        let shift = if program.type_of(op.input).dtype == DType::U8 { 128 } else { 0 };
+        let input_zero = i8::try_from(i64::from(op.zero_points.lhs) - shift).map_err(|_| too_wide())?;
+        let mut operands = Self { op, program, bias, input_zero, terms: 1 };
+        let (low, high) = operands.weight_range();
+        let terms = (1..=MOST_TERMS).find(|terms| -128 * terms <= low && high <= 127 * terms);
+        operands.terms = terms.ok_or_else(too_wide)? as usize;
+        Ok(operands)
+    }
+
+    pub fn known_weights(&self) -> Option<&'a Tensor> {
+        self.program.constant(self.op.weights)
+    }
+
+    /// Whether the weights in memory are already plain int8.
+    fn weights_are_plain(&self) -> bool {
+        self.program.type_of(self.op.weights).dtype == DType::I8
+            && self.op.zero_points.rhs.iter().all(|&zero| zero == 0)
+    }
+
+    /// Each known weight less its zero point, in order.
+    fn centred(&self, weights: &'a Tensor) -> impl Iterator<Item = i64> + use<'a> {
+        let zeros: Vec<_> = (0..self.op.all_filters()).map(|filter| self.op.zero_points.of_channel(filter)).collect();
+        let centre = move |(index, weight): (usize, merlin_buffer::Scalar)| {
+            weight.as_i64() - i64::from(zeros[index % zeros.len()])
+        };
+        weights.values().enumerate().map(centre)
+    }
+
+    fn weight_range(&self) -> (i64, i64) {
+        let widen = |(low, high): (i64, i64), value: i64| (low.min(value), high.max(value));
+        if let Some(weights) = self.known_weights().filter(|_| !self.weights_are_plain()) {
+            return self.centred(weights).fold((0, 0), widen);
+        }
+        let (least, most) = self.program.type_of(self.op.weights).dtype.range().unwrap_or_default();
+        let zeros = (0..self.op.all_filters()).map(|filter| i64::from(self.op.zero_points.of_channel(filter)));
+        zeros.flat_map(|zero| [least - zero, most - zero]).fold((0, 0), widen)
+    }
+
+    /// The known weights as int8, one whole tensor for each term.
+    pub fn known_terms(&self) -> Option<Vec<u8>> {
+        let weights = self.known_weights()?;
+        if self.weights_are_plain() {
+            return Some(weights.bytes().to_vec());
+        }
+        let within = |weight: i64, terms: i64| weight.clamp(-128 * terms, 127 * terms);
+        let term =
+            |term| self.centred(weights).map(move |weight| (within(weight, term + 1) - within(weight, term)) as u8);
+        Some((0..self.terms as i64).flat_map(term).collect())
+    }
+
+    /// The layout of the terms, whether known or made by [`runtime_terms`](Self::runtime_terms).
+    pub fn weight_strides(&self) -> WeightStrides {
+        let (op, row) = (self.op, self.op.all_filters());
+        let instance = if op.batched_weights { op.depth() * row } else { op.filters };
+        WeightStrides { instance, term: self.program.type_of(op.weights).elements(), row }
+    }
+
+    pub fn has_bias(&self) -> bool {
+        self.bias.is_some() || self.input_zero != 0
+    }
+
+    /// Sets of weights, each with a bias of its own.
+    fn sets(&self) -> usize {
+        if self.op.batched_weights { self.op.batch } else { 1 }
+    }
+
+    pub fn input(&self, layer: &mut LayerBuilder<'_, 'a>) -> Address {
+        let (input, ty) = (layer.operand(self.op.input), self.program.type_of(self.op.input));
+        if ty.dtype == DType::I8 {
+            return input;
+        }
+        let signed = layer.scratch("signed", ty.bytes());
+        layer.code.repeat("i", ty.bytes(), |code, i| {
+            let (byte, top_bit) = (code.define(DType::U8, Compute::Load(input.plus(&i))), code.integer(DType::U8, 128));
+            let flipped = code.arithmetic(Arithmetic::Xor, byte, top_bit);
+            code.store(signed.plus(i), flipped);
+        });
+        signed
+    }
+
+    /// Weights that arrive with the inputs, as int8 terms.
+    pub fn runtime_terms(&self, layer: &mut LayerBuilder<'_, 'a>) -> Address {
+        if self.weights_are_plain() {
+            return layer.operand(self.op.weights);
+        }
+        let (weights, strides) = (RuntimeWeights::new(layer, self.op), self.weight_strides());
+        let terms = layer.scratch("terms", self.terms * strides.term);
+        layer.code.nest(&[strides.term / strides.row, strides.row], |code, at| {
+            let mut rest = weights.centred(code, &at[0], &at[1]);
+            for term in 0..self.terms {
+                let part = code.saturate(DType::I8, rest);
+                code.store(terms.plus(&at[0] * strides.row + &at[1] + term * strides.term), part);
+                let part = code.cast(DType::I32, part);
+                rest = code.arithmetic(Arithmetic::Sub, rest, part);
+            }
+        });
+        terms
+    }
+
+    /// The i32 seeds of the sums, `[sets, filters]`, with the input's zero point folded in.
+    pub fn bias(&self, layer: &mut LayerBuilder<'_, 'a>) -> Option<Address> {
+        let given = self.bias.map(|name| (name, self.program.type_of(name).dtype));
+        match (given, self.known_bias()) {
+            _ if !self.has_bias() => None,
+            (Some((name, DType::I32)), _) if self.input_zero == 0 && self.sets() == 1 => Some(layer.operand(name)),
+            (_, Some(bias)) => {
+                Some(layer.constant("bias", bias.into_iter().flat_map(i32::to_le_bytes).collect::<Vec<_>>()))
+            }
+            (_, None) => Some(self.runtime_bias(layer, given)),
+        }
+    }
+
+    fn known_bias(&self) -> Option<Vec<i32>> {
+        let filters = self.op.all_filters();
+        let mut bias = match self.bias {
+            Some(name) => self.program.constant(name)?.values().map(|value| value.as_i64() as i32).collect(),
+            None => vec![0; filters],
+        }
+        .repeat(self.sets());
+        if self.input_zero != 0 {
+            for (index, weight) in self.centred(self.known_weights()?).enumerate() {
+                let seed = &mut bias[index / (self.op.depth() * filters) * filters + index % filters];
+                *seed = seed.wrapping_sub(i32::from(self.input_zero) * weight as i32);
+            }
+        }
+        Some(bias)
+    }
+
+    fn runtime_bias(&self, layer: &mut LayerBuilder<'_, 'a>, given: Option<(&'a str, DType)>) -> Address {
+        let (filters, depth) = (self.op.all_filters(), self.op.depth());
+        let given = given.map(|(name, dtype)| (layer.operand(name), dtype));
+        let weights = (self.input_zero != 0).then(|| RuntimeWeights::new(layer, self.op));
+        let bias = layer.scratch("bias", self.sets() * filters * 4);
+        layer.code.nest(&[self.sets(), filters], |code, at| {
+            let start = match &given {
+                Some((address, dtype)) => load_i32(code, address, &at[1], *dtype),
+                None => code.integer(DType::I32, 0),
+            };
+            let seed = code.variable(start);
+            if let Some(weights) = &weights {
+                code.repeat("row", depth, |code, row| {
+                    let weight = weights.centred(code, &(&at[0] * depth + row), &at[1]);
+                    let zero = code.integer(DType::I32, self.input_zero.into());
+                    let product = code.arithmetic(Arithmetic::Mul, weight, zero);
+                    let next = code.arithmetic(Arithmetic::Sub, seed, product);
+                    code.assign(seed, next);
+                });
+            }
+            code.store(bias.plus((&at[0] * filters + &at[1]) * 4), seed);
+        });
+        bias
+    }
+}
+
+/// Weights in memory, with a zero point for each filter.
+struct RuntimeWeights {
+    values: Address,
+    dtype: DType,
+    zeros: Address,
+    filters: usize,
+}
+
+impl RuntimeWeights {
+    fn new<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>) -> Self {
+        let zeros = (0..op.all_filters()).flat_map(|filter| op.zero_points.of_channel(filter).to_le_bytes());
+        Self {
+            values: layer.operand(op.weights),
+            dtype: layer.program().type_of(op.weights).dtype,
+            zeros: layer.constant("zero_points", zeros.collect::<Vec<_>>()),
+            filters: op.all_filters(),
+        }
+    }
+
+    fn centred(&self, code: &mut Builder, row: &Index, filter: &Index) -> Value {
+        let weight = load_i32(code, &self.values, &(row * self.filters + filter), self.dtype);
+        let zero = load_i32(code, &self.zeros, filter, DType::I32);
+        code.arithmetic(Arithmetic::Sub, weight, zero)
+    }
+}
+
+fn load_i32(code: &mut Builder, array: &Address, index: &Index, dtype: DType) -> Value {
+    let value = code.define(dtype, Compute::Load(array.plus(index * dtype.size())));
+    code.cast(DType::I32, value)
+}

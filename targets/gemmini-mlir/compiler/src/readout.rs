@@ -1,0 +1,101 @@
+//! Decides how much of an epilogue a store computes exactly.
+
+use crate::isa::POOL_LIMIT;
+use crate::problem::{Pool, Readout};
+use merlin_buffer::DType;
+use merlin_buffer::op::{Stage, Window};
+
+/// A store that leaves the CPU nothing to do.
+pub struct Store {
+    pub readout: Readout,
+    pub pool: Option<(Window, [Pool; 2])>,
+}
+
+impl Store {
+    pub const SUMS: Self = Self { readout: Readout::Sums, pool: None };
+}
+
+/// The store that equals `stages` followed by saturation to `result`, if there is one.
+pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
+    match result {
+        DType::I32 if stages.is_empty() => return Some(Store::SUMS),
+        DType::I8 => {}
+        _ => return None,
+    }
+    let (mut scale, mut relu, mut pool) = (None, false, None);
+    for (position, stage) in stages.iter().enumerate() {
+        match stage {
+            // A positive scale keeps order and zero, so it commutes with a ReLU and with this pooling.
+            Stage::Scale(factors) if scale.is_none() && factors.iter().all(|factor| factor == &factors[0]) => {
+                scale = Some(factors[0].is_normal().then_some(factors[0]).filter(|&factor| factor > 0.0)?);
+            }
+            Stage::Offset(0) => {}
+            Stage::Clamp { min, max } => {
+                let (min, max) = (min.map_or(i64::MIN, |x| x.as_i64()), max.map_or(i64::MAX, |x| x.as_i64()));
+                let scaled_later = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
+                let (least, most) = if scaled_later { DType::I32 } else { DType::I8 }.range()?;
+                if max < most || (min > least && min != 0) {
+                    return None;
+                }
+                relu |= min == 0;
+            }
+            Stage::MaxPool { window, pad_value } if pool.is_none() => pool = Some((*window, pad_value.as_i64())),
+            _ => return None,
+        }
+    }
+    let pool = match pool {
+        Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu)?)),
+        None => None,
+    };
+    Some(Store { readout: Readout::Scaled { scale: scale.unwrap_or(1.0), relu }, pool })
+}
+
+fn hardware_pool(window: &Window, pad_value: i64, relu: bool) -> Option<[Pool; 2]> {
+    let ([size, columns], [stride, column_stride]) = (window.size, window.stride);
+    let widest_pad = window.pad_before.into_iter().chain(window.pad_after).max()?;
+    // The hardware pads with zero. After a ReLU, that is as good as any lower value.
+    let pads_alike = widest_pad == 0 || pad_value == 0 || (pad_value < 0 && relu);
+    let square = (size, stride, [1, 1]) == (columns, column_stride, window.dilation);
+    (square && pads_alike && widest_pad < size && size.max(stride) <= POOL_LIMIT)
+        .then(|| window.pad_before.map(|pad| Pool { size, stride, pad }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use merlin_buffer::Scalar::Int;
+
+    fn check(stages: &[Stage], expected: Option<(f32, bool)>) {
+        let expected = expected.map(|(scale, relu)| Readout::Scaled { scale, relu });
+        assert_eq!(exact_store(stages, DType::I8).map(|store| store.readout), expected);
+    }
+
+    fn clamp(min: i64, max: i64) -> Stage {
+        Stage::Clamp { min: Some(Int(min)), max: Some(Int(max)) }
+    }
+
+    fn padded_pool(pad_value: i64) -> Stage {
+        Stage::MaxPool { window: Window { pad_before: [1, 1], ..Window::dense([3, 3]) }, pad_value: Int(pad_value) }
+    }
+
+    #[test]
+    fn saturation_is_free_only_after_the_scale() {
+        check(&[Stage::Scale(vec![0.5]), clamp(0, 127)], Some((0.5, true)));
+        check(&[clamp(0, 127), Stage::Scale(vec![0.5])], None);
+        check(&[clamp(0, 6)], None);
+    }
+
+    #[test]
+    fn pooling_pads_with_zero() {
+        check(&[padded_pool(-128)], None);
+        check(&[padded_pool(0)], Some((1.0, false)));
+        check(&[clamp(0, 127), padded_pool(-128)], Some((1.0, true)));
+    }
+
+    #[test]
+    fn a_store_has_one_positive_scale() {
+        check(&[Stage::Scale(vec![0.5, 0.25])], None);
+        check(&[Stage::Scale(vec![-0.5])], None);
+        check(&[Stage::Shift(4)], None);
+    }
+}

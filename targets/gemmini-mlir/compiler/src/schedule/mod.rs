@@ -1,0 +1,268 @@
+//! How a problem is cut into steps, and where each step's data sits in the local memories.
+//!
+//! A *tile* is a rectangle of pixels by a group of filters. It stays in one half of the accumulator while
+//! its reduction arrives in *chunks*, and one chunk of one tile is a *step*.
+//!
+//! The input of a step is an image in the scratchpad, one pixel to a row, so every tap of the window reads
+//! the same rows at another offset. A strided convolution splits it into *planes*, one for each phase of
+//! the stride, within which neighbouring sums read neighbouring rows.
+
+mod cost;
+mod search;
+
+pub use search::search;
+
+use crate::isa::POOL_EXTENT_LIMIT;
+use crate::problem::{Axis, Problem, Readout};
+use merlin_gemmini_hardware::Hardware;
+
+/// The choices that the search makes.
+#[derive(Clone, Copy, Debug)]
+pub struct Tiling {
+    /// Stored pixels in a tile: rows, then columns.
+    pub pixels: [usize; 2],
+    /// Taps of the window in a chunk.
+    pub taps: [usize; 2],
+    pub channel_blocks: usize,
+    pub filter_blocks: usize,
+    pub layout: Layout,
+    /// Whether all pixels are done for one group of filters before the next, or the other way round.
+    pub filters_outermost: bool,
+}
+
+/// The arrangement of a tile in the accumulator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// One image for each block of filters, computed row by row.
+    Rows,
+    /// As `Rows`, but computed as one long line. Narrow images fill the array; the sums between rows are waste.
+    Flat,
+    /// The blocks of filters side by side, so that a store writes whole cache lines.
+    Wide,
+}
+
+/// A tiling that fits, with everything that follows from it.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    pub problem: Problem,
+    pub tiling: Tiling,
+    pub dim: usize,
+    /// Blocks that one int8 transfer can move side by side.
+    pub transfer_blocks: usize,
+    pub spans: [Span; 2],
+    /// Scratchpad rows from one line of a plane to the next.
+    pub pitch: usize,
+    pub plane_rows: usize,
+    pub sums: SumsLayout,
+    pub inputs: Ring,
+    pub weights: Ring,
+}
+
+/// A tile along one axis.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub tiles: usize,
+    /// Sums in a tile.
+    pub sums: usize,
+    pub tap_groups: usize,
+    /// Tap `t` reads plane `t % planes`, `t / planes * tap_step` cells along.
+    pub planes: usize,
+    pub tap_step: usize,
+    /// Cells in a plane.
+    pub cells: usize,
+}
+
+/// Accumulator rows. The sums are computed as `lines`, each in pieces of up to `dim` rows.
+#[derive(Clone, Copy, Debug)]
+pub struct SumsLayout {
+    pub lines: usize,
+    pub line_length: usize,
+    /// From one row of pixels to the next.
+    pub pitch: usize,
+    pub piece_stride: usize,
+    pub block_stride: usize,
+    /// From the rows of even tiles to those of odd ones.
+    pub half: usize,
+}
+
+/// Scratchpad slots that an operand's chunks take in turn. Neighbours lie in different banks, so that a
+/// load does not hold up the array.
+#[derive(Clone, Copy, Debug)]
+pub struct Ring {
+    pub first_row: usize,
+    pub side_rows: usize,
+    pub chunk_rows: usize,
+    pub slots: usize,
+    /// Whether a chunk stays until every tile that needs it is done, or is loaded again for each.
+    pub resident: bool,
+}
+
+impl Schedule {
+    /// `None` if the tiling does not fit the hardware.
+    fn new(problem: &Problem, tiling: Tiling, hardware: &Hardware) -> Option<Self> {
+        let spans = [0, 1].map(|axis| Span::new(&problem.axes[axis], tiling.pixels[axis], tiling.taps[axis]));
+        let [rows, columns] = spans;
+        let pitch = columns.cells - columns.shared_padding(&problem.axes[1]);
+        let plane_rows = (rows.cells - 1) * pitch + columns.cells;
+        let sums = SumsLayout::new(problem, &tiling, spans, pitch, hardware)?;
+
+        let chunks = problem.channels.div_ceil(tiling.channel_blocks * problem.pass_depth);
+        let chunks = chunks * rows.tap_groups * columns.tap_groups;
+        let pixel_tiles = problem.images * rows.tiles * columns.tiles;
+        let filter_groups = problem.filters.div_ceil(tiling.filter_blocks * hardware.dim);
+        // The outer loop's operand keeps one tile's chunks; the inner loop's must keep them all.
+        let (input_tiles, weight_tiles) = if tiling.filters_outermost { (pixel_tiles, 1) } else { (1, filter_groups) };
+        let side_rows = hardware.scratchpad.rows() / 4;
+        let input_rows = tiling.channel_blocks * rows.planes * columns.planes * plane_rows;
+        let weight_blocks =
+            tiling.channel_blocks * tiling.taps[0] * tiling.taps[1] * problem.terms * tiling.filter_blocks;
+        let inputs = Ring::new(0, side_rows, input_rows, input_tiles * chunks)?;
+        let weights = Ring::new(2 * side_rows, side_rows, weight_blocks * hardware.dim, weight_tiles * chunks)?;
+        let (dim, transfer_blocks) = (hardware.dim, (hardware.dma_bytes / hardware.dim).max(1));
+        Some(Self {
+            problem: problem.clone(),
+            tiling,
+            dim,
+            transfer_blocks,
+            spans,
+            pitch,
+            plane_rows,
+            sums,
+            inputs,
+            weights,
+        })
+    }
+
+    pub fn pixel_tiles(&self) -> usize {
+        self.problem.images * self.spans[0].tiles * self.spans[1].tiles
+    }
+
+    pub fn filter_groups(&self) -> usize {
+        self.problem.filters.div_ceil(self.tiling.filter_blocks * self.dim)
+    }
+
+    pub fn channel_groups(&self) -> usize {
+        self.problem.channels.div_ceil(self.tiling.channel_blocks * self.problem.pass_depth)
+    }
+
+    pub fn chunks(&self) -> usize {
+        self.channel_groups() * self.spans[0].tap_groups * self.spans[1].tap_groups
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.problem.instances * self.pixel_tiles() * self.filter_groups()
+    }
+
+    /// Scratchpad rows from one block of the input's channels to the next.
+    pub fn input_block_rows(&self) -> usize {
+        self.spans[0].planes * self.spans[1].planes * self.plane_rows
+    }
+
+    /// Blocks of channels in one load of the input. A wide load splits only at multiples of `dim`.
+    pub fn input_load_blocks(&self) -> usize {
+        if self.problem.pass_depth == self.dim { self.transfer_blocks } else { 1 }
+    }
+
+    /// Blocks of filters in one store.
+    pub fn store_blocks(&self) -> usize {
+        if self.tiling.layout == Layout::Wide { self.transfer_blocks } else { 1 }
+    }
+
+    /// Passes through the array for each block of channels and of filters in a step.
+    pub fn passes(&self) -> usize {
+        self.tiling.taps[0] * self.tiling.taps[1] * self.problem.terms
+    }
+
+    /// Rows that a block of weights takes in memory.
+    pub fn weight_block_rows(&self) -> usize {
+        self.problem.pass_depth.min(self.problem.channels)
+    }
+}
+
+impl Span {
+    fn new(axis: &Axis, pixels: usize, taps: usize) -> Self {
+        let tiles = axis.outputs.div_ceil(pixels);
+        let pooled_over = (pixels - 1) * axis.pool.stride + axis.pool.size;
+        // All tiles have one shape, so those at a border compute sums in the pool's padding. A lone tile need not.
+        let sums = if tiles == 1 { (pooled_over - axis.pool.pad).min(axis.sums) } else { pooled_over };
+        let period = (1..=axis.stride).find(|taps| (taps * axis.dilation).is_multiple_of(axis.stride)).unwrap_or(1);
+        let (planes, tap_step) = (period.min(taps), period * axis.dilation / axis.stride);
+        Self {
+            tiles,
+            sums,
+            tap_groups: axis.taps / taps,
+            planes,
+            tap_step,
+            cells: sums + (taps - 1) / planes * tap_step,
+        }
+    }
+
+    /// Cells of padding that end one line and can also begin the next.
+    fn shared_padding(&self, axis: &Axis) -> usize {
+        if self.tiles > 1 || self.tap_groups > 1 || self.planes > 1 {
+            return 0;
+        }
+        let after = self.cells.saturating_sub((axis.pad + axis.input).div_ceil(axis.stride));
+        axis.pad.div_ceil(axis.stride).min(after).min(self.cells - self.sums)
+    }
+}
+
+impl SumsLayout {
+    fn new(
+        problem: &Problem,
+        tiling: &Tiling,
+        spans: [Span; 2],
+        input_pitch: usize,
+        hardware: &Hardware,
+    ) -> Option<Self> {
+        let (dim, [height, width], blocks) = (hardware.dim, spans.map(|span| span.sums), tiling.filter_blocks);
+        let half = hardware.accumulator.rows() / 2;
+        let by_rows = Self {
+            lines: height,
+            line_length: width,
+            pitch: width,
+            piece_stride: dim,
+            block_stride: height * width,
+            half,
+        };
+        let (layout, rows) = match tiling.layout {
+            Layout::Rows => (by_rows, blocks * height * width),
+            Layout::Flat => {
+                let length = (height - 1) * input_pitch + width;
+                (
+                    Self { lines: 1, line_length: length, pitch: input_pitch, block_stride: length, ..by_rows },
+                    blocks * length,
+                )
+            }
+            Layout::Wide if problem.readout == Readout::Sums || problem.is_pooled() => return None,
+            Layout::Wide => {
+                let pitch = width.div_ceil(dim) * blocks * dim;
+                (Self { pitch, piece_stride: blocks * dim, block_stride: dim, ..by_rows }, height * pitch)
+            }
+        };
+        (rows <= half && (!problem.is_pooled() || layout.can_pool(problem, tiling, spans, rows, hardware)))
+            .then_some(layout)
+    }
+
+    fn can_pool(&self, problem: &Problem, tiling: &Tiling, spans: [Span; 2], rows: usize, hardware: &Hardware) -> bool {
+        let (axis, bank_rows) = (&problem.axes[1], hardware.accumulator.bank_rows);
+        // A store's idea of the right-hand border is also its pitch.
+        let pads_right = (axis.outputs - 1) * axis.pool.stride + axis.pool.size > axis.pool.pad + axis.sums;
+        let border_known = !pads_right || (spans[1].tiles == 1 && self.pitch == axis.sums);
+        let result_pitch = if tiling.pixels[0] == 1 { 0 } else { axis.outputs };
+        let extents = [self.pitch, spans[0].sums, tiling.pixels[0], tiling.pixels[1], result_pitch];
+        // The hardware tracks a pooling store's dependences only within the bank where it starts.
+        let in_one_bank = [0, self.half].iter().all(|first| first % bank_rows + rows <= bank_rows);
+        border_known && in_one_bank && extents.iter().all(|&extent| extent <= POOL_EXTENT_LIMIT)
+    }
+}
+
+impl Ring {
+    /// Keeps `reused` chunks resident if they fit. One slot is always being filled while another is read.
+    fn new(first_row: usize, side_rows: usize, chunk_rows: usize, reused: usize) -> Option<Self> {
+        let available = side_rows / chunk_rows * 2;
+        let resident = reused <= available;
+        let slots = if resident { reused.max(2) } else { 2 };
+        (available > 0).then_some(Self { first_row, side_rows, chunk_rows, slots, resident })
+    }
+}
