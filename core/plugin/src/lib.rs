@@ -1,1 +1,24 @@
-//! The plugin ABI, the safe trait over it and the stages that most targets share.
+//! The plugin interface: a C table, the safe [`Plugin`] trait behind it, the host's [`Client`] in
+//! front of it, and the stages that most targets share.
+//!
+//! This crate knows no target.
+
+#[allow(unsafe_code)]
+pub mod abi;
+#[allow(unsafe_code)]
+mod client;
+pub mod console;
+mod error;
+#[allow(unsafe_code)]
+mod export;
+pub mod gate;
+mod logging;
+pub mod message;
+mod plugin;
+mod wire;
+
+pub use client::Client;
+pub use error::{Error, ErrorKind, Result};
+pub use export::query;
+pub use message::*;
+pub use plugin::{Context, Host, Plugin};

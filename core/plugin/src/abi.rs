@@ -1,0 +1,136 @@
+//! The C interface between the host and a plugin. No Rust type, allocator or panic crosses it.
+//!
+//! - **Versions.** A new major version breaks plugins. A new minor version only appends fields to
+//!   structs or keys to JSON objects, so each side ignores what it does not know.
+//! - **Ownership.** Every pointer is borrowed until the function that received it returns. The one
+//!   exception is an [`Error`], which the host hands back to [`Api::error_free`].
+//! - **Threads.** Stages keep no state and may be called from several threads at once. A stage may
+//!   use the [`Host`] from any thread until it returns.
+
+use std::ffi::{CStr, c_char, c_void};
+
+pub const MAJOR: u32 = 1;
+pub const MINOR: u32 = 0;
+
+/// The name of the one function that a plugin library exports, a [`Query`].
+pub const QUERY_SYMBOL: &CStr = c"merlin_plugin_query";
+
+/// Given the host's version, returns a table that lives as long as the library, or null to decline.
+pub type Query = unsafe extern "C" fn(host_major: u32, host_minor: u32) -> *const Api;
+
+/// Calls [`Call::reply`] once and returns null, or returns an error.
+pub type Stage = unsafe extern "C" fn(call: *const Call) -> *mut Error;
+
+/// A plugin's table. [`crate::message`] gives each stage's request and reply.
+///
+/// Any stage may be null. The host then uses its own `parse` and `gate`, and refuses the others.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Api {
+    pub struct_size: usize,
+    pub major: u32,
+    pub minor: u32,
+    /// May be null if every error is static.
+    pub error_free: Option<unsafe extern "C" fn(error: *mut Error)>,
+    pub describe: Option<Stage>,
+    pub import: Option<Stage>,
+    pub emit: Option<Stage>,
+    pub compile: Option<Stage>,
+    pub run: Option<Stage>,
+    pub parse: Option<Stage>,
+    pub gate: Option<Stage>,
+}
+
+/// What every stage receives.
+#[repr(C)]
+pub struct Call {
+    pub struct_size: usize,
+    pub host: *const Host,
+    /// The JSON of a [`crate::Target`].
+    pub target: Bytes,
+    pub request: *const Message,
+    /// Copies the reply, so the plugin may build it on the stack. Not for concurrent use.
+    pub reply: unsafe extern "C" fn(call: *const Call, reply: *const Message),
+    /// The host's own; plugins leave it alone.
+    pub reply_context: *mut c_void,
+}
+
+/// A JSON text, in which tensors and files are indices into `blobs`.
+#[repr(C)]
+pub struct Message {
+    pub struct_size: usize,
+    pub json: Bytes,
+    pub blobs: *const Bytes,
+    pub blob_count: usize,
+}
+
+/// What the host does for a running stage. Each function takes `context` first; none is null.
+#[repr(C)]
+pub struct Host {
+    pub struct_size: usize,
+    pub context: *const c_void,
+    /// `level` runs from 1 (error) through warning, information and debugging to 5 (trace).
+    pub log: unsafe extern "C" fn(context: *const c_void, level: u32, text: Bytes),
+    /// `total` is 0 when it is unknown.
+    pub progress: unsafe extern "C" fn(context: *const c_void, done: u64, total: u64, activity: Bytes),
+    /// Long stages poll this, and return an error soon after it turns true.
+    pub cancelled: unsafe extern "C" fn(context: *const c_void) -> bool,
+    /// Takes what the running program prints, as it prints it.
+    pub console: unsafe extern "C" fn(context: *const c_void, text: Bytes),
+}
+
+/// Why a stage failed.
+#[repr(C)]
+pub struct Error {
+    pub struct_size: usize,
+    /// An [`crate::ErrorKind`]; the host takes an unknown code for `Failed`.
+    pub code: u32,
+    /// UTF-8, ending in a NUL.
+    pub message: *const c_char,
+}
+
+/// Borrowed bytes, with no alignment and no final NUL. `data` may be null if `size` is 0.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Bytes {
+    pub data: *const u8,
+    pub size: usize,
+}
+
+impl Bytes {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self { data: bytes.as_ptr(), size: bytes.len() }
+    }
+
+    /// # Safety
+    /// The bytes must stay valid and unchanged for `'a`.
+    pub(crate) unsafe fn get<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise.
+        unsafe { slice(self.data, self.size) }
+    }
+}
+
+impl Message {
+    /// Lends a packet to `receiver` in its C form.
+    pub(crate) fn lend<T>(packet: &crate::wire::Packet, receiver: impl FnOnce(&Self) -> T) -> T {
+        let blobs: Vec<_> = packet.blobs.iter().map(|blob| Bytes::of(blob)).collect();
+        let json = Bytes::of(&packet.json);
+        receiver(&Self { struct_size: size_of::<Self>(), json, blobs: blobs.as_ptr(), blob_count: blobs.len() })
+    }
+
+    /// # Safety
+    /// Every pointer in the message must be valid for its stated size.
+    pub(crate) unsafe fn copy(&self) -> crate::wire::Packet {
+        // SAFETY: the caller's promise; nothing borrowed is kept.
+        unsafe {
+            let blobs = slice(self.blobs, self.blob_count).iter().map(|blob| blob.get().to_vec().into());
+            crate::wire::Packet { json: self.json.get().to_vec(), blobs: blobs.collect() }
+        }
+    }
+}
+
+/// As [`std::slice::from_raw_parts`], but C's null is an empty slice.
+unsafe fn slice<'a, T>(data: *const T, length: usize) -> &'a [T] {
+    // SAFETY: the callers promise that a pointer which is not null is valid for `length` items.
+    if data.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(data, length) } }
+}

@@ -1,0 +1,56 @@
+//! Errors as both sides of the boundary see them.
+
+use std::fmt::Display;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a stage failed, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+}
+
+/// The numbers are part of the ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum ErrorKind {
+    /// A tool is missing, the program faulted, or the like.
+    Failed = 1,
+    /// The target cannot do this correctly.
+    Refused = 2,
+    /// The host asked the stage to stop.
+    Cancelled = 3,
+    /// The plugin panicked or broke the protocol.
+    Defect = 4,
+}
+
+impl ErrorKind {
+    pub(crate) fn from_code(code: u32) -> Self {
+        let known = [Self::Refused, Self::Cancelled, Self::Defect];
+        known.into_iter().find(|&kind| kind as u32 == code).unwrap_or(Self::Failed)
+    }
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    pub fn refused(message: impl Display) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn defect(message: impl Display) -> Self {
+        Self::new(ErrorKind::Defect, message)
+    }
+
+    pub(crate) fn no_stage(stage: &str) -> Self {
+        Self::refused(format!("this target's plugin has no `{stage}` stage"))
+    }
+}

@@ -1,0 +1,177 @@
+//! Compares a run's results with the reference's.
+//!
+//! Integers and digests must be equal. A float may differ from the expected value by [`tolerance`]
+//! times the larger of that value's magnitude and the mean magnitude of its tensor, so that sums
+//! which cancel are judged by the size of their neighbours. A NaN or an infinity passes only where
+//! the reference has the same.
+
+use crate::{Comparison, Mismatch, Reading, Verdict};
+use merlin_buffer::{DType, Scalar, Tensor, stimulus};
+use std::fmt;
+
+pub fn judge(comparison: &Comparison) -> Verdict {
+    let mut mismatches = Vec::new();
+    for (sample, results) in comparison.expected.iter().enumerate() {
+        for (position, (name, expected)) in comparison.names.iter().zip(results).enumerate() {
+            let actual = comparison.actual.get(sample).and_then(|readings| readings.get(position));
+            mismatches.extend(compare(name, sample, expected, actual));
+        }
+    }
+    Verdict { mismatches }
+}
+
+/// The relative error that a type allows: one step of a 16-bit float, and a few roundings otherwise.
+pub fn tolerance(dtype: DType) -> f64 {
+    match dtype {
+        DType::Bf16 => 2f64.powi(-7),
+        DType::F16 => 2f64.powi(-10),
+        DType::F32 => 2f64.powi(-16),
+        DType::F64 => 2f64.powi(-40),
+        _ => 0.0,
+    }
+}
+
+fn compare(name: &str, sample: usize, expected: &Tensor, actual: Option<&Reading>) -> Option<Mismatch> {
+    let whole = |expected: String, actual: String| {
+        (expected != actual).then(|| Mismatch {
+            tensor: name.into(),
+            sample,
+            index: None,
+            expected,
+            actual,
+            count: None,
+        })
+    };
+    let actual = match actual {
+        None => return whole(expected.ty().to_string(), "nothing".into()),
+        Some(Reading::Digest(actual)) => {
+            return whole(format!("digest {}", digest(expected)), format!("digest {actual}"));
+        }
+        Some(Reading::Values(actual)) if actual.ty() != expected.ty() => {
+            return whole(expected.ty().to_string(), actual.ty().to_string());
+        }
+        Some(Reading::Values(actual)) => actual,
+    };
+    if actual == expected {
+        return None;
+    }
+    let (typical, tolerance) = (mean_magnitude(expected), tolerance(expected.dtype()));
+    let mut wrong = (0..expected.ty().elements()).filter(|&at| match (expected.get(at), actual.get(at)) {
+        (Scalar::Float(expected), Scalar::Float(actual)) if expected.is_finite() => {
+            actual.is_nan() || (expected - actual).abs() > tolerance * expected.abs().max(typical)
+        }
+        (Scalar::Float(expected), Scalar::Float(actual)) if expected.is_nan() => !actual.is_nan(),
+        (expected, actual) => expected != actual,
+    });
+    let first = wrong.next()?;
+    let axes = expected.ty().strides().into_iter().zip(expected.shape());
+    Some(Mismatch {
+        tensor: name.into(),
+        sample,
+        index: Some(axes.map(|(stride, extent)| first / stride % extent).collect()),
+        expected: show(expected, first),
+        actual: show(actual, first),
+        count: Some(1 + wrong.count()),
+    })
+}
+
+fn mean_magnitude(tensor: &Tensor) -> f64 {
+    let count = tensor.ty().elements() as f64;
+    tensor.values().map(|value| value.as_f64().abs() / count).filter(|share| share.is_finite()).sum()
+}
+
+/// One element, with no more digits than its type holds.
+pub fn show(tensor: &Tensor, index: usize) -> String {
+    match tensor.get(index) {
+        Scalar::Float(value) if tensor.dtype() != DType::F64 => (value as f32).to_string(),
+        value => value.to_string(),
+    }
+}
+
+fn digest(tensor: &Tensor) -> String {
+    format!("{:016x}", stimulus::digest(tensor))
+}
+
+impl Reading {
+    /// What an `OUTSUM` line says, or would say, of this result.
+    pub fn digest(&self) -> String {
+        match self {
+            Self::Values(tensor) => digest(tensor),
+            Self::Digest(digits) => digits.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Mismatch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.tensor.escape_debug())?;
+        if let Some(index) = &self.index {
+            write!(f, "{index:?}")?;
+        }
+        write!(f, ": expected {}, actual {}", self.expected, self.actual)?;
+        match self.count {
+            Some(count) if count > 1 => write!(f, " ({count} values differ)"),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use merlin_buffer::TensorType;
+
+    fn tensor(dtype: DType, values: [f64; 4]) -> Tensor {
+        Tensor::from_fn(TensorType::new([2, 2], dtype), |index| Scalar::Float(values[index]))
+    }
+
+    fn floats(values: [f64; 4]) -> Tensor {
+        tensor(DType::F32, values)
+    }
+
+    #[track_caller]
+    fn check(expected: Tensor, actual: Reading, message: &str) {
+        let comparison =
+            Comparison { names: vec!["y".into()], expected: vec![vec![expected]], actual: vec![vec![actual]] };
+        let mismatches: Vec<_> = judge(&comparison).mismatches.iter().map(Mismatch::to_string).collect();
+        assert_eq!(mismatches.concat(), message);
+    }
+
+    #[test]
+    fn integers_must_be_equal() {
+        let [expected, actual] = [[1., 2., 3e8, 4.], [1., 2., 3e8 + 1., 5.]].map(|values| tensor(DType::I32, values));
+        check(expected.clone(), Reading::Values(expected.clone()), "");
+        check(expected, Reading::Values(actual), "y[1, 0]: expected 300000000, actual 300000001 (2 values differ)");
+    }
+
+    #[test]
+    fn floats_have_a_bound() {
+        let expected = floats([0., 1., 1., 2.]);
+        check(expected.clone(), Reading::Values(floats([1e-5, 1., 1., 2.00003])), "");
+        check(expected.clone(), Reading::Values(floats([2e-5, 1., 1., 2.])), "y[0, 0]: expected 0, actual 0.00002");
+        check(expected, Reading::Values(floats([0., 1., 1., 2.00004])), "y[1, 1]: expected 2, actual 2.00004");
+    }
+
+    #[test]
+    fn special_values_pass_only_where_expected() {
+        let (nan, infinity) = (f64::NAN, f64::INFINITY);
+        for (actual, message) in [
+            ([-nan, infinity, 1., 1.], ""),
+            ([0., infinity, 1., 1.], "y[0, 0]: expected NaN, actual 0"),
+            ([nan, -infinity, 1., 1.], "y[0, 1]: expected inf, actual -inf"),
+            ([nan, infinity, nan, 1.], "y[1, 0]: expected 1, actual NaN"),
+            ([nan, infinity, 1., 2.], "y[1, 1]: expected 1, actual 2"),
+        ] {
+            check(floats([nan, infinity, 1., 1.]), Reading::Values(floats(actual)), message);
+        }
+    }
+
+    #[test]
+    fn digests_and_types_are_compared_whole() {
+        let expected = tensor(DType::I8, [1.; 4]);
+        let right = digest(&expected);
+        check(expected.clone(), Reading::Digest(right.clone()), "");
+        check(expected.clone(), Reading::Digest("00".into()), &format!("y: expected digest {right}, actual digest 00"));
+        check(expected, Reading::Values(floats([1.; 4])), "y: expected i8[2, 2], actual f32[2, 2]");
+    }
+}

@@ -1,0 +1,220 @@
+//! The requests and replies of the stages. Their JSON forms are part of the ABI.
+//!
+//! | Stage | Request | Reply |
+//! |---|---|---|
+//! | `describe` | `null` | [`Description`] |
+//! | `import` | [`Source`] | [`Imported`] |
+//! | `emit` | [`Emit`] | [`Artifact`] |
+//! | `compile` | [`Job`] | [`Artifact`] |
+//! | `run` | [`Run`] | [`Execution`] |
+//! | `parse` | [`Transcript`] | [`Readings`] |
+//! | `gate` | [`Comparison`] | [`Verdict`] |
+//!
+//! In JSON a file is a blob's index, a tensor is `{"shape", "dtype", "blob"}` with little-endian
+//! values in row-major order, and a program is `{"buffer", "blobs"}`: a command buffer with its
+//! data detached.
+
+use crate::wire::attached;
+use bytes::Bytes;
+use merlin_buffer::{Tensor, TensorType, Verified};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+/// Counts by name, such as `instructions`. `cycles` appears only where something models time.
+pub type Metrics = BTreeMap<String, u64>;
+
+/// The home that a plugin serves and the user's settings; every stage receives it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Target {
+    pub name: String,
+    /// Absent for a home that is embedded in the host.
+    pub home: Option<PathBuf>,
+    pub contract: Value,
+    /// The body of the home's facts file, or null.
+    pub facts: Value,
+    /// Values for the options that `describe` declared.
+    pub options: BTreeMap<String, String>,
+    /// Where the user says that LLVM's programs are.
+    pub llvm_directory: Option<PathBuf>,
+}
+
+/// What a plugin offers and wants.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Description {
+    /// The kind of file that `compile` makes and `run` takes, such as `elf`.
+    pub artifact: String,
+    /// The kinds of file that `emit` makes.
+    pub emits: Vec<String>,
+    /// The file extensions, without a dot, that go to `import`.
+    pub sources: Vec<String>,
+    /// The names that `run` knows. A name may be followed by `:` and an argument.
+    pub simulators: Vec<String>,
+    /// The host's optional passes that should run before `compile`.
+    pub passes: Vec<String>,
+    pub options: Vec<TargetOption>,
+}
+
+/// A key for `--set`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct TargetOption {
+    pub name: String,
+    pub help: String,
+    /// Empty if any text may be given.
+    #[serde(default)]
+    pub choices: Vec<String>,
+}
+
+/// A file of a kind that the plugin claimed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Source {
+    pub path: PathBuf,
+    #[serde(with = "attached")]
+    pub contents: Bytes,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Imported {
+    #[serde(with = "attached")]
+    pub program: Verified,
+}
+
+/// A lowered program, and the inputs that its artifact holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Job {
+    #[serde(with = "attached")]
+    pub program: Verified,
+    /// For each call of the kernel, one tensor for each of the program's inputs.
+    #[serde(with = "attached")]
+    pub samples: Vec<Vec<Tensor>>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Emit {
+    pub kind: String,
+    pub job: Job,
+}
+
+/// A file that means nothing to the host, and how it came about.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Artifact {
+    #[serde(with = "attached")]
+    pub contents: Bytes,
+    #[serde(default)]
+    pub layers: Vec<Layer>,
+    /// What the console calls each result; empty if results go by their own names.
+    #[serde(default)]
+    pub console_names: Vec<String>,
+    /// Whatever the plugin's `run` should know about this artifact.
+    #[serde(default)]
+    pub notes: Value,
+}
+
+/// Where one command of the program runs.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Layer {
+    /// An index into the program's commands.
+    pub command: usize,
+    pub placement: Placement,
+    #[serde(default)]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Placement {
+    Accelerator,
+    Host,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    /// From `compile`, or the contents alone of a file that the user brought.
+    pub artifact: Artifact,
+    pub simulator: String,
+}
+
+/// How a run ended. What it printed went to the host's console.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Execution {
+    pub exit_status: u64,
+    pub oracle: Oracle,
+    /// What the simulator measured over the first call of the kernel.
+    pub metrics: Metrics,
+    /// The same for each of [`Artifact::layers`], or empty.
+    pub layers: Vec<Metrics>,
+}
+
+/// What ran the program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Oracle {
+    pub kind: String,
+    pub derived_from_rtl: bool,
+}
+
+/// What a run printed, and what it should have printed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Transcript {
+    #[serde(with = "attached")]
+    pub console: Bytes,
+    /// The program's results under their console names.
+    pub outputs: Vec<Output>,
+    pub samples: usize,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    #[serde(flatten)]
+    pub ty: TensorType,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Readings {
+    /// For each sample, one reading for each output.
+    pub samples: Vec<Vec<Reading>>,
+    /// As the program printed them.
+    #[serde(default)]
+    pub metrics: Metrics,
+}
+
+/// What is known of one result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Reading {
+    Values(#[serde(with = "attached")] Tensor),
+    /// Sixteen hexadecimal digits in lower case, for a result too long to print.
+    Digest(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Comparison {
+    pub names: Vec<String>,
+    /// For each sample, one tensor for each name.
+    #[serde(with = "attached")]
+    pub expected: Vec<Vec<Tensor>>,
+    pub actual: Vec<Vec<Reading>>,
+}
+
+/// The gate passes if there is no mismatch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub mismatches: Vec<Mismatch>,
+}
+
+/// The first wrong value of one result of one sample.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mismatch {
+    pub tensor: String,
+    pub sample: usize,
+    /// Absent when the tensor is wrong as a whole: its digest or its type.
+    pub index: Option<Vec<usize>>,
+    pub expected: String,
+    pub actual: String,
+    /// How many of the tensor's values are wrong, if that is known.
+    pub count: Option<usize>,
+}

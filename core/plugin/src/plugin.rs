@@ -1,0 +1,88 @@
+//! The safe trait that a plugin written in Rust implements.
+
+use crate::message::*;
+use crate::{Error, Result, console, gate};
+use tracing::Level;
+
+/// The stages of a target. They keep no state: all that they need arrives in their arguments.
+///
+/// A panic becomes an error, and `tracing` events reach the host's log.
+///
+/// ```
+/// use merlin_plugin::{Artifact, Context, Description, Error, Execution, Job, Plugin, Result, Run};
+///
+/// struct Abacus;
+///
+/// impl Plugin for Abacus {
+///     fn describe(_: &Context) -> Result<Description> {
+///         Ok(Description { artifact: "beads".into(), ..Description::default() })
+///     }
+///
+///     fn compile(_: &Context, _: Job) -> Result<Artifact> {
+///         Err(Error::refused("an abacus has too few beads for this program"))
+///     }
+///
+///     fn run(context: &Context, run: Run) -> Result<Execution> {
+///         context.host.console(&run.artifact.contents);
+///         Ok(Execution::default())
+///     }
+/// }
+///
+/// merlin_plugin::export!(Abacus);
+/// ```
+pub trait Plugin {
+    fn describe(context: &Context) -> Result<Description>;
+
+    /// Reads a source of a kind in [`Description::sources`].
+    fn import(_context: &Context, _source: Source) -> Result<Imported> {
+        Err(Error::no_stage("import"))
+    }
+
+    /// Makes a file of a kind in [`Description::emits`].
+    fn emit(_context: &Context, _request: Emit) -> Result<Artifact> {
+        Err(Error::no_stage("emit"))
+    }
+
+    fn compile(context: &Context, job: Job) -> Result<Artifact>;
+
+    /// Runs an artifact, and passes what it prints to [`Host::console`].
+    fn run(context: &Context, run: Run) -> Result<Execution>;
+
+    /// By default, reads `OUT`, `OUTSUM`, `METRIC` and `DONE` lines.
+    fn parse(_context: &Context, transcript: Transcript) -> Result<Readings> {
+        console::parse(&transcript)
+    }
+
+    /// A plugin can be stricter than the host, which also compares for itself, but never more lenient.
+    fn gate(_context: &Context, comparison: Comparison) -> Result<Verdict> {
+        Ok(gate::judge(&comparison))
+    }
+}
+
+/// What a stage has besides its request.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub target: &'a Target,
+    pub host: &'a dyn Host,
+}
+
+/// What the host does for a running stage. `()` is a host that does nothing.
+pub trait Host: Sync {
+    fn log(&self, _level: Level, _text: &str) {}
+
+    /// `total` is 0 when it is unknown.
+    fn progress(&self, _done: u64, _total: u64, _activity: &str) {}
+
+    /// Long stages poll this, and return [`crate::ErrorKind::Cancelled`] soon after it turns true.
+    fn cancelled(&self) -> bool {
+        false
+    }
+
+    /// Takes what the running program prints.
+    fn console(&self, _text: &[u8]) {}
+}
+
+impl Host for () {}
+
+/// Log levels in the order of their codes, which start at 1.
+pub(crate) const LEVELS: [Level; 5] = [Level::ERROR, Level::WARN, Level::INFO, Level::DEBUG, Level::TRACE];
