@@ -1,7 +1,12 @@
-//! Checks a lowered program against the imported one, layer by layer.
+//! Checks a lowered program against the imported one, layer by layer, so that a wrong pass fails the gate.
 
 use super::Lowered;
-use crate::{Scalar, Tensor, Verified};
+use super::transposes::transposed;
+use crate::{Scalar, Tensor, Verified, reference};
+use std::collections::HashMap;
+
+/// How far a float may be from the imported program's, as a share of its tensor's largest finite magnitude.
+pub const FLOAT_BOUND: f64 = 1e-6;
 
 /// The first place where a lowered program departs from the imported one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -17,7 +22,70 @@ pub struct LayerMismatch {
 
 impl Lowered {
     /// Runs the lowered program and returns its results, if each layer agrees with the imported program.
-    pub fn check(&self, _imported: &Verified, _inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
-        unimplemented!("waits for the reference interpreter")
+    ///
+    /// Integers must be equal, and floats within [`FLOAT_BOUND`]. The imported program goes on from the lowered
+    /// one's values, so each layer is judged on the same operands and no difference is carried into the next.
+    ///
+    /// # Panics
+    /// If the inputs are not of the number and types that the programs declare.
+    pub fn check(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
+        let mut layers: HashMap<&str, Vec<(String, Tensor)>> = HashMap::new();
+        let results = reference::run_observed(&self.program, inputs, &mut |command, value| {
+            if let Some(stand_in) = self.stand_ins.get(&command.dst) {
+                let layer = (command.name().to_owned(), transposed(value, &stand_in.order));
+                layers.entry(&stand_in.imported).or_default().push(layer);
+            }
+        });
+
+        let tensors = imported.buffer().tensors.iter();
+        let constants = tensors.filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
+        let leaves = constants.chain(imported.inputs().iter().zip(inputs));
+        let mut values: HashMap<&str, Tensor> = leaves.map(|(name, value)| (name.as_str(), value.clone())).collect();
+        let last_uses = last_uses(imported);
+        for (step, command) in imported.commands().iter().enumerate() {
+            let mut value = reference::evaluate_in(imported, command, &|name| &values[name]);
+            for (layer, actual) in layers.remove(command.dst.as_str()).unwrap_or_default() {
+                compare(&layer, &command.dst, &value, &actual)?;
+                value = actual;
+            }
+            values.insert(&command.dst, value);
+            for name in command.op.operands().into_iter().filter(|name| last_uses[name] == step) {
+                values.remove(name);
+            }
+        }
+        for (name, actual) in imported.results().iter().zip(&results) {
+            compare(name, name, &values[name.as_str()], actual)?;
+        }
+        Ok(results)
     }
+}
+
+/// The last command to name each tensor, after which its memory is freed.
+fn last_uses(program: &Verified) -> HashMap<&str, usize> {
+    let steps = program.commands().iter().enumerate();
+    let uses = steps.flat_map(|(step, command)| {
+        command.op.operands().into_iter().chain([command.dst.as_str()]).map(move |name| (name, step))
+    });
+    uses.chain(program.results().iter().map(|name| (name.as_str(), usize::MAX))).collect()
+}
+
+fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor) -> Result<(), LayerMismatch> {
+    if expected.bytes() == actual.bytes() {
+        return Ok(());
+    }
+    let magnitudes = expected.values().map(|value| value.as_f64().abs()).filter(|magnitude| magnitude.is_finite());
+    let bound = FLOAT_BOUND * magnitudes.fold(0.0, f64::max);
+    let agree = |pair| match pair {
+        (Scalar::Float(x), Scalar::Float(y)) => x == y || (x - y).abs() <= bound || x.is_nan() && y.is_nan(),
+        (expected, actual) => expected == actual,
+    };
+    let Some(flat) = expected.values().zip(actual.values()).position(|pair| !agree(pair)) else { return Ok(()) };
+    let axes = expected.ty().strides().into_iter().zip(expected.shape());
+    Err(LayerMismatch {
+        layer: layer.to_owned(),
+        tensor: tensor.to_owned(),
+        index: axes.map(|(stride, extent)| flat / stride % extent).collect(),
+        expected: expected.get(flat),
+        actual: actual.get(flat),
+    })
 }

@@ -1,13 +1,37 @@
 //! Exact rewrites that take an imported program to the form that targets compile.
 
+mod bodies;
+mod chains;
 mod check;
+mod epilogues;
+mod fold;
+mod fuse;
+mod layouts;
+mod rewriter;
+mod sink;
+mod tabulate;
+#[cfg(test)]
+mod tests;
+mod transposes;
 
-pub use check::LayerMismatch;
+pub use check::{FLOAT_BOUND, LayerMismatch};
+pub use rewriter::remove_dead;
 
-use crate::{Verified, VerifyError};
+use crate::{CommandBuffer, Verified, VerifyError};
+use rewriter::{History, Rewriter};
 use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
 use std::fmt;
 use std::str::FromStr;
+
+/// Lowers upstream's ops, then runs `wanted` in order. `observe` sees the program after each step, by name.
+pub fn lower(
+    imported: &Verified,
+    wanted: &[Pass],
+    observe: &mut dyn FnMut(&str, &Verified),
+) -> Result<Lowered, PassError> {
+    lower_by(imported, wanted.iter().map(|pass| (pass.to_string(), pass.rewrite())), observe)
+}
 
 /// A rewrite that a plugin may ask for. Each takes linear time and changes no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,6 +56,17 @@ impl Pass {
     pub fn standard() -> Vec<Self> {
         use Pass::*;
         vec![FoldConstants, SinkDequantize, TabulateChains, PropagateLayouts, FuseEpilogues, FuseMaps]
+    }
+
+    fn rewrite(self) -> Rewrite {
+        match self {
+            Self::FoldConstants => fold::fold_constants,
+            Self::SinkDequantize => sink::sink_dequantize,
+            Self::TabulateChains => tabulate::tabulate_chains,
+            Self::PropagateLayouts => layouts::propagate_layouts,
+            Self::FuseEpilogues => epilogues::fuse_epilogues,
+            Self::FuseMaps => fuse::fuse_maps,
+        }
     }
 }
 
@@ -61,13 +96,39 @@ pub struct PassError {
 #[derive(Clone, Debug)]
 pub struct Lowered {
     pub program: Verified,
+    /// By the name in `program`. A tensor that the imported program never computes has no entry.
+    pub stand_ins: HashMap<String, StandIn>,
 }
 
-/// Lowers upstream's ops, then runs `wanted` in order. `observe` sees the program after each step, by name.
-pub fn lower(
+/// The imported tensor that a lowered one stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StandIn {
+    pub imported: String,
+    /// Axis `i` of the imported tensor is axis `order[i]` of the lowered one.
+    pub order: Vec<usize>,
+}
+
+type Rewrite = fn(&mut Rewriter);
+
+fn lower_by(
     imported: &Verified,
-    _wanted: &[Pass],
-    _observe: &mut dyn FnMut(&str, &Verified),
+    rewrites: impl IntoIterator<Item = (String, Rewrite)>,
+    observe: &mut dyn FnMut(&str, &Verified),
 ) -> Result<Lowered, PassError> {
-    Ok(Lowered { program: imported.clone() })
+    let mut verified = |pass: &str, mut buffer: CommandBuffer| {
+        remove_dead(&mut buffer);
+        let program = buffer.verify().map_err(|error| PassError { pass: pass.to_owned(), error })?;
+        observe(pass, &program);
+        Ok(program)
+    };
+    let mut program = verified("lower-upstream", imported.buffer().clone())?;
+    let mut history = History::new(imported, &program);
+    for (pass, rewrite) in rewrites {
+        let mut rewriter = Rewriter::new(program, &mut history);
+        rewrite(&mut rewriter);
+        program = verified(&pass, rewriter.finish())?;
+    }
+    let mut stand_ins = history.stand_ins;
+    stand_ins.retain(|name, _| program.buffer().tensors.contains_key(name));
+    Ok(Lowered { program, stand_ins })
 }

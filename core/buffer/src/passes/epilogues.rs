@@ -1,0 +1,87 @@
+//! Moves clamps and max pools into the epilogue of the convolution or contraction before them.
+
+use super::bodies::{as_aligned_read, as_map};
+use super::rewriter::Rewriter;
+use super::sink::always_meets_image;
+use crate::generic::{Binary, Expr};
+use crate::op::{Pool, PoolKind, Stage};
+use crate::reference::scalar::binary;
+use crate::{Command, Op, Scalar};
+
+pub fn fuse_epilogues(rewriter: &mut Rewriter) {
+    while let Some(command) = rewriter.next_command() {
+        let fused = fuse_clamp(rewriter, &command).or_else(|| fuse_pool(rewriter, &command));
+        rewriter.emit(fused.unwrap_or(command));
+    }
+}
+
+/// A copy of the command that writes `src`, now writing the `dst` of its only reader.
+fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command> {
+    let producer = rewriter.producer(src).filter(|_| rewriter.has_one_reader(src))?;
+    let (Op::Contract(_) | Op::Convolve(_)) = producer.op else { return None };
+    let (operand, dtype) = (rewriter.ty(producer.op.operands()[0]).dtype, rewriter.ty(src).dtype);
+    // Stages work in the type of the sums, so every value of the result must be one of theirs.
+    let fits_sums = dtype.is_float() == operand.is_float() && (dtype.size() < 4 || dtype == operand.of_sums());
+    (fits_sums && dtype == rewriter.ty(&reader.dst).dtype).then(|| Command {
+        dst: reader.dst.clone(),
+        layer: Some(producer.name().to_owned()),
+        ..producer.clone()
+    })
+}
+
+fn fuse_clamp(rewriter: &Rewriter, command: &Command) -> Option<Command> {
+    let (map, ty) = (as_map(command)?, rewriter.ty(&command.dst));
+    let (mut node, mut limits) = (&map.nodes[map.yields[0].0], Vec::new());
+    while let Expr::Binary(op @ (Binary::Max | Binary::Min), value, bound) = node.expr {
+        let Expr::Const(bound) = map.nodes[bound.0].expr else { return None };
+        limits.push((op, Some(bound).filter(|bound| !bound.as_f64().is_nan())?));
+        node = &map.nodes[value.0];
+    }
+    let mut fused = take_over(rewriter, as_aligned_read(rewriter, node, &ty.shape)?, command)?;
+    let epilogue = match &mut fused.op {
+        Op::Contract(op) => &mut op.epilogue,
+        Op::Convolve(op) => &mut op.epilogue,
+        _ => return None,
+    };
+    for (op, bound) in limits.into_iter().rev() {
+        limit(epilogue, op, &|value| binary(op, ty.dtype.of_sums(), value, bound), bound);
+    }
+    Some(fused)
+}
+
+/// Appends a `Max` or `Min` with `bound`. It goes before a closing pool, and joins a clamp that is there.
+fn limit(epilogue: &mut Vec<Stage>, op: Binary, limited: &dyn Fn(Scalar) -> Scalar, bound: Scalar) {
+    let mut pool = epilogue.pop_if(|stage| matches!(stage, Stage::MaxPool { .. }));
+    if let Some(Stage::MaxPool { pad_value, .. }) = &mut pool {
+        *pad_value = limited(*pad_value);
+    }
+    let (mut min, mut max) = match epilogue.pop_if(|stage| matches!(stage, Stage::Clamp { .. })) {
+        Some(Stage::Clamp { min, max }) => (min.map(limited), max.map(limited)),
+        _ => (None, None),
+    };
+    if op == Binary::Max { &mut min } else { &mut max }.get_or_insert(bound);
+    epilogue.extend([Stage::Clamp { min, max }].into_iter().chain(pool));
+}
+
+fn fuse_pool(rewriter: &Rewriter, command: &Command) -> Option<Command> {
+    let Op::Pool(Pool { input, kind: PoolKind::Max, window, pad_value }) = &command.op else { return None };
+    let mut fused = take_over(rewriter, input, command)?;
+    let Op::Convolve(conv) = &mut fused.op else { return None };
+    if conv.epilogue.iter().any(|stage| matches!(stage, Stage::MaxPool { .. })) {
+        return None;
+    }
+    // After a ReLU, padding with 0 gives the same maxima, and that is the padding that hardware has.
+    let image = rewriter.ty(input);
+    let pad_value = match (conv.epilogue.last(), *pad_value) {
+        (Some(&Stage::Clamp { min: Some(Scalar::Int(min)), max }), Scalar::Int(pad))
+            if max.is_none_or(|max| max.as_i64() >= min)
+                && image.dtype.range().is_some_and(|(_, greatest)| min <= greatest)
+                && always_meets_image(window, &image.shape) =>
+        {
+            Scalar::Int(pad.max(min))
+        }
+        _ => *pad_value,
+    };
+    conv.epilogue.push(Stage::MaxPool { window: *window, pad_value });
+    Some(fused)
+}

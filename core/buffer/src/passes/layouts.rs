@@ -1,0 +1,91 @@
+//! Pushes transposes forward, through the nests that read them, until they cancel or reach constant weights.
+
+use super::bodies::{as_map, inline};
+use super::rewriter::Rewriter;
+use super::transposes::{Transpose, transposed};
+use crate::generic::{Affine, Body, Expr, Generic};
+use crate::{Command, Declaration, Op, TensorType};
+
+pub fn propagate_layouts(rewriter: &mut Rewriter) {
+    while let Some(mut command) = rewriter.next_command() {
+        let sources = read_through_transposes(rewriter, &mut command);
+        if let Some(transpose) = Transpose::of_command(rewriter, &command) {
+            rewriter.note_transpose(&command.dst, &transpose.src, &transpose.order);
+            if transpose.order.is_sorted() {
+                command.op = Op::View { src: transpose.src };
+            }
+        } else if let Some(op) = in_source_layout(rewriter, &command, &sources) {
+            command.op = op;
+        } else if let Some(op) = with_permuted_weights(rewriter, &command) {
+            command.op = op;
+        }
+        rewriter.emit(command);
+    }
+}
+
+fn transpose_behind(rewriter: &Rewriter, name: &str) -> Option<Transpose> {
+    Transpose::of_command(rewriter, rewriter.producer(name)?)
+}
+
+/// Makes a nest read the sources of transposes directly. Returns the nodes of its body that changed.
+fn read_through_transposes(rewriter: &Rewriter, command: &mut Command) -> Vec<usize> {
+    let Op::Generic(nest) = &mut command.op else { return Vec::new() };
+    let redirect = |expr: &mut Expr| {
+        let (Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. }) = expr else { return false };
+        let Some(transpose) = transpose_behind(rewriter, tensor) else { return false };
+        tensor.clone_from(&transpose.src);
+        match expr {
+            Expr::Read { at, .. } => *at = transpose.source_coordinates(at),
+            Expr::Lookup { at, .. } => *at = transpose.source_coordinates(at),
+            _ => {}
+        }
+        true
+    };
+    for node in &mut nest.init.nodes {
+        redirect(&mut node.expr);
+    }
+    let nodes = nest.body.nodes.iter_mut().enumerate();
+    nodes.filter_map(|(index, node)| redirect(&mut node.expr).then_some(index)).collect()
+}
+
+/// Emits a map in the layout of its first transposed operand, and returns the transpose that is then left to do.
+fn in_source_layout(rewriter: &mut Rewriter, command: &Command, sources: &[usize]) -> Option<Op> {
+    let map = as_map(command).filter(|_| !rewriter.is_result(&command.dst))?;
+    let TensorType { shape, dtype } = rewriter.ty(&command.dst).clone();
+    let Transpose { src, order } =
+        sources.iter().find_map(|&node| Transpose::of_read(rewriter, &map.nodes[node], &shape))?;
+    let mut body = Body::default();
+    let value = inline(&mut body, map, &order.iter().copied().map(Affine::of_loop).collect::<Vec<_>>());
+    let ty = TensorType::new(rewriter.ty(&src).shape.clone(), dtype);
+    let src = rewriter.emit_beside(command, "permuted", Op::Generic(Generic::map(body.yielding(value))), ty);
+    rewriter.note_transpose(&command.dst, &src, &order);
+    Some(Transpose { src, order }.op(dtype))
+}
+
+/// A contraction of a flattened transpose, with the rows of its weights reordered instead.
+///
+/// Only integer sums are the same in any order.
+fn with_permuted_weights(rewriter: &mut Rewriter, command: &Command) -> Option<Op> {
+    let Op::Contract(contract) = &command.op else { return None };
+    let weights = rewriter.constant(&contract.rhs).filter(|weights| !weights.dtype().is_float())?;
+    let &[depth, columns] = weights.shape() else { return None };
+    let view = rewriter.producer(&contract.lhs)?.clone();
+    let Op::View { src: flattened } = &view.op else { return None };
+    let Transpose { src, order } = transpose_behind(rewriter, flattened)?;
+
+    // The transpose must stay within the axes that are flattened into the depth.
+    let shape = &rewriter.ty(flattened).shape;
+    let kept = (0..shape.len()).find(|&kept| shape[kept..].iter().product::<usize>() == depth)?;
+    if !order[..kept].iter().copied().eq(0..kept) {
+        return None;
+    }
+    let mut back: Vec<usize> = (0..=shape.len() - kept).collect();
+    back[..shape.len() - kept].sort_by_key(|&axis| order[kept + axis]);
+    let unflattened = weights.reshaped([&shape[kept..], &[columns]].concat())?;
+    let weights = transposed(&unflattened, &back).reshaped([depth, columns])?;
+
+    let mut contract = contract.clone();
+    contract.rhs = rewriter.declare(&contract.rhs, "permuted", Declaration::constant(weights));
+    contract.lhs = rewriter.emit_beside(&view, "permuted", Op::View { src }, rewriter.ty(&view.dst).clone());
+    Some(Op::Contract(contract))
+}

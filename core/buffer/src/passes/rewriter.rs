@@ -1,0 +1,185 @@
+//! The walk that every pass makes: take each command in order, and emit what replaces it.
+//!
+//! A name never changes its value. A pass that computes something else gives it a fresh name, which is what
+//! lets the check compare the two programs by name.
+
+use super::StandIn;
+use crate::{Command, CommandBuffer, Declaration, Op, Role, Tensor, TensorType, Verified};
+use crate::{generic::Expr, op::Stage};
+use std::collections::{HashMap, HashSet};
+
+/// What outlives one pass.
+pub struct History {
+    /// Every name that any version of the program has used.
+    names: HashSet<String>,
+    pub stand_ins: HashMap<String, StandIn>,
+}
+
+impl History {
+    /// `program` is `imported` with upstream's ops lowered.
+    pub fn new(imported: &Verified, program: &Verified) -> Self {
+        let computed: HashSet<&String> = imported.commands().iter().map(|command| &command.dst).collect();
+        let names = program.commands().iter().map(|command| &command.dst);
+        let shared = names.filter(|name| computed.contains(name) && imported.type_of(name) == program.type_of(name));
+        let itself =
+            |name: &String| StandIn { imported: name.clone(), order: (0..program.type_of(name).shape.len()).collect() };
+        let declared = imported.buffer().tensors.keys().chain(program.buffer().tensors.keys());
+        Self {
+            stand_ins: shared.map(|name| (name.clone(), itself(name))).collect(),
+            names: declared.chain(computed).cloned().collect(),
+        }
+    }
+}
+
+pub struct Rewriter<'h> {
+    /// Its commands are those emitted so far.
+    buffer: CommandBuffer,
+    pending: std::vec::IntoIter<Command>,
+    producers: HashMap<String, usize>,
+    readers: HashMap<String, usize>,
+    results: HashSet<String>,
+    aliases: HashMap<String, String>,
+    history: &'h mut History,
+}
+
+impl<'h> Rewriter<'h> {
+    pub fn new(program: Verified, history: &'h mut History) -> Self {
+        let results = program.results().to_vec();
+        let mut buffer = CommandBuffer { outputs: Some(results.clone()), ..program.into_buffer() };
+        let mut readers = HashMap::new();
+        for command in &buffer.commands {
+            for name in command.op.operands().into_iter().collect::<HashSet<_>>() {
+                *readers.entry(name.to_owned()).or_default() += 1;
+            }
+        }
+        let pending = std::mem::take(&mut buffer.commands).into_iter();
+        let results = results.into_iter().collect();
+        Self { buffer, pending, producers: HashMap::new(), readers, results, aliases: HashMap::new(), history }
+    }
+
+    pub fn finish(self) -> CommandBuffer {
+        self.buffer
+    }
+
+    pub fn next_command(&mut self) -> Option<Command> {
+        let mut command = self.pending.next()?;
+        rename_operands(&mut command.op, |name| self.aliases.get(name));
+        Some(command)
+    }
+
+    /// If the command is a view that changes nothing, later commands read its source instead.
+    pub fn emit(&mut self, command: Command) {
+        if let Op::View { src } = &command.op
+            && self.ty(src) == self.ty(&command.dst)
+        {
+            let order: Vec<usize> = (0..self.ty(src).shape.len()).collect();
+            self.note_transpose(&command.dst, src, &order);
+            let inherited = self.readers.get(&command.dst).copied().unwrap_or(0);
+            let released = usize::from(!self.is_result(&command.dst));
+            let readers = self.readers.entry(src.clone()).or_insert(1);
+            *readers = *readers + inherited - released;
+            self.aliases.insert(command.dst.clone(), src.clone());
+        }
+        self.producers.insert(command.dst.clone(), self.buffer.commands.len());
+        self.buffer.commands.push(command);
+    }
+
+    /// Emits `op` into a fresh tensor on behalf of `command`, and returns the tensor's name.
+    pub fn emit_beside(&mut self, command: &Command, suffix: &str, op: Op, ty: TensorType) -> String {
+        let dst = self.declare(&command.dst, suffix, Declaration::new(ty, Role::Intermediate));
+        self.emit(Command { layer: Some(command.name().to_owned()), ..Command::new(op, &dst) });
+        dst
+    }
+
+    /// Declares a tensor under a fresh name that recalls `stem`.
+    pub fn declare(&mut self, stem: &str, suffix: &str, declaration: Declaration) -> String {
+        let mut name = format!("{stem}.{suffix}");
+        while !self.history.names.insert(name.clone()) {
+            name = format!("{name}{}", self.history.names.len());
+        }
+        self.buffer.tensors.insert(name.clone(), declaration);
+        name
+    }
+
+    /// Turns a computed tensor into a constant.
+    pub fn fix(&mut self, name: &str, value: Tensor) {
+        self.buffer.tensors[name] = Declaration::constant(value);
+    }
+
+    /// Records that `name` is `src` transposed by `order`, so that `src` can stand for it.
+    pub fn note_transpose(&mut self, name: &str, src: &str, order: &[usize]) {
+        if let Some(StandIn { imported, order: outer }) = self.history.stand_ins.get(name) {
+            let stand_in =
+                StandIn { imported: imported.clone(), order: outer.iter().map(|&axis| order[axis]).collect() };
+            self.history.stand_ins.entry(src.to_owned()).or_insert(stand_in);
+        }
+    }
+
+    pub fn ty(&self, name: &str) -> &TensorType {
+        &self.buffer.tensors[name].ty
+    }
+
+    pub fn constant(&self, name: &str) -> Option<&Tensor> {
+        self.buffer.tensors[name].constant_value()
+    }
+
+    pub fn is_result(&self, name: &str) -> bool {
+        self.results.contains(name)
+    }
+
+    /// The command, as this pass emitted it, that writes `name`.
+    pub fn producer(&self, name: &str) -> Option<&Command> {
+        self.producers.get(name).map(|&index| &self.buffer.commands[index])
+    }
+
+    /// Whether one command, and not the caller, needs `name`.
+    pub fn has_one_reader(&self, name: &str) -> bool {
+        self.readers.get(name) == Some(&1) && !self.is_result(name)
+    }
+}
+
+/// Drops the commands and constants that `outputs` do not need. Inputs stay, as the kernel's signature.
+///
+/// A buffer with no `outputs`, or with upstream's ops, which have effects, is left alone.
+pub fn remove_dead(buffer: &mut CommandBuffer) {
+    let is_upstream = |command: &Command| matches!(command.op, Op::Upstream(_));
+    let Some(outputs) = buffer.outputs.as_ref().filter(|_| !buffer.commands.iter().any(is_upstream)) else { return };
+    let mut live: HashSet<String> = outputs.iter().cloned().collect();
+    let mut dead = HashSet::new();
+    for command in buffer.commands.iter().rev() {
+        if live.contains(&command.dst) {
+            live.extend(command.op.operands().into_iter().map(str::to_owned));
+        } else {
+            dead.insert(command.dst.clone());
+        }
+    }
+    buffer.commands.retain(|command| !dead.contains(&command.dst));
+    buffer
+        .tensors
+        .retain(|name, tensor| !dead.contains(name) && (tensor.constant_value().is_none() || live.contains(name)));
+}
+
+pub fn rename_operands<'n>(op: &mut Op, new_name: impl Fn(&str) -> Option<&'n String>) {
+    fn biases(epilogue: &mut [Stage]) -> impl Iterator<Item = &mut String> {
+        epilogue.iter_mut().filter_map(|stage| if let Stage::Bias(name) = stage { Some(name) } else { None })
+    }
+    let names: Vec<&mut String> = match op {
+        Op::Contract(op) => [&mut op.lhs, &mut op.rhs].into_iter().chain(biases(&mut op.epilogue)).collect(),
+        Op::Convolve(op) => [&mut op.input, &mut op.weights].into_iter().chain(biases(&mut op.epilogue)).collect(),
+        Op::Pool(op) => vec![&mut op.input],
+        Op::View { src } => vec![src],
+        Op::Generic(op) => (op.init.nodes.iter_mut().chain(&mut op.body.nodes))
+            .filter_map(|node| match &mut node.expr {
+                Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. } => Some(tensor),
+                _ => None,
+            })
+            .collect(),
+        // These are lowered before any pass runs.
+        Op::Upstream(_) => Vec::new(),
+    };
+    for name in names {
+        if let Some(new_name) = new_name(name) {
+            name.clone_from(new_name);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
+
+use super::bodies::is_byte;
+use super::chains::{Chain, Chains};
+use super::rewriter::Rewriter;
+use crate::generic::{Affine, Binary, Body, Expr, Generic};
+use crate::{Command, DType, Declaration, Op, Scalar};
+
+pub fn tabulate_chains(rewriter: &mut Rewriter) {
+    let mut chains = Chains::default();
+    while let Some(mut command) = rewriter.next_command() {
+        if let Some(chain) = chains.follow(rewriter, &command)
+            && is_byte(rewriter.ty(&command.dst).dtype)
+            && let Some(op) = simplified(rewriter, &command, &chain)
+        {
+            (command.op, command.layer) = (op, Some(chain.credit.layer));
+        }
+        rewriter.emit(command);
+    }
+}
+
+fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Option<Op> {
+    let (table, least, dtype) = (chain.table(), chain.least(), chain.root_dtype);
+    let mut body = Body::default();
+    let mut value = body.read(dtype, &chain.root, Affine::identity(rewriter.ty(&command.dst).shape.len()));
+
+    let (low, high) = (table.get(0).as_i64(), table.get(255).as_i64());
+    if table.dtype() == dtype && table.values().zip(least..).all(|(y, x)| y.as_i64() == x.max(low).min(high)) {
+        for (op, bound, neutral) in [(Binary::Max, low, least), (Binary::Min, high, least + 255)] {
+            if bound != neutral {
+                let bound = body.constant(dtype, Scalar::Int(bound));
+                value = body.binary(op, value, bound);
+            }
+        }
+        if body.nodes.len() == 1 {
+            return Some(Op::View { src: chain.root.clone() });
+        }
+    } else if chain.uses_floats() {
+        let (wide, start) = (body.cast(DType::I32, value), body.constant(DType::I32, Scalar::Int(least)));
+        let at = vec![body.binary(Binary::Sub, wide, start)];
+        let dtype = table.dtype();
+        let tensor = rewriter.declare(&command.dst, "table", Declaration::constant(table));
+        value = body.push(dtype, Expr::Lookup { tensor, at });
+    } else {
+        return None;
+    }
+    Some(Op::Generic(Generic::map(body.yielding(value))))
+}
