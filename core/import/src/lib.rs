@@ -1,5 +1,7 @@
 //! Front ends that turn models and capsules into command buffers.
 
+mod builder;
 mod load;
+pub mod onnx;
 
 pub use load::{ImportError, Options, load};

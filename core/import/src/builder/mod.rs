@@ -1,0 +1,166 @@
+//! Builds a command buffer value by value, inferring shapes and inventing names. Front ends share it.
+
+mod nests;
+mod products;
+
+pub use products::Arithmetic;
+
+use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, passes};
+use std::collections::HashSet;
+
+/// A failure is its cause alone: the front end knows the file and the place.
+pub type Result<T> = std::result::Result<T, String>;
+
+/// The most elements that one tensor may have, which keeps shape arithmetic far from overflow.
+pub const MAX_ELEMENTS: usize = i32::MAX as usize;
+
+/// A tensor of the buffer under construction.
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub name: String,
+    pub ty: TensorType,
+}
+
+impl Value {
+    pub fn shape(&self) -> &[usize] {
+        &self.ty.shape
+    }
+
+    pub fn rank(&self) -> usize {
+        self.ty.shape.len()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.ty.dtype
+    }
+
+    /// The extents of a value that must have exactly `RANK` axes.
+    pub fn extents<const RANK: usize>(&self) -> Result<[usize; RANK]> {
+        self.shape().try_into().map_err(|_| format!("expected {RANK} axes, but '{}' is {}", self.name, self.ty))
+    }
+}
+
+#[derive(Default)]
+pub struct Builder {
+    buffer: CommandBuffer,
+    /// The source program's own names, which no invented name may take.
+    reserved: HashSet<String>,
+    layer: String,
+    invented: usize,
+    /// How many commands were there when the current layer began.
+    layer_start: usize,
+}
+
+impl Builder {
+    pub fn new(reserved: impl IntoIterator<Item = String>) -> Self {
+        Self { reserved: reserved.into_iter().collect(), ..Self::default() }
+    }
+
+    /// Attributes the commands that follow to a node of the source program.
+    pub fn begin_layer(&mut self, layer: &str) {
+        self.layer = layer.to_owned();
+        self.layer_start = self.buffer.commands.len();
+    }
+
+    pub fn input(&mut self, name: &str, ty: TensorType) -> Result<Value> {
+        check_size(&ty)?;
+        Ok(self.declare(name.to_owned(), Declaration::new(ty, Role::Input)))
+    }
+
+    pub fn constant(&mut self, name: &str, value: Tensor) -> Value {
+        self.declare(name.to_owned(), Declaration::constant(value))
+    }
+
+    pub fn unnamed_constant(&mut self, value: Tensor) -> Value {
+        let name = self.invent_name();
+        self.constant(&name, value)
+    }
+
+    pub fn constant_value(&self, value: &Value) -> Option<&Tensor> {
+        self.buffer.tensors.get(&value.name)?.constant_value()
+    }
+
+    /// Appends a command whose result has an invented name.
+    pub fn push(&mut self, op: Op, ty: TensorType) -> Result<Value> {
+        check_size(&ty)?;
+        let name = self.invent_name();
+        self.buffer.commands.push(Command { layer: Some(self.layer.clone()), ..Command::new(op, &name) });
+        Ok(self.declare(name, Declaration::new(ty, Role::Intermediate)))
+    }
+
+    /// The same elements under another shape. A constant stays a constant.
+    pub fn view(&mut self, value: &Value, shape: &[usize]) -> Result<Value> {
+        let ty = TensorType::new(shape, value.dtype());
+        if ty.elements() != value.ty.elements() {
+            return Err(format!("cannot reshape {} to {shape:?}", value.ty));
+        }
+        if ty == value.ty {
+            return Ok(value.clone());
+        }
+        match self.constant_value(value).and_then(|constant| constant.reshaped(shape)) {
+            Some(constant) => Ok(self.unnamed_constant(constant)),
+            None => self.push(Op::View { src: value.name.clone() }, ty),
+        }
+    }
+
+    /// Gives a value one of the reserved names. The old handle is spent.
+    pub fn name(&mut self, value: Value, name: &str) -> Result<Value> {
+        if let Some(constant) = self.constant_value(&value).cloned() {
+            return Ok(self.constant(name, constant));
+        }
+        let is_newest = self.buffer.commands[self.layer_start..].last().is_some_and(|last| last.dst == value.name);
+        let value = if is_newest && !self.reserved.contains(&value.name) {
+            value
+        } else {
+            self.push(Op::View { src: value.name }, value.ty)?
+        };
+        self.buffer.tensors.swap_remove(&value.name);
+        if let Some(newest) = self.buffer.commands.last_mut() {
+            newest.dst = name.to_owned();
+        }
+        Ok(self.declare(name.to_owned(), Declaration::new(value.ty, Role::Intermediate)))
+    }
+
+    /// Ends the program, dropping whatever the outputs do not need.
+    pub fn finish(mut self, outputs: &[Value]) -> CommandBuffer {
+        for output in outputs {
+            let role = &mut self.buffer.tensors[&output.name].role;
+            if *role == Some(Role::Intermediate) {
+                *role = Some(Role::Output);
+            }
+        }
+        self.buffer.outputs = Some(outputs.iter().map(|output| output.name.clone()).collect());
+        passes::remove_dead(&mut self.buffer);
+        self.buffer
+    }
+
+    fn declare(&mut self, name: String, declaration: Declaration) -> Value {
+        let value = Value { name: name.clone(), ty: declaration.ty.clone() };
+        self.buffer.tensors.insert(name, declaration);
+        value
+    }
+
+    fn invent_name(&mut self) -> String {
+        loop {
+            self.invented += 1;
+            let name = format!("{}.{}", self.layer, self.invented);
+            if !self.reserved.contains(&name) {
+                return name;
+            }
+        }
+    }
+}
+
+fn check_size(ty: &TensorType) -> Result<()> {
+    match ty.elements() {
+        1..=MAX_ELEMENTS => Ok(()),
+        _ => Err(format!("a tensor must have from 1 to {MAX_ELEMENTS} elements, unlike {ty}")),
+    }
+}
+
+fn check_same_dtype(first: &Value, second: &Value) -> Result<()> {
+    if first.dtype() == second.dtype() {
+        return Ok(());
+    }
+    Err(format!("the operands must have one element type, but are {} and {}", first.ty, second.ty))
+}

@@ -1,0 +1,72 @@
+//! What each name of the graph stands for, as its nodes are translated in order.
+
+use super::operators::{IntegerProduct, Quantized};
+use super::{proto, tensors};
+use crate::builder::{Builder, Result, Value};
+use merlin_buffer::TensorType;
+use std::collections::HashMap;
+
+pub struct Scope<'g> {
+    pub builder: Builder,
+    /// The integers behind each output of a `DequantizeLinear`.
+    pub dequantized: HashMap<&'g str, Quantized>,
+    /// Products that a `QuantizeLinear` of their output computes in integers instead.
+    pub integer_products: HashMap<&'g str, IntegerProduct<'g>>,
+    values: HashMap<&'g str, Value>,
+    initializers: HashMap<&'g str, &'g proto::Tensor>,
+    readers: HashMap<&'g str, usize>,
+}
+
+impl<'g> Scope<'g> {
+    pub fn new(graph: &'g proto::Graph) -> Self {
+        let mut readers = HashMap::new();
+        for name in graph.node.iter().flat_map(|node| &node.input).chain(graph.output.iter().map(|value| &value.name)) {
+            *readers.entry(name.as_str()).or_default() += 1;
+        }
+        let names = (graph.input.iter().map(|input| &input.name))
+            .chain(graph.initializer.iter().map(|tensor| &tensor.name))
+            .chain(graph.node.iter().flat_map(|node| &node.output));
+        Self {
+            builder: Builder::new(names.cloned()),
+            dequantized: HashMap::new(),
+            integer_products: HashMap::new(),
+            values: HashMap::new(),
+            initializers: graph.initializer.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect(),
+            readers,
+        }
+    }
+
+    pub fn is_initializer(&self, name: &str) -> bool {
+        self.initializers.contains_key(name)
+    }
+
+    /// How many operands and graph outputs have this name.
+    pub fn readers(&self, name: &str) -> usize {
+        self.readers.get(name).copied().unwrap_or(0)
+    }
+
+    /// An initializer is decoded when first read, so an unused one may be of any type.
+    pub fn value(&mut self, name: &'g str) -> Result<Value> {
+        if let Some(value) = self.values.get(name) {
+            return Ok(value.clone());
+        }
+        let tensor = self.initializers.get(name).ok_or_else(|| format!("no earlier node or input defines '{name}'"))?;
+        let tensor = tensors::constant(tensor).map_err(|cause| format!("initializer '{name}': {cause}"))?;
+        let value = self.builder.constant(name, tensor);
+        self.values.insert(name, value.clone());
+        Ok(value)
+    }
+
+    pub fn declare_input(&mut self, name: &'g str, ty: TensorType) -> Result<()> {
+        self.define(name, |builder| builder.input(name, ty))
+    }
+
+    pub fn define(&mut self, name: &'g str, value: impl FnOnce(&mut Builder) -> Result<Value>) -> Result<()> {
+        if self.values.contains_key(name) || self.is_initializer(name) {
+            return Err(format!("'{name}' is defined twice"));
+        }
+        let value = value(&mut self.builder)?;
+        self.values.insert(name, value);
+        Ok(())
+    }
+}
