@@ -1,1 +1,40 @@
-//! A bare-metal RISC-V simulator with HTIF and a coprocessor port.
+//! A bare-metal RV64GC simulator with HTIF and a coprocessor port.
+//!
+//! It knows no accelerator, starts no process and reads no environment variable.
+//!
+//! ```no_run
+//! use merlin_sim::{EventKind, Machine, NoCoprocessor};
+//! use std::ops::ControlFlow;
+//!
+//! let mut machine = Machine::load(&std::fs::read("model.elf")?)?;
+//! machine.watch("kernel")?;
+//! let exit = machine.run(&mut NoCoprocessor, &mut std::io::stdout(), |event, _coprocessor| {
+//!     if let EventKind::Returned(function) = event.kind {
+//!         eprintln!("{function} returned after {} instructions", event.instructions);
+//!     }
+//!     ControlFlow::Continue(())
+//! })?;
+//! assert_eq!(exit.code, 0);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod atomic;
+mod blocks;
+mod compressed;
+mod coprocessor;
+mod csr;
+mod decode;
+mod elf;
+mod error;
+mod float;
+mod hart;
+mod htif;
+mod machine;
+mod memory;
+mod op;
+mod watch;
+
+pub use coprocessor::{Command, Coprocessor, NoCoprocessor, Refusal, Response};
+pub use error::{Access, Error, Fault, Location};
+pub use machine::{Event, EventKind, Exit, Machine};
+pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};

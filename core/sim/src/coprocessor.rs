@@ -1,0 +1,64 @@
+//! The RoCC port, through which an accelerator receives custom instructions.
+
+use crate::{Fault, Memory};
+
+/// An accelerator attached to the core.
+pub trait Coprocessor {
+    /// Carries out one custom instruction.
+    fn execute(&mut self, command: Command, memory: &mut Memory) -> Result<Response, Refusal>;
+
+    /// The core has reached a `fence`, which waits for all earlier commands.
+    fn fence(&mut self, _memory: &mut Memory) -> Result<(), Refusal> {
+        Ok(())
+    }
+}
+
+/// A custom instruction with its operands read.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Command {
+    /// Which of the opcodes `custom-0` to `custom-3` it uses.
+    pub custom: u8,
+    pub funct: u8,
+    /// The value of the first source register, or 0 if the instruction does not pass it.
+    pub rs1: u64,
+    /// Likewise for the second.
+    pub rs2: u64,
+    /// Whether [`Response::result`] goes to a register.
+    pub wants_result: bool,
+    pub pc: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Response {
+    pub result: u64,
+    /// Roughly how many core instructions take as long to simulate. It only paces progress events.
+    pub effort: u64,
+}
+
+/// Why a coprocessor stops the program.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The instruction is not this coprocessor's.
+    Illegal,
+    /// A message for the user; the simulator adds the place.
+    Fault(String),
+}
+
+impl Refusal {
+    pub(crate) fn into_fault(self, encoding: u32) -> Fault {
+        match self {
+            Self::Illegal => Fault::Illegal { encoding },
+            Self::Fault(message) => Fault::Coprocessor(message),
+        }
+    }
+}
+
+/// An empty port: every custom instruction is illegal.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoCoprocessor;
+
+impl Coprocessor for NoCoprocessor {
+    fn execute(&mut self, _: Command, _: &mut Memory) -> Result<Response, Refusal> {
+        Err(Refusal::Illegal)
+    }
+}

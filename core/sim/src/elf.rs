@@ -1,0 +1,86 @@
+//! Loads an ELF executable into memory and keeps its symbols.
+
+use crate::{Error, Location, MEMORY_BASE, MEMORY_LIMIT, Memory};
+use object::elf::{EM_RISCV, ET_EXEC, PT_INTERP, PT_LOAD};
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+
+/// Memory past the last segment, where start-up code often puts its stack and heap.
+const HEADROOM: u64 = 256 << 20;
+
+pub(crate) struct Image {
+    pub memory: Memory,
+    pub entry: u64,
+    pub symbols: Symbols,
+}
+
+pub(crate) fn load(bytes: &[u8]) -> Result<Image, Error> {
+    let bad = |reason: &str| Error::BadElf(reason.to_owned());
+    let file = ElfFile64::<Le>::parse(bytes).map_err(|error| bad(&error.to_string()))?;
+    if file.elf_header().e_machine(Le) != EM_RISCV {
+        return Err(bad("it is for another processor"));
+    }
+    let headers = file.elf_program_headers();
+    if file.elf_header().e_type(Le) != ET_EXEC || headers.iter().any(|header| header.p_type(Le) == PT_INTERP) {
+        return Err(bad("it is not statically linked at a fixed address"));
+    }
+
+    let segments = || headers.iter().filter(|header| header.p_type(Le) == PT_LOAD && header.p_memsz(Le) > 0);
+    let mut used = 0;
+    for segment in segments() {
+        let size = segment.p_memsz(Le);
+        let end = |address: u64| address.checked_sub(MEMORY_BASE)?.checked_add(size).filter(|&end| end <= MEMORY_LIMIT);
+        let address = segment.p_paddr(Le);
+        used = used.max(end(address).ok_or(Error::SegmentOutsideMemory { address, size })?);
+        // Start-up code may copy a segment from its load address to the one it runs at.
+        used = used.max(end(segment.p_vaddr(Le)).unwrap_or(0));
+    }
+    let mut memory = Memory::new((used.next_multiple_of(4096) + HEADROOM).min(MEMORY_LIMIT) as usize);
+    for segment in segments() {
+        let data = segment.data(Le, bytes).map_err(|()| bad("a segment is cut short"))?;
+        let place = memory.write(segment.p_paddr(Le), data.len());
+        place.map_err(|_| bad("a segment holds more bytes than its size"))?.copy_from_slice(data);
+    }
+    Ok(Image { memory, entry: file.entry(), symbols: Symbols::of(&file) })
+}
+
+struct Symbol {
+    name: String,
+    address: u64,
+    /// The end of its section, if that holds code.
+    code_end: Option<u64>,
+}
+
+/// Sorted by address, with the most telling name of each address last.
+pub(crate) struct Symbols(Vec<Symbol>);
+
+impl Symbols {
+    fn of(file: &ElfFile64<Le>) -> Self {
+        let mut found: Vec<_> = file.symbols().filter(|symbol| !symbol.is_undefined()).collect();
+        found.sort_by_key(|symbol| (symbol.address(), symbol.kind() == SymbolKind::Text, symbol.is_global()));
+        let symbols = found.iter().filter_map(|symbol| {
+            // `$x` and `$d` mark code and data; `.L` labels are the assembler's own.
+            let name = symbol.name().ok().filter(|name| !name.is_empty() && !name.starts_with(['$', '.']))?;
+            let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+            let code = section.filter(|section| section.kind() == SectionKind::Text);
+            let code_end = code.map(|section| section.address().saturating_add(section.size()));
+            Some(Symbol { name: name.to_owned(), address: symbol.address(), code_end })
+        });
+        Self(symbols.collect())
+    }
+
+    pub fn address(&self, name: &str) -> Result<u64, Error> {
+        let symbol = self.0.iter().find(|symbol| symbol.name == name);
+        symbol.map(|symbol| symbol.address).ok_or_else(|| Error::MissingSymbol(name.to_owned()))
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|symbol| symbol.code_end.is_some()).map(|symbol| symbol.name.as_str())
+    }
+
+    pub fn locate(&self, pc: u64) -> Location {
+        let nearest =
+            self.0.iter().rfind(|symbol| symbol.code_end.is_some_and(|end| (symbol.address..end).contains(&pc)));
+        Location { pc, symbol: nearest.map(|symbol| (symbol.name.clone(), pc - symbol.address)) }
+    }
+}

@@ -1,0 +1,283 @@
+//! The interpreter: one core's registers and the loop that runs predecoded blocks.
+
+use crate::atomic::Reservation;
+use crate::blocks::{Block, Blocks};
+use crate::csr::Csrs;
+use crate::float::{Format, Fpu};
+use crate::op::{Kind, Op, SystemOp, field};
+use crate::{Command, Coprocessor, Fault, Memory};
+
+pub(crate) struct Hart {
+    /// Sized so that any `u8` indexes it without a bounds check.
+    pub x: [u64; 256],
+    pub pc: u64,
+    /// The instruction that led to `pc`.
+    pub last_pc: u64,
+    /// Instructions retired, up to the start of the current block while one runs.
+    pub retired: u64,
+    /// The interpreter pauses once `retired` reaches this.
+    pub deadline: u64,
+    fpu: Fpu,
+    csrs: Csrs,
+    reservation: Reservation,
+    tohost: u64,
+}
+
+/// What the machine must do before the interpreter goes on.
+pub(crate) enum Pause {
+    /// Nothing special: the next block is not at hand, or the deadline has come.
+    Continue,
+    HostRequest,
+    CodeChanged,
+}
+
+impl Hart {
+    pub fn new(pc: u64, tohost: u64) -> Self {
+        let (fpu, csrs, reservation) = (Fpu::new(), Csrs::default(), Reservation::default());
+        Self { x: [0; 256], pc, last_pc: pc, retired: 0, deadline: 0, fpu, csrs, reservation, tohost }
+    }
+
+    /// Brings the deadline closer, for simulation time that retires no instruction.
+    pub fn spend(&mut self, effort: u64) {
+        self.deadline = self.deadline.saturating_sub(effort);
+    }
+
+    /// Runs from `block` on. After a fault, `pc` is the instruction at fault.
+    pub fn run(
+        &mut self,
+        mut block: Block,
+        blocks: &Blocks,
+        memory: &mut Memory,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> Result<Pause, Fault> {
+        loop {
+            let mut ops = blocks.ops(block).iter();
+            let (op, target) = loop {
+                let op = ops.next().expect("a block ends in an operation that leaves it");
+                match self.step(op, memory, coprocessor) {
+                    Ok(Flow::Next) => {}
+                    Ok(Flow::Jump(target)) => break (op, target),
+                    Ok(Flow::Pause(pause)) => {
+                        self.leave(op, op.next_pc());
+                        return Ok(pause);
+                    }
+                    Err(fault) => {
+                        self.pc = op.pc.into();
+                        self.retired += u64::from(op.position);
+                        return Err(fault);
+                    }
+                }
+            };
+            self.leave(op, target);
+            match blocks.recent(target) {
+                Some(next) if self.retired < self.deadline => block = next,
+                _ => return Ok(Pause::Continue),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn leave(&mut self, op: &Op, target: u64) {
+        self.retired = self.retired.wrapping_add(u64::from(op.position) + 1);
+        (self.last_pc, self.pc) = (op.pc.into(), target);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, op: &Op, memory: &mut Memory, coprocessor: &mut dyn Coprocessor) -> Result<Flow, Fault> {
+        use Kind::*;
+        let (a, b) = (self.x[usize::from(op.rs1)], self.x[usize::from(op.rs2)]);
+        let imm = op.imm as u64;
+        let address = a.wrapping_add(imm);
+        let relative = || u64::from(op.pc).wrapping_add(imm);
+        let branch = |taken: bool| match taken {
+            false => Ok(Flow::Next),
+            true if imm == 0 => Err(Fault::Stuck),
+            true => Ok(Flow::Jump(relative())),
+        };
+        let word = |value: u32| value as i32 as u64;
+
+        self.x[usize::from(op.rd)] = match op.kind {
+            Auipc => relative(),
+            Jal => {
+                self.x[usize::from(op.rd)] = op.next_pc();
+                return branch(true);
+            }
+            Jalr => {
+                self.x[usize::from(op.rd)] = op.next_pc();
+                return Ok(Flow::Jump(address & !1));
+            }
+            FallThrough => return Ok(Flow::Jump(op.next_pc())),
+            Beq => return branch(a == b),
+            Bne => return branch(a != b),
+            Blt => return branch((a as i64) < b as i64),
+            Bge => return branch(a as i64 >= b as i64),
+            Bltu => return branch(a < b),
+            Bgeu => return branch(a >= b),
+
+            Lb => memory.load::<1>(address)? as i8 as u64,
+            Lh => memory.load::<2>(address)? as i16 as u64,
+            Lw => memory.load::<4>(address)? as i32 as u64,
+            Ld => memory.load::<8>(address)?,
+            Lbu => memory.load::<1>(address)?,
+            Lhu => memory.load::<2>(address)?,
+            Lwu => memory.load::<4>(address)?,
+            Sb => return self.store::<1>(memory, address, b),
+            Sh => return self.store::<2>(memory, address, b),
+            Sw => return self.store::<4>(memory, address, b),
+            Sd => return self.store::<8>(memory, address, b),
+
+            Addi => address,
+            Slti => ((a as i64) < imm as i64).into(),
+            Sltiu => (a < imm).into(),
+            Xori => a ^ imm,
+            Ori => a | imm,
+            Andi => a & imm,
+            Slli => a.wrapping_shl(imm as u32),
+            Srli => a.wrapping_shr(imm as u32),
+            Srai => (a as i64).wrapping_shr(imm as u32) as u64,
+            Addiw => word(address as u32),
+            Slliw => word((a as u32).wrapping_shl(imm as u32)),
+            Srliw => word((a as u32).wrapping_shr(imm as u32)),
+            Sraiw => (a as i32).wrapping_shr(imm as u32) as u64,
+
+            Add => a.wrapping_add(b),
+            Sub => a.wrapping_sub(b),
+            Sll => a.wrapping_shl(b as u32),
+            Slt => ((a as i64) < b as i64).into(),
+            Sltu => (a < b).into(),
+            Xor => a ^ b,
+            Srl => a.wrapping_shr(b as u32),
+            Sra => (a as i64).wrapping_shr(b as u32) as u64,
+            Or => a | b,
+            And => a & b,
+            Addw => word(a.wrapping_add(b) as u32),
+            Subw => word(a.wrapping_sub(b) as u32),
+            Sllw => word((a as u32).wrapping_shl(b as u32)),
+            Srlw => word((a as u32).wrapping_shr(b as u32)),
+            Sraw => (a as i32).wrapping_shr(b as u32) as u64,
+
+            Mul => a.wrapping_mul(b),
+            Mulh => ((i128::from(a as i64) * i128::from(b as i64)) >> 64) as u64,
+            Mulhsu => ((i128::from(a as i64) * i128::from(b)) >> 64) as u64,
+            Mulhu => ((u128::from(a) * u128::from(b)) >> 64) as u64,
+            Div => quotient(a as i64, b as i64) as u64,
+            Divu => a.checked_div(b).unwrap_or(u64::MAX),
+            Rem => remainder(a as i64, b as i64) as u64,
+            Remu => a.checked_rem(b).unwrap_or(a),
+            Mulw => word(a.wrapping_mul(b) as u32),
+            Divw => word(quotient((a as i32).into(), (b as i32).into()) as u32),
+            Divuw => word((a as u32).checked_div(b as u32).unwrap_or(u32::MAX)),
+            Remw => word(remainder((a as i32).into(), (b as i32).into()) as u32),
+            Remuw => word((a as u32).checked_rem(b as u32).unwrap_or(a as u32)),
+
+            Flw | Fld | Fsw | Fsd | Single(_) | Double(_) if !self.fpu.enabled => {
+                return Err(Fault::FloatOff { encoding: memory.fetch(op.pc.into())? });
+            }
+            Flw => return self.load_float(op, memory.load::<4>(address)? | f32::BOX),
+            Fld => return self.load_float(op, memory.load::<8>(address)?),
+            Fsw => return self.store::<4>(memory, address, self.fpu.f[usize::from(op.rs2)]),
+            Fsd => return self.store::<8>(memory, address, self.fpu.f[usize::from(op.rs2)]),
+            Single(float) => return self.fpu.execute::<f32>(float, op, &mut self.x).map(|()| Flow::Next),
+            Double(float) => return self.fpu.execute::<f64>(float, op, &mut self.x).map(|()| Flow::Next),
+
+            Atomic(atomic) => {
+                self.x[usize::from(op.rd)] = self.reservation.execute(atomic, op, a, b, memory)?;
+                return Ok(self.after_store(a));
+            }
+            System(system) => return self.system(system, op, memory, coprocessor),
+            Custom => {
+                self.custom(op, memory, coprocessor)?;
+                return Ok(Flow::Next);
+            }
+        };
+        Ok(Flow::Next)
+    }
+
+    #[inline(always)]
+    fn load_float(&mut self, op: &Op, bits: u64) -> Result<Flow, Fault> {
+        self.fpu.f[usize::from(op.rd)] = bits;
+        Ok(Flow::Next)
+    }
+
+    #[inline(always)]
+    fn store<const SIZE: usize>(&self, memory: &mut Memory, address: u64, value: u64) -> Result<Flow, Fault> {
+        memory.store::<SIZE>(address, value)?;
+        Ok(self.after_store(address))
+    }
+
+    #[inline(always)]
+    fn after_store(&self, address: u64) -> Flow {
+        if address == self.tohost { Flow::Pause(Pause::HostRequest) } else { Flow::Next }
+    }
+
+    #[inline(always)]
+    fn system(
+        &mut self,
+        system: SystemOp,
+        op: &Op,
+        memory: &mut Memory,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> Result<Flow, Fault> {
+        match system {
+            SystemOp::Csr => {
+                let (source, retired) = (self.x[usize::from(op.rs1)], self.retired + u64::from(op.position));
+                self.x[usize::from(op.rd)] = self.csrs.execute(op.encoding(), source, retired, &mut self.fpu)?;
+                Ok(Flow::Next)
+            }
+            SystemOp::Fence => {
+                coprocessor.fence(memory).map_err(|refusal| refusal.into_fault(op.encoding()))?;
+                Ok(Flow::Next)
+            }
+            SystemOp::FenceI => Ok(Flow::Pause(Pause::CodeChanged)),
+            SystemOp::Ecall => {
+                let handler = self.csrs.enter_call(op.pc.into())?;
+                // An instruction that traps does not retire.
+                self.retired = self.retired.wrapping_sub(1);
+                self.spend(1);
+                Ok(Flow::Jump(handler))
+            }
+            SystemOp::Mret => Ok(Flow::Jump(self.csrs.leave_trap())),
+            SystemOp::Ebreak => Err(Fault::Breakpoint),
+            // Nothing raises an interrupt.
+            SystemOp::Wfi => Err(Fault::Stuck),
+            SystemOp::Illegal => Err(Fault::Illegal { encoding: op.encoding() }),
+        }
+    }
+
+    #[inline(never)]
+    fn custom(&mut self, op: &Op, memory: &mut Memory, coprocessor: &mut dyn Coprocessor) -> Result<(), Fault> {
+        let encoding = op.encoding();
+        if !self.csrs.coprocessor_enabled {
+            return Err(Fault::CoprocessorOff { encoding });
+        }
+        let uses = |bit| field(encoding, bit, bit) == 1;
+        let command = Command {
+            custom: field(encoding, 6, 5) as u8,
+            funct: field(encoding, 31, 25) as u8,
+            rs1: if uses(13) { self.x[usize::from(op.rs1)] } else { 0 },
+            rs2: if uses(12) { self.x[usize::from(op.rs2)] } else { 0 },
+            wants_result: uses(14),
+            pc: op.pc.into(),
+        };
+        let response = coprocessor.execute(command, memory).map_err(|refusal| refusal.into_fault(encoding))?;
+        if command.wants_result {
+            self.x[usize::from(op.rd)] = response.result;
+        }
+        self.spend(response.effort);
+        Ok(())
+    }
+}
+
+enum Flow {
+    Next,
+    Jump(u64),
+    Pause(Pause),
+}
+
+fn quotient(dividend: i64, divisor: i64) -> i64 {
+    if divisor == 0 { -1 } else { dividend.wrapping_div(divisor) }
+}
+
+fn remainder(dividend: i64, divisor: i64) -> i64 {
+    if divisor == 0 { dividend } else { dividend.wrapping_rem(divisor) }
+}

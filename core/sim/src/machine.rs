@@ -1,0 +1,152 @@
+//! A loaded program, and the loop that serves it whenever the interpreter pauses.
+
+use crate::blocks::Blocks;
+use crate::elf::{self, Symbols};
+use crate::hart::{Hart, Pause};
+use crate::htif::{Htif, Request};
+use crate::watch::{Edge, Watcher};
+use crate::{Coprocessor, Error, Fault, Memory};
+use std::io::Write;
+use std::ops::ControlFlow;
+
+/// Instructions, or equivalent effort, between progress events.
+const PROGRESS_INTERVAL: u64 = 4_000_000;
+/// The effort of leaving the interpreter, so that programs which do little else still report progress.
+const PAUSE_EFFORT: u64 = 100;
+
+/// One RV64GC core in machine mode, with its memory.
+pub struct Machine {
+    hart: Hart,
+    memory: Memory,
+    blocks: Blocks,
+    symbols: Symbols,
+    htif: Htif,
+    watcher: Watcher,
+    /// Whether the watcher has seen control arrive where it now is.
+    announced: bool,
+}
+
+/// What an observer is told during a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event<'a> {
+    pub kind: EventKind<'a>,
+    /// Instructions retired since reset.
+    pub instructions: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventKind<'a> {
+    /// Sent every few million instructions, or as often in time when the coprocessor does the work.
+    Progress,
+    /// A watched function is about to run its first instruction.
+    Entered(&'a str),
+    /// A watched function has run its last instruction.
+    Returned(&'a str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exit {
+    pub code: u64,
+    /// Instructions retired since reset.
+    pub instructions: u64,
+}
+
+impl Machine {
+    /// Loads a static ELF executable that has a `tohost` symbol.
+    pub fn load(elf: &[u8]) -> Result<Self, Error> {
+        let elf::Image { memory, entry, symbols } = elf::load(elf)?;
+        let htif = Htif { tohost: symbols.address("tohost")?, fromhost: symbols.address("fromhost").ok() };
+        let mut hart = Hart::new(entry, htif.tohost);
+        hart.deadline = PROGRESS_INTERVAL;
+        Ok(Self { hart, memory, blocks: Blocks::new(), symbols, htif, watcher: Watcher::default(), announced: false })
+    }
+
+    /// Reports each entry to `function` and each return from it. Other code runs no slower.
+    pub fn watch(&mut self, function: &str) -> Result<(), Error> {
+        self.watcher.add(function, self.symbols.address(function)?);
+        self.blocks.clear();
+        Ok(())
+    }
+
+    /// The names of the symbols in code, by address.
+    pub fn functions(&self) -> impl Iterator<Item = &str> {
+        self.symbols.functions()
+    }
+
+    pub fn address_of(&self, symbol: &str) -> Result<u64, Error> {
+        self.symbols.address(symbol)
+    }
+
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    pub fn memory_mut(&mut self) -> &mut Memory {
+        &mut self.memory
+    }
+
+    /// Runs until the program exits or faults, or `observer` breaks. After a break, another call resumes.
+    pub fn run<C: Coprocessor>(
+        &mut self,
+        coprocessor: &mut C,
+        console: &mut dyn Write,
+        mut observer: impl FnMut(Event<'_>, &C) -> ControlFlow<()>,
+    ) -> Result<Exit, Error> {
+        loop {
+            let outcome = self.advance(coprocessor, console)?;
+            let instructions = self.hart.retired;
+            let kind = match outcome {
+                Outcome::Exit(code) => return Ok(Exit { code, instructions }),
+                Outcome::Progress => EventKind::Progress,
+                Outcome::Call(Edge::Entered(function)) => EventKind::Entered(self.watcher.name(function)),
+                Outcome::Call(Edge::Returned(function)) => EventKind::Returned(self.watcher.name(function)),
+            };
+            if observer(Event { kind, instructions }, coprocessor).is_break() {
+                return Err(Error::Stopped { location: self.symbols.locate(self.hart.pc), instructions });
+            }
+        }
+    }
+
+    /// Not generic, so that it is compiled with this crate's optimisation level and not the caller's.
+    fn advance(&mut self, coprocessor: &mut dyn Coprocessor, console: &mut dyn Write) -> Result<Outcome, Error> {
+        loop {
+            let Self { hart, memory, blocks, watcher, symbols, .. } = self;
+            let at = |pc, fault: Fault| Error::Fault { location: symbols.locate(pc), fault };
+            if !std::mem::replace(&mut self.announced, true) && watcher.arrive(hart.pc, hart.x[1], hart.x[2]) {
+                blocks.clear();
+            }
+            if let Some(edge) = watcher.next_edge() {
+                return Ok(Outcome::Call(edge));
+            }
+            if hart.retired >= hart.deadline {
+                hart.deadline = hart.retired + PROGRESS_INTERVAL;
+                return Ok(Outcome::Progress);
+            }
+            hart.spend(PAUSE_EFFORT);
+
+            // A wild jump is the fault of the instruction that made it.
+            let first = blocks.prepare(hart.pc, memory, watcher).map_err(|fault| at(hart.last_pc, fault))?;
+            self.announced = false;
+            match hart.run(first, blocks, memory, coprocessor).map_err(|fault| at(hart.pc, fault))? {
+                Pause::Continue => {}
+                Pause::CodeChanged => blocks.clear(),
+                Pause::HostRequest => {
+                    let text = match &self.htif.take(memory).map_err(|fault| at(hart.last_pc, fault))? {
+                        Request::Nothing => continue,
+                        Request::Exit(code) => return Ok(Outcome::Exit(*code)),
+                        Request::Character(byte) => &[*byte],
+                        Request::Text(text) => *text,
+                    };
+                    hart.spend(text.len() as u64);
+                    console.write_all(text).map_err(Error::Console)?;
+                }
+            }
+        }
+    }
+}
+
+enum Outcome {
+    Exit(u64),
+    Progress,
+    Call(Edge),
+}

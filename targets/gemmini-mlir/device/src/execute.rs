@@ -1,0 +1,128 @@
+//! `preload` and `compute`: feeds the array from the scratchpad and delivers its results.
+
+use crate::array::{Matrix, multiply_add};
+use crate::fault::{Fault, at_most};
+use crate::instruction::{Dataflow, ExecuteConfig, ExecuteMode, LocalAddress, Tile};
+use crate::local::{Local, deposit};
+use crate::scale::{floor, shift};
+
+pub(crate) struct Executor {
+    mode: ExecuteMode,
+    a_stride: usize,
+    result_stride: usize,
+    /// The operands of the last `preload`, which the next `compute` reads.
+    stationary: Tile,
+    result: Tile,
+    a: Matrix<f32>,
+    /// Outlasts a compute when weights are stationary.
+    b: Matrix<f32>,
+    /// Outlasts a compute when outputs are stationary.
+    sums: Matrix<i32>,
+}
+
+impl Executor {
+    pub fn new(dim: usize) -> Self {
+        Self {
+            mode: ExecuteMode::default(),
+            a_stride: 0,
+            result_stride: 0,
+            stationary: Tile::default(),
+            result: Tile::default(),
+            a: Matrix::new(dim),
+            b: Matrix::new(dim),
+            sums: Matrix::new(dim),
+        }
+    }
+
+    pub fn configure(&mut self, config: ExecuteConfig) {
+        self.mode = config.mode.unwrap_or(self.mode);
+        (self.a_stride, self.result_stride) = (config.a_stride, config.result_stride);
+    }
+
+    pub fn preload(&mut self, stationary: Tile, result: Tile) {
+        (self.stationary, self.result) = (stationary, result);
+    }
+
+    pub fn compute(&mut self, a: Tile, streamed: Tile, uses_preload: bool, local: &mut Local) -> Result<(), Fault> {
+        let stationary = uses_preload.then_some(self.stationary);
+        let (b, d) = match self.mode.dataflow {
+            Dataflow::WeightStationary => (stationary, Some(streamed)),
+            Dataflow::OutputStationary => (Some(streamed), stationary),
+        };
+        gather(&mut self.a, a, self.a_stride, self.mode.transpose_a, local)?;
+        if let Some(b) = b {
+            gather(&mut self.b, b, 1, self.mode.transpose_b, local)?;
+        }
+        if let Some(d) = d {
+            gather(&mut self.sums, d, 1, false, local)?;
+        }
+        if a.address != LocalAddress::Nowhere {
+            multiply_add(&mut self.sums, &self.a, &self.b, a.rows, a.cols);
+        }
+        self.deliver(local)
+    }
+
+    fn deliver(&self, local: &mut Local) -> Result<(), Fault> {
+        let Tile { address, rows, cols } = self.result;
+        let results = (0..rows).map(|index| (index * self.result_stride, &self.sums.row(index)[..cols]));
+        match address {
+            LocalAddress::Nowhere => {}
+            LocalAddress::Accumulator { row, accumulate, .. } => {
+                check_size(self.result, local.dim)?;
+                for (offset, sums) in results {
+                    deposit(local.accumulator.row_mut(row + offset)?, sums.iter().copied(), accumulate);
+                }
+            }
+            LocalAddress::Scratchpad { row } => {
+                check_size(self.result, local.dim)?;
+                let amount = if self.mode.dataflow == Dataflow::OutputStationary { self.mode.shift } else { 0 };
+                for (offset, sums) in results {
+                    for (element, sum) in local.scratchpad.row_mut(row + offset)?.iter_mut().zip(sums) {
+                        *element = shift(*sum, amount).max(floor(self.mode.relu));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Reads an operand and pads it with zeros. The tile's size is that after any transposition.
+fn gather<T: Copy + Default + From<i8>>(
+    matrix: &mut Matrix<T>,
+    tile: Tile,
+    stride: usize,
+    is_transposed: bool,
+    local: &Local,
+) -> Result<(), Fault> {
+    matrix.clear();
+    let first = match tile.address {
+        LocalAddress::Nowhere => return Ok(()),
+        LocalAddress::Scratchpad { row } => row,
+        LocalAddress::Accumulator { full_width: true, .. } => {
+            return Err(Fault::Unsupported("full-width accumulator rows as an operand"));
+        }
+        LocalAddress::Accumulator { .. } => return Err(Fault::NotModelled("an operand in the accumulator")),
+    };
+    check_size(tile, local.dim)?;
+    let stored = |index| local.scratchpad.row(first + index * stride);
+    if is_transposed {
+        for col in 0..tile.cols {
+            for (row, value) in stored(col)?[..tile.rows].iter().enumerate() {
+                matrix.row_mut(row)[col] = T::from(*value);
+            }
+        }
+    } else {
+        for row in 0..tile.rows {
+            for (element, value) in matrix.row_mut(row).iter_mut().zip(&stored(row)?[..tile.cols]) {
+                *element = T::from(*value);
+            }
+        }
+    }
+    Ok(())
+}
+
+fn check_size(tile: Tile, dim: usize) -> Result<(), Fault> {
+    at_most("rows", tile.rows, dim)?;
+    at_most("columns", tile.cols, dim)
+}

@@ -1,0 +1,21 @@
+//! The reasons for which the device stops a program.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("funct {0} is not an instruction")]
+    UnknownFunct(u8),
+    #[error("{0} is not modelled by the built-in simulator")]
+    NotModelled(&'static str),
+    #[error("the hardware does not support {0}")]
+    Unsupported(&'static str),
+    #[error("{memory} row {row} is out of range; there are {rows} rows")]
+    RowOutOfRange { memory: &'static str, row: usize, rows: usize },
+    #[error("{found} {unit} are too many for one instruction; the limit is {limit}")]
+    Oversized { unit: &'static str, found: usize, limit: usize },
+    #[error(transparent)]
+    Memory(#[from] merlin_sim::Fault),
+}
+
+pub(crate) fn at_most(unit: &'static str, found: usize, limit: usize) -> Result<(), Fault> {
+    if found <= limit { Ok(()) } else { Err(Fault::Oversized { unit, found, limit }) }
+}
