@@ -19,4 +19,4 @@ pub use dtype::{DType, Scalar};
 pub use json::JsonError;
 pub use op::Op;
 pub use tensor::{Tensor, TensorType};
-pub use verify::{Problem, Verified, VerifyError};
+pub use verify::{Problem, Verified, VerifyError, limits};

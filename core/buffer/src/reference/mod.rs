@@ -3,6 +3,7 @@
 mod nest;
 pub mod scalar;
 mod sums;
+mod upstream;
 
 use crate::{Command, Op, Params, Tensor, TensorType, Verified};
 use std::collections::HashMap;
@@ -27,6 +28,10 @@ pub fn run_observed(program: &Verified, inputs: &[Tensor], observe: &mut dyn FnM
     let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
     let leaves = constants.chain(program.inputs().iter().zip(inputs));
     let mut values: HashMap<&str, Tensor> = leaves.map(|(name, value)| (name.as_str(), value.clone())).collect();
+    for recipe in &buffer.params.im2col_recipes {
+        let patches = upstream::im2col(recipe, &values[recipe.source.as_str()], program.type_of(&recipe.target));
+        values.insert(&recipe.target, patches);
+    }
 
     let mut last_use = HashMap::new();
     for (step, command) in program.commands().iter().enumerate() {
@@ -50,19 +55,19 @@ pub fn evaluate_in(program: &Verified, command: &Command, operand: Operands) -> 
     evaluate_with(&program.buffer().params, command, program.type_of(&command.dst), operand)
 }
 
-/// The value of a lone command, which must be one that the verifier accepts.
+/// The value of a lone command, which must be one that the verifier accepts. It sees no `params`.
 pub fn evaluate(command: &Command, result: &TensorType, operand: Operands) -> Tensor {
     evaluate_with(&Params::default(), command, result, operand)
 }
 
-fn evaluate_with(_params: &Params, command: &Command, result: &TensorType, operand: Operands) -> Tensor {
+fn evaluate_with(params: &Params, command: &Command, result: &TensorType, operand: Operands) -> Tensor {
     match &command.op {
         Op::Contract(op) => sums::contract(op, result, operand),
         Op::Convolve(op) => sums::convolve(op, result, operand),
         Op::Pool(op) => sums::pool(op, result, operand(&op.input)),
         Op::View { src } => reshaped(operand(src), &result.shape),
         Op::Generic(op) => nest::evaluate(op, result, operand),
-        Op::Upstream(_) => operand(&command.dst).clone(),
+        Op::Upstream(op) => upstream::evaluate(op, &command.dst, params, result, operand),
     }
 }
 

@@ -1,0 +1,131 @@
+//! Checks a buffer once, for every consumer. A [`Verified`] buffer guarantees that:
+//!
+//! - each name is a leaf or is written once, before it is read; no handle is read after its `EVICT`;
+//! - there is a result, and every result has a value;
+//! - every extent is at least 1, and ranks, sizes and work are within [`limits`];
+//! - no type is a minifloat and nothing is block-scaled;
+//! - `data` has its tensor's type, every constant has `data`, and no command writes a constant;
+//! - operands have the ranks, extents and types that their op needs, and `dst` has the shape that it yields;
+//! - integers and floats do not mix in a sum, its bias or its result, and only integers have zero points;
+//! - every window has a position, every stage suits its sums, and every bound or padding fits its type;
+//! - a node refers only to earlier nodes of the types it needs, and to loops and accumulators that exist;
+//! - an affine read stays inside its tensor unless it has an `outside` value, and its arithmetic fits i64.
+
+mod nest;
+mod ops;
+mod program;
+mod upstream;
+
+use crate::{Command, CommandBuffer, Op, Tensor, TensorType};
+use indexmap::IndexMap;
+use std::fmt;
+
+/// The largest program that the verifier accepts.
+pub mod limits {
+    /// Axes of a tensor, and reduction loops of a nest.
+    pub const RANK: usize = 12;
+    /// Elements of a tensor. It also bounds each extent, stride, dilation, padding and coefficient.
+    pub const ELEMENTS: usize = 1 << 28;
+    /// Iterations of the loops of one command.
+    pub const STEPS: usize = 1 << 38;
+}
+
+/// A buffer that passed the verifier, with the type of every value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Verified {
+    buffer: CommandBuffer,
+    types: IndexMap<String, TensorType>,
+    inputs: Vec<String>,
+    results: Vec<String>,
+}
+
+/// Everything that is wrong with a buffer. It prints one problem to a line.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub struct VerifyError(pub Vec<Problem>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Problem {
+    pub command: Option<usize>,
+    /// Names the command or tensor, then the cause.
+    pub message: String,
+}
+
+impl fmt::Display for VerifyError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 20;
+        let mut lines: Vec<_> = self.0.iter().take(SHOWN).map(|problem| problem.message.clone()).collect();
+        if self.0.len() > SHOWN {
+            lines.push(format!("and {} more", self.0.len() - SHOWN));
+        }
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+/// An error is the cause alone; the caller names the command.
+type Check<T = ()> = Result<T, String>;
+
+/// The type of a name that is known to have a value.
+type Types<'a> = &'a dyn Fn(&str) -> &'a TensorType;
+
+macro_rules! ensure {
+    ($holds:expr, $($cause:tt)+) => {
+        if !$holds {
+            return Err(format!($($cause)+));
+        }
+    };
+}
+use ensure;
+
+impl CommandBuffer {
+    pub fn verify(self) -> Result<Verified, VerifyError> {
+        let program::Interface { types, inputs, results } = program::check(&self)?;
+        Ok(Verified { buffer: self, types, inputs, results })
+    }
+}
+
+impl Verified {
+    pub fn buffer(&self) -> &CommandBuffer {
+        &self.buffer
+    }
+
+    pub fn into_buffer(self) -> CommandBuffer {
+        self.buffer
+    }
+
+    pub fn commands(&self) -> &[Command] {
+        &self.buffer.commands
+    }
+
+    /// The leaves that the caller supplies, in the kernel's order.
+    pub fn inputs(&self) -> &[String] {
+        &self.inputs
+    }
+
+    /// The results in order. One may be a leaf, or be listed twice.
+    pub fn results(&self) -> &[String] {
+        &self.results
+    }
+
+    /// The type of a name that the buffer defines.
+    pub fn type_of(&self, name: &str) -> &TensorType {
+        &self.types[name]
+    }
+
+    pub fn constant(&self, name: &str) -> Option<&Tensor> {
+        self.buffer.tensors.get(name)?.constant_value()
+    }
+
+    /// The multiply-accumulates of a lowered command, one for each weight and position.
+    pub fn macs(&self, command: &Command) -> u64 {
+        let sums_by_depth = match &command.op {
+            Op::Contract(op) => [self.type_of(&command.dst).elements(), self.type_of(&op.lhs).as_matrix().1],
+            Op::Convolve(op) => {
+                let input = &self.type_of(&op.input).shape;
+                let pixels: usize = op.window.positions([input[1], input[2]]).unwrap_or_default().iter().product();
+                [input[0] * pixels, self.type_of(&op.weights).elements()]
+            }
+            _ => [0, 0],
+        };
+        sums_by_depth.into_iter().map(|count| count as u64).product()
+    }
+}

@@ -1,0 +1,175 @@
+//! The shapes and types of our own ops.
+
+use super::{Check, Types, ensure, limits, nest};
+use crate::op::{Contract, Convolve, Stage, Window, ZeroPoints};
+use crate::{DType, Op, Scalar, TensorType};
+
+pub(super) const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
+
+pub(super) fn check(op: &Op, dst: &TensorType, types: Types) -> Check {
+    let shape = match op {
+        Op::Contract(op) => contract(op, dst, types)?,
+        Op::Convolve(op) => convolve(op, dst, types)?,
+        Op::Pool(op) => {
+            let (input, dtype) = (&op.input, types(&op.input).dtype);
+            ensure!(dtype.is_float() == dst.dtype.is_float(), "`{input}` is {dtype}, but the result is {}", dst.dtype);
+            check_value("the padding", op.pad_value, dst.dtype)?;
+            pooled(axes(input, types)?, &op.window)?.to_vec()
+        }
+        Op::View { src } => {
+            let from = types(src);
+            ensure!(
+                (from.dtype, from.elements()) == (dst.dtype, dst.elements()),
+                "`{src}` is {from}, not a reshaped {dst}"
+            );
+            return Ok(());
+        }
+        Op::Generic(op) => return nest::check(op, dst, types),
+        Op::Upstream(_) => unreachable!("upstream's ops have their types inferred"),
+    };
+    ensure!(shape == dst.shape, "the result has shape {shape:?}, but is declared {dst}");
+    Ok(())
+}
+
+fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
+    let shape = product_shape([&op.lhs, &op.rhs], types)?;
+    let columns = shape[shape.len() - 1];
+    let sums = sum_type([&op.lhs, &op.rhs], &op.zero_points, columns, dst, types)?;
+    for stage in &op.epilogue {
+        ensure!(!matches!(stage, Stage::MaxPool { .. }), "only a convolution can pool");
+        check_stage(stage, sums, columns, types)?;
+    }
+    Ok(shape)
+}
+
+fn convolve(op: &Convolve, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
+    let (image, [rows, columns, depth, filters]) = (axes(&op.input, types)?, axes(&op.weights, types)?);
+    let (weights, groups) = (&op.weights, op.groups);
+    ensure!(
+        [rows, columns] == op.window.size && depth.checked_mul(groups) == Some(image[3]) && filters % groups == 0,
+        "`{weights}` is {}, which does not suit a {:?} window on {} channels in {groups} groups",
+        types(weights),
+        op.window.size,
+        image[3]
+    );
+    let sums = sum_type([&op.input, weights], &op.zero_points, filters, dst, types)?;
+    let mut shape = swept(image, &op.window, filters, depth)?;
+    for stage in &op.epilogue {
+        check_stage(stage, sums, filters, types)?;
+        if let Stage::MaxPool { window, .. } = stage {
+            shape = pooled(shape, window)?;
+        }
+    }
+    Ok(shape.to_vec())
+}
+
+/// The shape of `[.., M, K] x [.., K, N]`.
+pub(super) fn product_shape([lhs, rhs]: [&str; 2], types: Types) -> Check<Vec<usize>> {
+    match (&types(lhs).shape[..], &types(rhs).shape[..]) {
+        ([batch @ .., m, k], [rhs_batch @ .., depth, n])
+            if k == depth && (rhs_batch.is_empty() || rhs_batch == batch) =>
+        {
+            check_steps([types(lhs).elements(), *n])?;
+            Ok([batch, &[*m, *n]].concat())
+        }
+        _ => Err(format!("cannot multiply `{lhs}`, {}, by `{rhs}`, {}", types(lhs), types(rhs))),
+    }
+}
+
+fn sum_type(
+    [lhs, rhs]: [&str; 2],
+    zeros: &ZeroPoints,
+    channels: usize,
+    dst: &TensorType,
+    types: Types,
+) -> Check<DType> {
+    let (a, b) = (types(lhs).dtype, types(rhs).dtype);
+    let sums = a.of_sums();
+    ensure!(b.of_sums() == sums, "`{lhs}` is {a} and `{rhs}` is {b}, which are not summed in one type");
+    ensure!(a != DType::I64 && b != DType::I64, "`{lhs}` or `{rhs}` is i64, but integers are summed in i32");
+    ensure!(sums.is_float() == dst.dtype.is_float(), "the sums are {sums}, but the result is {}", dst.dtype);
+    ensure!(!sums.is_float() || (zeros.lhs == 0 && zeros.rhs.iter().all(|&z| z == 0)), "floats have no zero points");
+    let count = zeros.rhs.len();
+    ensure!(count <= 1 || count == channels, "`{rhs}` has {count} zero points for {channels} channels");
+    Ok(sums)
+}
+
+fn check_stage(stage: &Stage, sums: DType, channels: usize, types: Types) -> Check {
+    match stage {
+        Stage::Bias(name) => check_bias(name, sums, channels, types)?,
+        Stage::Scale(factors) => {
+            ensure!(sums != DType::F64, "f64 sums cannot be scaled in f32");
+            ensure!(
+                [1, channels].contains(&factors.len()),
+                "there are {} scales for {channels} channels",
+                factors.len()
+            );
+        }
+        Stage::Shift(_) | Stage::Offset(_) if sums.is_float() => return Err("floats take no shift or offset".into()),
+        Stage::Shift(shift) => ensure!((1..=62).contains(shift), "a shift of {shift} is not from 1 to 62"),
+        Stage::Offset(_) => {}
+        Stage::Clamp { min, max } => min.iter().chain(max).try_for_each(|&x| check_value("the bound", x, sums))?,
+        Stage::MaxPool { pad_value, .. } => check_value("the padding", *pad_value, sums)?,
+    }
+    Ok(())
+}
+
+pub(super) fn check_bias(name: &str, sums: DType, channels: usize, types: Types) -> Check {
+    let bias = types(name);
+    let suits = bias.shape == [channels] && bias.dtype.is_float() == sums.is_float();
+    ensure!(suits, "the bias `{name}` is {bias}, but the sums need {sums}[{channels}]");
+    Ok(())
+}
+
+/// Any number serves as a float, and is rounded.
+pub(super) fn check_value(what: &str, value: Scalar, dtype: DType) -> Check {
+    ensure!(dtype.is_float() || value.cast(dtype) == value, "{what} {value} is not a value of type {dtype}");
+    Ok(())
+}
+
+pub(super) fn axes<const RANK: usize>(name: &str, types: Types) -> Check<[usize; RANK]> {
+    types(name).shape[..].try_into().map_err(|_| format!("`{name}` is {}, but must have {RANK} axes", types(name)))
+}
+
+pub(super) fn pooled(image: [usize; 4], window: &Window) -> Check<[usize; 4]> {
+    swept(image, window, image[3], 1)
+}
+
+/// The shape that a window leaves on an NHWC image, when each of its cells costs `depth` steps.
+pub(super) fn swept(image: [usize; 4], window: &Window, channels: usize, depth: usize) -> Check<[usize; 4]> {
+    let [batches, height, width, _] = image;
+    let steps = [window.size, window.stride, window.dilation].concat();
+    ensure!(!steps.contains(&0), "a window's size, stride and dilation must be at least 1");
+    let largest = [&steps[..], &window.pad_before, &window.pad_after].concat().into_iter().max().unwrap_or(0);
+    ensure!(largest <= limits::ELEMENTS, "the window's {largest} is over the limit of {}", limits::ELEMENTS);
+    let [rows, columns] = window
+        .positions([height, width])
+        .ok_or_else(|| format!("a {:?} window does not fit a padded {height}x{width} image", window.size))?;
+    let shape = [batches, rows, columns, channels];
+    check_shape(&shape)?;
+    check_steps(shape.into_iter().chain(window.size).chain([depth]))?;
+    Ok(shape)
+}
+
+pub(super) fn check_steps(extents: impl IntoIterator<Item = usize>) -> Check {
+    let steps = extents.into_iter().fold(1, usize::saturating_mul);
+    ensure!(steps <= limits::STEPS, "it takes more than the limit of {} steps", limits::STEPS);
+    Ok(())
+}
+
+pub(super) fn check_type(ty: &TensorType) -> Check {
+    check_dtype(ty.dtype).and(check_shape(&ty.shape))
+}
+
+pub(super) fn check_dtype(dtype: DType) -> Check {
+    ensure!(!dtype.is_minifloat(), "{dtype} is not supported; use i8, f16, bf16 or f32");
+    Ok(())
+}
+
+fn check_shape(shape: &[usize]) -> Check {
+    ensure!(shape.len() <= limits::RANK, "{} axes are over the limit of {}", shape.len(), limits::RANK);
+    ensure!(!shape.contains(&0), "the shape {shape:?} is empty; every extent must be at least 1");
+    let elements = shape.iter().copied().fold(1, usize::saturating_mul);
+    ensure!(elements <= limits::ELEMENTS, "the shape {shape:?} is over the limit of {} elements", limits::ELEMENTS);
+    Ok(())
+}
