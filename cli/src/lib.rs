@@ -1,1 +1,41 @@
-//! A plugin-based compiler for accelerators.
+//! The command line: reads the user's files and settings, drives the stages, and reports.
+//!
+//! This crate knows nothing of arithmetic or of instructions.
+
+mod arguments;
+mod backend;
+mod bundled;
+mod commands;
+mod files;
+mod inputs;
+mod npy;
+mod pipeline;
+mod report;
+mod table;
+mod terminal;
+mod view;
+
+use arguments::{Arguments, Command, TargetCommand, Usage};
+use clap::Parser;
+use std::io;
+use std::process::ExitCode;
+use terminal::Terminal;
+
+/// Exits with 0 on success, 1 for a mismatch, a refusal or a bad file, and 2 for bad usage.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let terminal = Terminal::new(arguments.verbose);
+    let outcome = match &arguments.command {
+        Command::Compile(compile) => commands::compile(compile, &terminal),
+        Command::Run(run) => commands::run(run, &terminal),
+        Command::Target(TargetCommand::List { json }) => commands::list_targets(*json),
+    };
+    terminal.clear();
+    outcome.unwrap_or_else(|error| {
+        // Whoever closed the pipe has read enough, and wants no complaint.
+        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            terminal.say(format_args!("error: {error:#}"));
+        }
+        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+    })
+}

@@ -1,1 +1,3 @@
-//! The Gemmini plugin as a loadable library.
+//! The Gemmini plugin as a shared library.
+
+merlin_plugin::export!(merlin_gemmini::Gemmini);

@@ -1,0 +1,126 @@
+//! The commands and their flags.
+
+use clap::{ArgAction, Args, Parser, Subcommand};
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// Compiles models for accelerators, runs them, and checks the results against a reference.
+#[derive(Parser)]
+#[command(name = "merlin", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Log each step to standard error; twice for more detail
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Compile a program to a bare-metal executable that holds its inputs
+    #[command(after_help = "Example:\n  merlin compile model.onnx --target gemmini -o model.elf")]
+    Compile(Compile),
+    /// Compile a program, run it and gate the results; or run a finished executable
+    #[command(after_help = "Example:\n  merlin run model.onnx --target gemmini --input cat.npy")]
+    Run(Run),
+    /// Look at the targets
+    #[command(subcommand)]
+    Target(TargetCommand),
+}
+
+#[derive(Subcommand)]
+pub enum TargetCommand {
+    /// List every home in the order of the search, without running its code
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    pub common: Common,
+    /// Where to write; `-` is standard output [default: named after the program, in this folder]
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// What to write: `buffer`, or a kind of the target's, such as `elf`, `c` or `asm` [default: its executable]
+    #[arg(long, value_name = "KIND")]
+    pub emit: Option<String>,
+    /// Go on as `merlin run`, on this simulator
+    #[arg(long, value_name = "SIM", visible_alias = "sim")]
+    pub run: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// The simulator
+    #[arg(long, value_name = "NAME", default_value = "builtin")]
+    pub sim: String,
+}
+
+/// The flags that `compile` and `run` share.
+#[derive(Args)]
+pub struct Common {
+    /// An .onnx, .mlir or command-buffer .json file, or a capsule folder
+    pub program: PathBuf,
+    /// A name from `merlin target list`
+    #[arg(short, long, value_name = "NAME")]
+    pub target: String,
+    /// Values for an input. Unnamed files bind in order; an extra leading axis makes a set of samples
+    #[arg(long = "input", value_name = "[NAME=]FILE.npy", value_parser = input)]
+    pub inputs: Vec<InputFile>,
+    /// Set one of the target's options
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
+    pub settings: Vec<(String, String)>,
+    /// Write the results there as output_0.npy, output_1.npy and so on
+    #[arg(long, value_name = "DIR")]
+    pub save: Option<PathBuf>,
+    /// Print one JSON object instead of the tables
+    #[arg(long)]
+    pub json: bool,
+    /// Do not compare the results with the reference
+    #[arg(long)]
+    pub no_verify: bool,
+    /// Fail if a matmul or convolution is left on the CPU
+    #[arg(long)]
+    pub require_offload: bool,
+    /// Write the command buffer there after every pass
+    #[arg(long, value_name = "DIR")]
+    pub dump_dir: Option<PathBuf>,
+    /// Stop the simulator after this many seconds
+    #[arg(long, value_name = "S", default_value = "600", value_parser = seconds)]
+    pub timeout: Duration,
+}
+
+#[derive(Clone)]
+pub struct InputFile {
+    pub name: Option<String>,
+    pub path: PathBuf,
+}
+
+/// A mistake on the command line that shows only once the target or the program is known.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Usage(pub String);
+
+fn input(text: &str) -> Result<InputFile, Infallible> {
+    // A path may hold `=` too, as in `runs/seed=3/x.npy`.
+    Ok(match text.split_once('=').filter(|_| !Path::new(text).exists()) {
+        Some((name, path)) => InputFile { name: Some(name.into()), path: path.into() },
+        None => InputFile { name: None, path: text.into() },
+    })
+}
+
+fn setting(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
+}

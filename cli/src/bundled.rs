@@ -1,0 +1,7 @@
+//! The homes that are built into the program: the only place that names a target.
+
+use merlin_plugin::Client;
+use merlin_registry::Bundled;
+
+pub const HOMES: &[Bundled] =
+    &[Bundled { files: merlin_gemmini::HOME_FILES, connect: Client::linked::<merlin_gemmini::Gemmini> }];

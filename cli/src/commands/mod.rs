@@ -1,0 +1,32 @@
+//! One function for each command. Each returns the process's exit status.
+
+mod compile;
+mod run;
+mod target;
+
+pub use compile::compile;
+pub use run::run;
+pub use target::list_targets;
+
+use crate::report::{Report, Status};
+use crate::terminal::Terminal;
+use crate::{files, view};
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use std::process::ExitCode;
+
+/// Prints a report, and fails if it holds a mismatch.
+fn conclude(report: &Report, json: bool, terminal: &Terminal) -> Result<ExitCode> {
+    terminal.clear();
+    if json {
+        print_json(report)?;
+    } else {
+        files::print(report.to_string())?;
+    }
+    ensure!(report.status != Status::Mismatch, view::mismatches(report));
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_json(value: &impl Serialize) -> Result<()> {
+    Ok(files::print(serde_json::to_string_pretty(value)? + "\n")?)
+}

@@ -1,0 +1,63 @@
+//! `merlin run`.
+
+use super::{conclude, print_json};
+use crate::arguments::{Run, Usage};
+use crate::backend::Backend;
+use crate::pipeline::{Pipeline, execute};
+use crate::report::Status;
+use crate::terminal::Terminal;
+use anyhow::{Context, Result, ensure};
+use merlin_plugin::Artifact;
+use serde_json::json;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+use std::process::ExitCode;
+
+pub fn run(arguments: &Run, terminal: &Terminal) -> Result<ExitCode> {
+    let common = &arguments.common;
+    let backend = Backend::open(common, terminal)?;
+    backend.check_simulator(&arguments.sim)?;
+    let executable = &backend.description.artifact;
+    if common.program.extension() == Some(executable.as_ref()) || is_elf(&common.program) {
+        return run_executable(arguments, &backend, terminal);
+    }
+    let pipeline = Pipeline::prepare(common, &backend)?;
+    let report = pipeline.run(pipeline.compile(executable)?, &arguments.sim, terminal)?;
+    conclude(&report, common.json, terminal)
+}
+
+/// Runs someone's finished program: its console is our standard output, and its exit status ours.
+fn run_executable(arguments: &Run, backend: &Backend, terminal: &Terminal) -> Result<ExitCode> {
+    let common = &arguments.common;
+    let place = common.program.display();
+    ensure!(
+        common.inputs.is_empty() && common.save.is_none() && common.dump_dir.is_none() && !common.require_offload,
+        Usage(format!("{place} is already compiled; --input, --save, --dump-dir and --require-offload need the model"))
+    );
+    let contents = fs::read(&common.program).with_context(|| place.to_string())?.into();
+    let run =
+        merlin_plugin::Run { artifact: Artifact { contents, ..Artifact::default() }, simulator: arguments.sim.clone() };
+    let exit_status = if common.json {
+        let mut console = Vec::new();
+        let execution = execute(common, backend, &run, terminal, &mut console)?;
+        print_json(&json!({
+            "status": Status::Ran,
+            "exit_status": execution.exit_status,
+            "console": String::from_utf8_lossy(&console),
+            "metrics": execution.metrics,
+            "oracle": execution.oracle,
+        }))?;
+        execution.exit_status
+    } else {
+        execute(common, backend, &run, terminal, &mut io::stdout())?.exit_status
+    };
+    // Saturating, since a failure such as 256 must not wrap to success.
+    Ok(u8::try_from(exit_status).unwrap_or(u8::MAX).into())
+}
+
+/// Bare-metal test programs often have no extension.
+fn is_elf(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
+}

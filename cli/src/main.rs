@@ -1,0 +1,5 @@
+//! The `merlin` command.
+
+fn main() -> std::process::ExitCode {
+    merlin::main()
+}

@@ -1,0 +1,184 @@
+//! The way through: import, lower, compile, run, parse, gate.
+
+use crate::arguments::Common;
+use crate::backend::Backend;
+use crate::inputs::{Samples, Supplied};
+use crate::report::{Report, Status};
+use crate::terminal::{Supervisor, Terminal};
+use crate::{files, npy};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use merlin_buffer::passes::{self, Lowered, Pass};
+use merlin_buffer::{Tensor, Verified};
+use merlin_plugin::{
+    Artifact, Comparison, Context, Emit, ErrorKind, Execution, Host, Job, Output, Placement, Reading, Run, Source,
+    Transcript,
+};
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+use tracing::debug;
+
+/// A program that is imported, bound to its inputs and lowered for one target.
+pub struct Pipeline<'a> {
+    arguments: &'a Common,
+    backend: &'a Backend<'a>,
+    pub imported: Verified,
+    lowered: Lowered,
+    samples: Samples,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn prepare(arguments: &'a Common, backend: &'a Backend) -> Result<Self> {
+        let supplied = Supplied::read(&arguments.inputs)?;
+        let imported = import(arguments, backend, &supplied)?;
+        let samples = supplied.bind(&imported)?;
+        let lowered = lower(&imported, backend, arguments.dump_dir.as_deref())?;
+        Ok(Self { arguments, backend, imported, lowered, samples })
+    }
+
+    /// Makes the target's executable, or a file of another `kind` that it offers.
+    pub fn compile(&self, kind: &str) -> Result<Artifact> {
+        debug!("making {kind}");
+        let job = Job { program: self.lowered.program.clone(), samples: self.samples.values.clone() };
+        let (client, context) = (self.backend.client, self.backend.context());
+        let is_executable = kind == self.backend.description.artifact;
+        let artifact = match is_executable {
+            true => client.compile(&context, &job),
+            false => client.emit(&context, &Emit { kind: kind.into(), job }),
+        };
+        let artifact = artifact.map_err(|error| match error.kind {
+            ErrorKind::Refused => anyhow!("{}: {error}", self.arguments.program.display()),
+            _ => error.into(),
+        })?;
+        if self.arguments.require_offload {
+            self.require_offload(&artifact)?;
+        }
+        Ok(artifact)
+    }
+
+    pub fn report(&self, artifact: &Artifact) -> Report {
+        Report::compiled(&self.arguments.target, &self.lowered.program, artifact, &self.samples)
+    }
+
+    /// Runs an executable from [`Self::compile`], and gates and saves its results as the user asked.
+    pub fn run(&self, artifact: Artifact, simulator: &str, terminal: &Terminal) -> Result<Report> {
+        let mut report = self.report(&artifact);
+        let program = &self.lowered.program;
+        let names = if artifact.console_names.is_empty() { program.results() } else { &artifact.console_names };
+        let output =
+            |(name, result): (&String, &String)| Output { name: name.clone(), ty: program.type_of(result).clone() };
+        let outputs = names.iter().zip(program.results()).map(output).collect();
+
+        let mut console = Vec::new();
+        let run = Run { artifact, simulator: simulator.into() };
+        let execution = execute(self.arguments, self.backend, &run, terminal, &mut console)?;
+        ensure!(execution.exit_status == 0, "the compiled program exited with status {}", execution.exit_status);
+
+        let (client, context) = (self.backend.client, self.backend.context());
+        let transcript = Transcript { console: console.into(), outputs, samples: self.samples.values.len() };
+        let readings = client.parse(&context, &transcript)?;
+        report.record(execution, &readings);
+        if let Some(folder) = &self.arguments.save {
+            save(folder, &report)?;
+        }
+        if !self.arguments.no_verify {
+            let names = self.imported.results().to_vec();
+            let comparison = Comparison { names, expected: self.expected(terminal)?, actual: readings.samples };
+            report.mismatches = client.gate(&context, &comparison)?.mismatches;
+            report.status = if report.mismatches.is_empty() { Status::Verified } else { Status::Mismatch };
+        }
+        Ok(report)
+    }
+
+    /// The reference's results for each sample, with every lowered layer checked against the imported one.
+    fn expected(&self, terminal: &Terminal) -> Result<Vec<Vec<Tensor>>> {
+        debug!("running the reference");
+        let samples = &self.samples.values;
+        let check = |(index, inputs): (usize, &Vec<Tensor>)| {
+            terminal.progress(index as u64, samples.len() as u64, "running the reference");
+            let results = self.lowered.check(&self.imported, inputs);
+            results.with_context(|| format!("a pass of Merlin's is wrong on sample {index}; --dump-dir shows each one"))
+        };
+        samples.iter().enumerate().map(check).collect()
+    }
+
+    fn require_offload(&self, artifact: &Artifact) -> Result<()> {
+        let program = &self.lowered.program;
+        for (index, command) in program.commands().iter().enumerate().filter(|(_, command)| program.macs(command) > 0) {
+            let layer = artifact.layers.iter().find(|layer| layer.command == index);
+            if layer.is_none_or(|layer| layer.placement == Placement::Host) {
+                let reason = layer.and_then(|layer| layer.reason.as_deref()).unwrap_or("the plugin gives no reason");
+                let (file, name) = (self.arguments.program.display(), command.name().escape_debug());
+                bail!("{file}: {name} would run on the CPU: {reason}; drop --require-offload to allow that");
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Runs an artifact within the user's time limit.
+pub fn execute(
+    arguments: &Common,
+    backend: &Backend,
+    run: &Run,
+    terminal: &Terminal,
+    console: &mut (dyn Write + Send),
+) -> Result<Execution> {
+    debug!("running on {}", run.simulator);
+    let supervisor = Supervisor::new(terminal, arguments.timeout, console);
+    let execution = backend.client.run(&Context { host: &supervisor, ..backend.context() }, run);
+    supervisor.finish()?;
+    let file = arguments.program.display();
+    execution.map_err(|error| match error.kind {
+        ErrorKind::Cancelled => {
+            anyhow!("{file}: {error}; the time limit is {:?}, raise it with --timeout", arguments.timeout)
+        }
+        _ => anyhow!("{file}: {error}"),
+    })
+}
+
+fn import(arguments: &Common, backend: &Backend, supplied: &Supplied) -> Result<Verified> {
+    let path = &arguments.program;
+    let place = || path.display().to_string();
+    debug!("importing {}", place());
+    let mut buffer = if backend.description.sources.iter().any(|kind| path.extension() == Some(kind.as_ref())) {
+        let source = Source { path: path.clone(), contents: fs::read(path).with_context(place)?.into() };
+        backend.client.import(&backend.context(), &source)?.program.into_buffer()
+    } else {
+        merlin_import::load(path, &merlin_import::Options { input_shapes: supplied.shapes() })?
+    };
+    if arguments.save.is_some() {
+        // A digest cannot be saved as values.
+        buffer.params.console_value_cap = None;
+    }
+    buffer.verify().with_context(place)
+}
+
+fn lower(imported: &Verified, backend: &Backend, dump_folder: Option<&Path>) -> Result<Lowered> {
+    let known = |name: &String| name.parse().context("the target's plugin wants a pass that this merlin lacks");
+    let wanted: Vec<Pass> = backend.description.passes.iter().map(known).collect::<Result<_>>()?;
+    dump_folder.map(files::create_folder).transpose()?;
+    let mut dumps = Vec::new();
+    let mut observe = |step: &str, program: &Verified| {
+        debug!("after {step}: {} commands", program.commands().len());
+        let file = dump_folder.map(|folder| folder.join(format!("{:02}-{step}.json", dumps.len())));
+        dumps.extend(file.map(|file| files::write(&file, program.buffer().to_json().as_bytes())));
+    };
+    observe("import", imported);
+    let lowered = passes::lower(imported, &wanted, &mut observe)?;
+    dumps.into_iter().collect::<Result<()>>()?;
+    Ok(lowered)
+}
+
+fn save(folder: &Path, report: &Report) -> Result<()> {
+    files::create_folder(folder)?;
+    for (index, output) in report.outputs.iter().enumerate() {
+        let parts = output.readings.iter().map(|reading| match reading {
+            Reading::Values(tensor) => Ok(tensor),
+            Reading::Digest(_) => bail!("cannot save {:?}: the program printed only its digest", output.name),
+        });
+        let file = npy::encode(&output.ty, &parts.collect::<Result<Vec<_>>>()?)?;
+        files::write(&folder.join(format!("output_{index}.npy")), &file)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! What a command found out. Its JSON form is what `--json` prints.
+
+use crate::inputs::Samples;
+use merlin_buffer::{TensorType, Verified};
+use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Placement, Reading, Readings};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Report {
+    pub status: Status,
+    pub target: String,
+    pub samples: usize,
+    pub generated_inputs: Vec<String>,
+    pub outputs: Vec<Output>,
+    pub metrics: Metrics,
+    pub layers: Vec<Layer>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub oracle: Option<Oracle>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mismatches: Vec<Mismatch>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Compiled,
+    Ran,
+    Verified,
+    Mismatch,
+}
+
+#[derive(Serialize)]
+pub struct Output {
+    pub name: String,
+    /// With a leading axis for a set of samples.
+    #[serde(flatten)]
+    pub ty: TensorType,
+    /// Of the first sample.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub digest: Option<String>,
+    /// One for each sample, once the program has run.
+    #[serde(skip)]
+    pub readings: Vec<Reading>,
+}
+
+#[derive(Serialize)]
+pub struct Layer {
+    pub name: String,
+    pub op: &'static str,
+    pub placement: Placement,
+    pub reason: Option<String>,
+    pub macs: u64,
+    #[serde(flatten)]
+    pub metrics: Metrics,
+}
+
+impl Report {
+    pub fn compiled(target: &str, program: &Verified, artifact: &Artifact, samples: &Samples) -> Self {
+        let layer = |layer: &merlin_plugin::Layer| {
+            let command = &program.commands()[layer.command];
+            Layer {
+                name: command.name().into(),
+                op: command.op.kind(),
+                placement: layer.placement,
+                reason: layer.reason.clone(),
+                macs: program.macs(command),
+                metrics: Metrics::new(),
+            }
+        };
+        let output = |name: &String| {
+            let mut ty = program.type_of(name).clone();
+            ty.shape.splice(..0, samples.stacked.then_some(samples.values.len()));
+            Output { name: name.clone(), ty, digest: None, readings: Vec::new() }
+        };
+        let layers: Vec<_> = artifact.layers.iter().map(layer).collect();
+        let macs = program.commands().iter().map(|command| program.macs(command)).sum();
+        let offloaded =
+            layers.iter().filter(|layer| layer.placement == Placement::Accelerator).map(|layer| layer.macs).sum();
+        Self {
+            status: Status::Compiled,
+            target: target.into(),
+            samples: samples.values.len(),
+            generated_inputs: samples.generated.clone(),
+            outputs: program.results().iter().map(output).collect(),
+            metrics: [("macs".into(), macs), ("macs_on_accelerator".into(), offloaded)].into(),
+            layers,
+            oracle: None,
+            mismatches: Vec::new(),
+        }
+    }
+
+    /// Adds what a run showed.
+    pub fn record(&mut self, execution: Execution, readings: &Readings) {
+        self.status = Status::Ran;
+        let mut measured = readings.metrics.clone();
+        // Off RTL, a program's cycle counter may just count instructions. A simulator that models time says so itself.
+        if !execution.oracle.derived_from_rtl {
+            measured.remove("cycles");
+        }
+        measured.extend(execution.metrics);
+        measured.append(&mut self.metrics);
+        self.metrics = measured;
+        self.oracle = Some(execution.oracle);
+        for (layer, metrics) in self.layers.iter_mut().zip(execution.layers) {
+            layer.metrics = metrics;
+        }
+        for (index, output) in self.outputs.iter_mut().enumerate() {
+            output.readings = readings.samples.iter().map(|sample| sample[index].clone()).collect();
+            output.digest = output.readings.first().map(Reading::digest);
+        }
+    }
+}

@@ -1,0 +1,41 @@
+//! Lines up columns of text.
+
+/// A heading and its cells. A column with nothing in it is left out.
+pub struct Column {
+    heading: String,
+    cells: Vec<String>,
+    right_aligned: bool,
+}
+
+impl Column {
+    pub fn text(heading: &str, cells: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        Self {
+            heading: heading.into(),
+            cells: cells.map(|cell| printable(cell.as_ref())).collect(),
+            right_aligned: false,
+        }
+    }
+
+    pub fn counts(heading: &str, cells: impl Iterator<Item = Option<u64>>) -> Self {
+        let cells = cells.map(|count| count.map(|count| indicatif::HumanCount(count).to_string()).unwrap_or_default());
+        Self { right_aligned: true, ..Self::text(heading, cells) }
+    }
+}
+
+pub fn render(mut columns: Vec<Column>) -> String {
+    columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+    let mut lines = vec![String::new(); columns.first().map_or(0, |column| column.cells.len() + 1)];
+    for column in &columns {
+        let cells = || std::iter::once(&column.heading).chain(&column.cells);
+        let width = cells().map(|cell| cell.chars().count()).max().unwrap_or(0);
+        for (line, cell) in lines.iter_mut().zip(cells()) {
+            *line += &if column.right_aligned { format!("{cell:>width$}  ") } else { format!("{cell:width$}  ") };
+        }
+    }
+    lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
+}
+
+/// Escapes control characters, so that a name from a model cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}

@@ -1,0 +1,110 @@
+//! A report as a person reads it.
+
+use crate::report::{Layer, Output, Report, Status};
+use crate::table::{self, Column, printable};
+use indicatif::HumanCount;
+use merlin_buffer::Tensor;
+use merlin_plugin::{Placement, Reading, gate};
+use std::collections::BTreeSet;
+use std::fmt::{self, Display, Formatter};
+
+const VALUES_SHOWN: usize = 10;
+const SAMPLES_SHOWN: usize = 5;
+
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        if !self.layers.is_empty() {
+            writeln!(f, "{}\n{}", layers(self), totals(self))?;
+        }
+        if !self.generated_inputs.is_empty() {
+            let names = printable(&self.generated_inputs.join(", "));
+            writeln!(f, "No --input for {names}: the values are generated.")?;
+        }
+        let Some(oracle) = &self.oracle else { return Ok(()) };
+        writeln!(f)?;
+        self.outputs.iter().try_for_each(|output| output.fmt(f))?;
+        let results = match self.samples {
+            1 => format!("the results on {} ({})", self.target, oracle.kind),
+            count => format!("the results of {count} samples on {} ({})", self.target, oracle.kind),
+        };
+        match self.status {
+            Status::Verified => writeln!(f, "\nverified: {results} match the reference"),
+            Status::Mismatch => writeln!(f, "\nMISMATCH: {results} differ from the reference"),
+            Status::Compiled | Status::Ran => writeln!(f, "\nran: {results} were not compared with the reference"),
+        }
+    }
+}
+
+/// The mismatches, as an error message.
+pub fn mismatches(report: &Report) -> String {
+    let mut text = String::from("the results differ from the reference");
+    for mismatch in report.mismatches.iter().take(SAMPLES_SHOWN) {
+        let sample = if report.samples > 1 { format!("sample {}: ", mismatch.sample) } else { String::new() };
+        text += &format!("\n  {sample}{mismatch}");
+    }
+    if report.mismatches.len() > SAMPLES_SHOWN {
+        text += &format!("\n  and {} more, which --json lists", report.mismatches.len() - SAMPLES_SHOWN);
+    }
+    text
+}
+
+fn layers(report: &Report) -> String {
+    let layers = || report.layers.iter();
+    let place = |layer: &Layer| if layer.placement == Placement::Host { "CPU" } else { &report.target };
+    let mut columns = vec![
+        Column::text("layer", layers().map(|layer| &layer.name)),
+        Column::text("op", layers().map(|layer| layer.op)),
+        Column::text("runs on", layers().map(place)),
+        Column::counts("MACs", layers().map(|layer| Some(layer.macs).filter(|&macs| macs > 0))),
+    ];
+    for name in layers().flat_map(|layer| layer.metrics.keys()).collect::<BTreeSet<_>>() {
+        columns.push(Column::counts(name, layers().map(|layer| layer.metrics.get(name).copied())));
+    }
+    columns.push(Column::text("why", layers().map(|layer| layer.reason.as_deref().unwrap_or_default())));
+    table::render(columns)
+}
+
+fn totals(report: &Report) -> String {
+    let (macs, offloaded) = (report.metrics["macs"], report.metrics["macs_on_accelerator"]);
+    let mut parts = vec![format!("{} of {} MACs on {}", HumanCount(offloaded), HumanCount(macs), report.target)];
+    let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
+    parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), printable(name))));
+    parts.join(", ") + "."
+}
+
+impl Display for Output {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}: {}", printable(&self.name), self.ty)?;
+        for (sample, reading) in self.readings.iter().enumerate().take(SAMPLES_SHOWN) {
+            let label = if self.readings.len() > 1 { format!("sample {sample}: ") } else { String::new() };
+            match reading {
+                Reading::Values(tensor) => writeln!(f, "  {label}{}", glimpse(tensor))?,
+                Reading::Digest(digest) => writeln!(f, "  {label}digest {digest}")?,
+            }
+        }
+        match self.readings.len().saturating_sub(SAMPLES_SHOWN) {
+            0 => Ok(()),
+            more => writeln!(f, "  and {more} more; --save writes them all"),
+        }
+    }
+}
+
+/// The first values, and for a vector of scores the place of the first largest one.
+fn glimpse(tensor: &Tensor) -> String {
+    let count = tensor.ty().elements();
+    let show = |index| match tensor.get(index).as_f64() {
+        value if tensor.dtype().is_float() && (0.1..1e6).contains(&value.abs()) => format!("{value:.2}"),
+        value if tensor.dtype().is_float() && value != 0.0 => format!("{value:.2e}"),
+        _ => gate::show(tensor, index),
+    };
+    let mut text = (0..count.min(VALUES_SHOWN)).map(show).collect::<Vec<_>>().join(" ");
+    if count > VALUES_SHOWN {
+        text += " ...";
+    }
+    if count > 1 && tensor.shape().contains(&count) {
+        let value = |index| tensor.get(index).as_f64();
+        let largest = (0..count).fold(0, |best, index| if value(index) > value(best) { index } else { best });
+        text += &format!("  (largest at index {largest})");
+    }
+    text
+}

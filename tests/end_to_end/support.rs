@@ -1,0 +1,153 @@
+//! A scratch folder in which to run `merlin`, and what to assert about the outcome.
+
+use npyz::{AutoSerialize, NpyFile, WriteOptions, WriterBuilder};
+use serde_json::Value;
+use std::collections::BTreeSet;
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use tempfile::TempDir;
+
+pub const LENET: &str = "examples/lenet5/model.onnx";
+pub const DIGIT: &str = "examples/lenet5/digit.npy";
+
+/// The product of the `w.npy` and `a.npy` that every sandbox holds.
+pub const PRODUCT: [i32; 4] = [-4, 8, 125, -376];
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A folder with `examples/`, `matmul.mlir` and operands for it. Its name has a space and an accent.
+pub struct Sandbox {
+    folder: TempDir,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        let sandbox = Self { folder: TempDir::with_prefix("merlin é ").unwrap(), variables: Vec::new() };
+        symlink(repository().join("examples"), sandbox.path("examples")).unwrap();
+        sandbox.write("matmul.mlir", include_str!("../programs/matmul.mlir"));
+        sandbox.write_npy("w.npy", &[3, 2], &[1i8, 2, -1, 0, -1, 2]);
+        sandbox.write_npy("a.npy", &[2, 3], &[1i8, 2, 3, -60, -57, -128]);
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Copies a file, with every `from` in it replaced.
+    #[track_caller]
+    pub fn edit(&self, source: &str, copy: &str, from: &str, to: &str) {
+        let text = String::from_utf8(self.read(source)).unwrap();
+        assert!(text.contains(from), "{source} has no {from:?}");
+        self.write(copy, text.replace(from, to));
+    }
+
+    pub fn write_npy<T: AutoSerialize + Copy>(&self, name: &str, shape: &[u64], values: &[T]) {
+        let mut file = Vec::new();
+        let mut writer = WriteOptions::new().default_dtype().shape(shape).writer(&mut file).begin_nd().unwrap();
+        writer.extend(values.iter().copied()).unwrap();
+        writer.finish().unwrap();
+        self.write(name, file);
+    }
+
+    pub fn read_npy<T: npyz::Deserialize>(&self, name: &str) -> (Vec<u64>, Vec<T>) {
+        let bytes = self.read(name);
+        let file = NpyFile::new(&bytes[..]).unwrap();
+        (file.shape().to_vec(), file.into_vec().unwrap())
+    }
+
+    /// The names directly inside a folder, hidden ones too.
+    pub fn list(&self, folder: &str) -> BTreeSet<String> {
+        let entries = fs::read_dir(self.path(folder)).unwrap();
+        entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    pub fn set(&mut self, variable: &'static str, value: impl Into<OsString>) {
+        self.variables.push((variable, value.into()));
+    }
+
+    /// Makes `merlin` use an LLVM that first applies a `sed` script to the generated kernel.
+    pub fn corrupt_kernels(&mut self, script: &str) {
+        self.write("llvm/edit.sed", script);
+        for (tool, before) in [("clang", r#"sed -i -E -f "$(dirname "$0")/edit.sed" kernel.c"#), ("ld.lld", "")] {
+            let name = format!("llvm/{tool}");
+            self.write(&name, format!("#!/bin/sh -e\n{before}\nexec '{}' \"$@\"\n", llvm(tool).display()));
+            fs::set_permissions(self.path(&name), fs::Permissions::from_mode(0o755)).unwrap();
+        }
+        self.set("MERLIN_LLVM_BIN", self.path("llvm"));
+    }
+
+    /// Adds C to the start of each generated layer.
+    pub fn begin_layers_with(&mut self, statements: &str) {
+        self.corrupt_kernels(&format!("/void layer.*[{{]$/a {statements}"));
+    }
+
+    /// Runs `merlin` with these words.
+    pub fn merlin(&self, words: &str) -> Outcome {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_merlin"));
+        command.current_dir(&self.folder).env_remove("MERLIN_TARGET_PATH").envs(self.variables.clone());
+        Outcome(command.args(words.split_whitespace()).output().unwrap())
+    }
+
+    /// Checks that a command fails with one error that holds each of `parts`, and leaves no file behind.
+    #[track_caller]
+    pub fn check_error(&self, words: &str, status: i32, parts: &[&str]) {
+        let before = self.list(".");
+        let outcome = self.merlin(words);
+        let error = outcome.exits(status).stderr();
+        assert!(error.starts_with("error: ") && error.matches("error: ").count() == 1, "not one error: {error}");
+        assert_contains(&error, parts);
+        assert_eq!((outcome.stdout(), self.list(".")), (String::new(), before));
+    }
+}
+
+/// One of LLVM's programs, looked for where `merlin` looks.
+fn llvm(tool: &str) -> PathBuf {
+    let folders = std::env::var_os("MERLIN_LLVM_BIN").or_else(|| std::env::var_os("PATH"));
+    let find = |name: String| which::which_in(name, folders.as_ref(), "/");
+    find(format!("{tool}-22")).or_else(|_| find(tool.into())).expect("the tests need LLVM; `make setup` installs it")
+}
+
+pub struct Outcome(Output);
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(&self, status: i32) -> &Self {
+        assert_eq!(self.0.status.code(), Some(status), "{}{}", self.stdout(), self.stderr());
+        self
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&self.0.stdout).into()
+    }
+
+    pub fn stderr(&self) -> String {
+        String::from_utf8_lossy(&self.0.stderr).into()
+    }
+
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.0.stdout).unwrap()
+    }
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "expected {part:?} in:\n{text}");
+    }
+}
