@@ -87,11 +87,6 @@ impl Problem {
     pub fn is_pooled(&self) -> bool {
         self.axes[0].pool != Pool::NONE
     }
-
-    /// Rows of one instance's weights.
-    pub fn weight_rows(&self) -> usize {
-        self.axes[0].taps * self.axes[1].taps * self.channels
-    }
 }
 
 impl Axis {

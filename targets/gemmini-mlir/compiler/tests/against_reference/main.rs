@@ -1,0 +1,108 @@
+//! Compiles seeded random programs, runs them on the simulator, and compares every bit with the reference.
+//!
+//! Each program holds many independent commands, because building an ELF takes longer than running it.
+
+mod contractions;
+mod program;
+mod scalars;
+
+use contractions::Case;
+use merlin_buffer::DType;
+use merlin_buffer::Scalar::Int;
+use merlin_buffer::op::{Stage, Window};
+use merlin_codegen::Placement;
+use merlin_gemmini_hardware::{Hardware, Memory};
+use program::Program;
+use std::ops::Range;
+
+/// A Gemmini so small that modest operands outgrow both of its memories.
+fn cramped(dim: usize) -> Hardware {
+    let (scratchpad, accumulator) = (Memory { banks: 4, bank_rows: 16 * dim }, Memory { banks: 2, bank_rows: 8 * dim });
+    Hardware { dim, scratchpad, accumulator, ..Hardware::chipyard_default() }
+}
+
+#[track_caller]
+fn check_offloaded(hardware: &Hardware, mut program: Program, cases: &[Case]) {
+    cases.iter().for_each(|case| case.add_to(&mut program));
+    for (case, placement) in cases.iter().zip(program.check(hardware)) {
+        assert_eq!(placement, Placement::Accelerator, "{case:?}");
+    }
+}
+
+fn check_random(hardware: &Hardware, seeds: Range<u64>) {
+    for seed in seeds {
+        let mut program = Program::new(seed);
+        let cases: Vec<_> = (0..12).map(|_| Case::random(&mut program.random)).collect();
+        check_offloaded(hardware, program, &cases);
+    }
+}
+
+#[test]
+fn random_contractions() {
+    check_random(&Hardware::chipyard_default(), 0..4);
+}
+
+#[test]
+fn random_contractions_that_outgrow_the_local_memories() {
+    check_random(&cramped(16), 100..104);
+}
+
+#[test]
+fn random_contractions_on_other_arrays() {
+    for dim in [4, 8, 32] {
+        check_random(&cramped(dim), 200..201);
+    }
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn sweep_of_random_contractions() {
+    check_random(&Hardware::chipyard_default(), 1000..1040);
+    for dim in [4, 8, 16, 32] {
+        check_random(&cramped(dim), 2000..2020);
+    }
+}
+
+#[test]
+fn operands_larger_than_the_default_scratchpad() {
+    let deep = Case::product(150, 2100, 170);
+    let wide = Case { known_weights: true, ..Case::convolution([70, 70], 80, 40, Window::dense([3, 3])) };
+    check_offloaded(&Hardware::chipyard_default(), Program::new(0), &[deep, wide]);
+}
+
+#[test]
+fn a_window_larger_than_the_scratchpad() {
+    let dilated = Window { dilation: [14, 14], pad_before: [14, 14], pad_after: [14, 14], ..Window::dense([3, 3]) };
+    let cases = [dilated, Window::dense([19, 19])].map(|window| Case::convolution([20, 20], 17, 5, window));
+    check_offloaded(&cramped(16), Program::new(0), &cases);
+}
+
+#[test]
+fn a_pool_with_padding_over_many_tiles() {
+    let pool = Window { stride: [2, 2], pad_before: [1, 1], pad_after: [1, 1], ..Window::dense([3, 3]) };
+    let stages = vec![
+        Stage::Scale(vec![0.002]),
+        Stage::Clamp { min: Some(Int(0)), max: None },
+        Stage::MaxPool { window: pool, pad_value: Int(-128) },
+    ];
+    // An odd width makes the last window touch the padding on the right.
+    let cases = [[48, 50], [47, 49], [4, 600]].map(|image| Case {
+        stages: stages.clone(),
+        result: DType::I8,
+        ..Case::convolution(image, 3, 20, Window::dense([3, 3]))
+    });
+    check_offloaded(&Hardware::chipyard_default(), Program::new(0), &cases);
+}
+
+#[test]
+fn float_contractions_run_on_the_cpu() {
+    let mut program = Program::new(0);
+    for dtype in [DType::F32, DType::F16, DType::Bf16, DType::F64] {
+        for _ in 0..3 {
+            Case::random(&mut program.random).in_floats(dtype).add_to(&mut program);
+        }
+    }
+    for placement in program.check(&Hardware::chipyard_default()) {
+        assert!(matches!(placement, Placement::Host { reason } if reason.contains("8-bit integers")));
+    }
+}

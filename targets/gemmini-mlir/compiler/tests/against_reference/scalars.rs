@@ -1,0 +1,110 @@
+//! Every scalar operation of the CPU kernels, on each pair of awkward values.
+
+use crate::program::Program;
+use merlin_buffer::DType::{self, *};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
+use merlin_buffer::op::{Pool, PoolKind, Window};
+use merlin_buffer::{Op, Scalar, Tensor, TensorType};
+use merlin_gemmini_hardware::Hardware;
+
+const INTEGERS: [DType; 7] = [I8, U8, I16, U16, I32, U32, I64];
+const FLOATS: [DType; 4] = [F16, Bf16, F32, F64];
+
+fn awkward(dtype: DType) -> Tensor {
+    let floats =
+        [0.0, 0.3, 0.5, 1.0, 1.5, 2.5, 3.0, 5.25, 37.1, 127.5, 255.5, 65519.0, 3e9, 1e-7, 1e-40, f64::INFINITY];
+    let values: Vec<_> = match dtype.range() {
+        Some((low, high)) => [0, 1, -1, 2, -7, 31, 64, 100, low, high].map(Scalar::Int).into(),
+        None => floats.into_iter().flat_map(|x| [x, -x]).chain([f64::NAN]).map(Scalar::Float).collect(),
+    };
+    Tensor::from_fn(TensorType::new([values.len()], dtype), |index| values[index])
+}
+
+/// Applies each function to every pair of awkward values of each type.
+fn check<F: std::fmt::Debug + Copy>(
+    types: &[DType],
+    functions: &[F],
+    apply: impl Fn(&mut Body, F, [NodeId; 2]) -> NodeId,
+) {
+    let mut program = Program::new(0);
+    for &dtype in types {
+        let count = awkward(dtype).ty().elements();
+        let values = program.tensor(awkward(dtype), false);
+        for &function in functions {
+            let mut body = Body::default();
+            let operands = [0, 1].map(|axis| body.read(dtype, &values, vec![Affine::of_loop(axis)]));
+            let value = apply(&mut body, function, operands);
+            let (result, op) = (body.dtype(value), Op::Generic(Generic::map(body.yielding(value))));
+            program.result(op, &[count, count], result, format!("{function:?} of {dtype}"));
+        }
+    }
+    program.check(&Hardware::chipyard_default());
+}
+
+#[test]
+fn integer_arithmetic() {
+    use Binary::*;
+    check(&INTEGERS, &[Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor, Shl, Shr], |b, op, [x, y]| b.binary(op, x, y));
+    check(&INTEGERS, &[Unary::Neg, Unary::Abs, Unary::Not], |b, op, [x, _]| b.unary(op, x));
+    check(&[I1], &[And, Or, Xor], |b, op, [x, y]| {
+        let not_y = b.unary(Unary::Not, y);
+        b.binary(op, x, not_y)
+    });
+}
+
+#[test]
+fn float_arithmetic() {
+    use {Binary::*, Unary::*};
+    check(&FLOATS, &[Add, Sub, Mul, Div, Min, Max], |b, op, [x, y]| b.binary(op, x, y));
+    check(&FLOATS, &[Neg, Abs, Floor, Ceil, RoundEven, Sqrt], |b, op, [x, _]| b.unary(op, x));
+}
+
+#[test]
+fn elementary_functions_round_to_the_nearest_float() {
+    use Unary::*;
+    check(&FLOATS[..3], &[Exp, Log, Tanh, Erf, Sin, Cos], |b, op, [x, _]| b.unary(op, x));
+    check(&FLOATS[..3], &[Binary::Pow], |b, op, [x, y]| b.binary(op, x, y));
+}
+
+#[test]
+fn comparisons_and_casts() {
+    use Comparison::*;
+    check(&[I8, U32, F32], &[Eq, Ne, Lt, Le, Gt, Ge], |b, op, [x, y]| b.compare(op, x, y));
+    let types = [&[I1], &INTEGERS[..], &FLOATS].concat();
+    check(&types, &types, |b, to, [x, _]| b.cast(to, x));
+    check(&[I32], &[F32, U32], |b, to, [x, _]| b.push(to, Expr::Bitcast(x)));
+}
+
+#[test]
+fn quantising() {
+    check(&[F32], &[(I8, 0.0), (I8, -128.0), (U8, 3.0), (I16, 0.5)], |b, (to, zero_point), [x, scale]| {
+        let (steps, zero_point) = (b.binary(Binary::Div, x, scale), b.constant(F32, Scalar::Float(zero_point)));
+        let rounded = b.unary(Unary::RoundEven, steps);
+        let shifted = b.binary(Binary::Add, rounded, zero_point);
+        b.cast(to, shifted)
+    });
+}
+
+#[test]
+fn reductions_padding_lookups_and_pools() {
+    let mut program = Program::new(0);
+    let (image, table) = (program.random_tensor(&[2, 5, 6, 3], I8, false), program.random_tensor(&[40], I32, true));
+    let (mut init, mut body) = (Body::default(), Body::default());
+    init.yields = vec![init.constant(I32, Scalar::Int(1)), init.constant(I32, Scalar::Int(2))];
+    let column = Affine { terms: vec![(0, 2), (2, -1)], offset: 1 };
+    let at = vec![Affine::constant(1), Affine::of_loop(1), column, Affine::constant(2)];
+    let cell = body.push(I8, Expr::Read { tensor: image.clone(), at, outside: Some(Scalar::Int(7)) });
+    let looked_up = body.push(I32, Expr::Lookup { tensor: table, at: vec![cell] });
+    let [first, second] = [0, 1].map(|number| body.push(I32, Expr::Accumulator(number)));
+    // The accumulators trade places, so they must change together.
+    body.yields = vec![body.binary(Binary::Add, second, looked_up), first];
+    program.result(Op::Generic(Generic { reduce: vec![5, 3], init, body }), &[4], I32, "a reduction".into());
+
+    let window = Window { stride: [2, 1], dilation: [1, 2], pad_before: [1, 2], ..Window::dense([3, 2]) };
+    for (kind, dtype) in [(PoolKind::Max, I8), (PoolKind::Sum, I32)] {
+        let op = Op::Pool(Pool { input: image.clone(), kind, window, pad_value: Scalar::Int(-5) });
+        program.result(op, &[2, 2, 6, 3], dtype, format!("{kind:?}"));
+    }
+    program.result(Op::View { src: image }, &[180], I8, "a result that is an input".into());
+    program.check(&Hardware::chipyard_default());
+}
