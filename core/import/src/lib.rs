@@ -1,6 +1,7 @@
 //! Front ends that turn models and capsules into command buffers.
 
 mod builder;
+pub mod iface;
 mod load;
 pub mod onnx;
 

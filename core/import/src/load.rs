@@ -1,8 +1,13 @@
 //! Picks the front end for a path.
 
+use crate::iface;
+use crate::iface::capsule::{self, Capsule};
 use merlin_buffer::CommandBuffer;
-use std::fmt;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+const MAX_TEXT_BYTES: u64 = 1 << 30;
+const KINDS: &str = "give an .onnx, .mlir or .json file, or a capsule folder";
 
 /// What the user can tell an importer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -45,6 +50,48 @@ impl fmt::Display for ImportError {
 }
 
 /// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
-pub fn load(path: &Path, _options: &Options) -> Result<CommandBuffer, ImportError> {
-    Err(ImportError::new(path, "no front end reads this file"))
+pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
+    let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
+    if metadata.is_dir() {
+        return load_capsule(path);
+    }
+    let folder = path.parent().unwrap_or(path);
+    match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("onnx") => crate::onnx::import(path, options),
+        Some("json") => CommandBuffer::from_json(&read_text(path)?)
+            .map_err(|error| ImportError::new(path, error.cause).at(error.place)),
+        Some("mlir") => load_mlir(path, &Capsule::read(folder)?),
+        _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder),
+        _ => Err(ImportError::new(path, "this kind of file is not known").next_step(KINDS)),
+    }
+}
+
+fn load_capsule(folder: &Path) -> Result<CommandBuffer, ImportError> {
+    let capsule = Capsule::read(folder)?;
+    let path = folder.join(capsule.interface());
+    if !path.exists() {
+        let cause = format!("the folder has no {}", capsule.interface().display());
+        return Err(ImportError::new(folder, cause).next_step(KINDS));
+    }
+    load_mlir(&path, &capsule)
+}
+
+/// `capsule` is that of the file's folder, and applies only if it is about this file.
+fn load_mlir(path: &Path, capsule: &Capsule) -> Result<CommandBuffer, ImportError> {
+    let text = read_text(path)?;
+    if !text.lines().any(|line| !line.trim_start().starts_with("//") && line.contains(iface::PREFIX)) {
+        let cause = "this is not a merlin_iface program, and linalg and other dialects are not supported";
+        return Err(ImportError::new(path, cause).next_step("export the model as ONNX"));
+    }
+    let mut buffer = iface::import(path, &text)?;
+    buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
+    Ok(buffer)
+}
+
+pub(crate) fn read_text(path: &Path) -> Result<String, ImportError> {
+    let unreadable = |error| ImportError::new(path, error);
+    if fs::metadata(path).map_err(unreadable)?.len() > MAX_TEXT_BYTES {
+        return Err(ImportError::new(path, format!("the file is over the limit of {MAX_TEXT_BYTES} bytes")));
+    }
+    fs::read_to_string(path).map_err(unreadable)
 }

@@ -1,0 +1,36 @@
+//! What `capsule.yaml` adds to the program beside it.
+
+use crate::ImportError;
+use crate::load::read_text;
+use serde::Deserialize;
+use std::path::{Path, PathBuf};
+
+pub(crate) const MANIFEST: &str = "capsule.yaml";
+
+#[derive(Default, Deserialize)]
+pub(crate) struct Capsule {
+    interface_mlir: Option<PathBuf>,
+    /// Stated nowhere else, yet the generated inputs depend on it.
+    pub stimulus_range: Option<[i64; 2]>,
+}
+
+impl Capsule {
+    /// A folder with no manifest has the defaults.
+    pub fn read(folder: &Path) -> Result<Self, ImportError> {
+        let path = folder.join(MANIFEST);
+        if !path.exists() {
+            return Ok(Self::default());
+        }
+        let capsule: Self = serde_yaml::from_str(read_text(&path)?.trim_start_matches('\u{feff}'))
+            .map_err(|error| ImportError::new(&path, error))?;
+        if capsule.interface().file_name() != Some(capsule.interface().as_os_str()) {
+            return Err(ImportError::new(path, "`interface_mlir` must name a file in the capsule's own folder"));
+        }
+        Ok(capsule)
+    }
+
+    /// The name of the program's file.
+    pub fn interface(&self) -> &Path {
+        self.interface_mlir.as_deref().unwrap_or(Path::new("capsule.interface.mlir"))
+    }
+}
