@@ -2,7 +2,7 @@
 
 use super::Lowered;
 use super::transposes::transposed;
-use crate::{Scalar, Tensor, Verified, reference};
+use crate::{CommandBuffer, Scalar, Tensor, Verified, reference};
 use std::collections::HashMap;
 
 /// How far a float may be from the imported program's, as a share of its tensor's largest finite magnitude.
@@ -37,16 +37,14 @@ impl Lowered {
             }
         });
 
-        let tensors = imported.buffer().tensors.iter();
-        let constants = tensors.filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
-        let leaves = constants.chain(imported.inputs().iter().zip(inputs));
-        let mut values: HashMap<&str, Tensor> = leaves.map(|(name, value)| (name.as_str(), value.clone())).collect();
+        let mut values = leaves(imported, inputs);
         let last_uses = last_uses(imported);
         for (step, command) in imported.commands().iter().enumerate() {
             let mut value = reference::evaluate_in(imported, command, &|name| &values[name]);
             for (layer, actual) in layers.remove(command.dst.as_str()).unwrap_or_default() {
                 compare(&layer, &command.dst, &value, &actual)?;
-                value = actual;
+                // Upstream's ops may later view a name in place, so its declared shape need not be this one.
+                value = actual.reshaped(value.shape()).unwrap_or(actual);
             }
             values.insert(&command.dst, value);
             for name in command.op.operands().into_iter().filter(|name| last_uses[name] == step) {
@@ -58,6 +56,25 @@ impl Lowered {
         }
         Ok(results)
     }
+}
+
+/// What a program starts from: its inputs, its constants, and the patches of upstream's im2col recipes.
+fn leaves<'p>(program: &'p Verified, inputs: &[Tensor]) -> HashMap<&'p str, Tensor> {
+    let buffer = program.buffer();
+    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
+    let given = constants.chain(program.inputs().iter().zip(inputs));
+    let mut values: HashMap<&str, Tensor> = given.map(|(name, value)| (name.as_str(), value.clone())).collect();
+
+    let patches: Vec<&str> = buffer.params.im2col_recipes.iter().map(|recipe| recipe.target.as_str()).collect();
+    if !patches.is_empty() {
+        // They are the results of the same program with no commands.
+        let outputs = Some(patches.iter().map(|&name| name.to_owned()).collect());
+        let mut recipes = CommandBuffer { commands: Vec::new(), outputs, ..buffer.clone() };
+        recipes.tensors.retain(|name, _| values.contains_key(name.as_str()) || patches.contains(&name.as_str()));
+        let recipes = recipes.verify().expect("recipes read only leaves");
+        values.extend(patches.into_iter().zip(reference::run(&recipes, inputs)));
+    }
+    values
 }
 
 /// The last command to name each tensor, after which its memory is freed.

@@ -13,9 +13,11 @@ mod tabulate;
 #[cfg(test)]
 mod tests;
 mod transposes;
+mod upstream;
 
 pub use check::{FLOAT_BOUND, LayerMismatch};
 pub use rewriter::remove_dead;
+pub use upstream::lower_upstream;
 
 use crate::{CommandBuffer, Verified, VerifyError};
 use rewriter::{History, Rewriter};
@@ -121,7 +123,7 @@ fn lower_by(
         observe(pass, &program);
         Ok(program)
     };
-    let mut program = verified("lower-upstream", imported.buffer().clone())?;
+    let mut program = verified("lower-upstream", lower_upstream(imported))?;
     let mut history = History::new(imported, &program);
     for (pass, rewrite) in rewrites {
         let mut rewriter = Rewriter::new(program, &mut history);

@@ -1,1 +1,233 @@
-//! Each pass on a small program.
+//! Each pass on the smallest program that shows it, and the check against passes that are wrong.
+
+use super::transposes::Transpose;
+use super::*;
+use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
+use crate::op::{Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
+use crate::{Command, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference, stimulus};
+
+/// A straight line of commands from the input `x`. Each is named after what it writes; the last is the result.
+struct Line {
+    buffer: CommandBuffer,
+    last: String,
+}
+
+impl Line {
+    fn new(shape: &[usize]) -> Self {
+        let mut buffer = CommandBuffer::default();
+        buffer.tensors.insert("x".into(), Declaration::new(TensorType::new(shape, DType::I8), Role::Input));
+        Self { buffer, last: "x".into() }
+    }
+
+    fn ty(&self) -> TensorType {
+        self.buffer.tensors[&self.last].ty.clone()
+    }
+
+    fn then(mut self, dst: &str, op: Op, ty: TensorType) -> Self {
+        self.buffer.tensors.insert(dst.into(), Declaration::new(ty, Role::Intermediate));
+        self.buffer.commands.push(Command::new(op, dst));
+        Self { last: dst.into(), ..self }
+    }
+
+    fn map(self, dst: &str, element: impl FnOnce(&mut Body, NodeId) -> NodeId) -> Self {
+        let (ty, mut body) = (self.ty(), Body::default());
+        let read = body.read(ty.dtype, &self.last, Affine::identity(ty.shape.len()));
+        let value = element(&mut body, read);
+        let dtype = body.dtype(value);
+        self.then(dst, Op::Generic(Generic::map(body.yielding(value))), TensorType { dtype, ..ty })
+    }
+
+    fn scale(self, dst: &str, factor: f64, dtype: DType) -> Self {
+        self.map(dst, |body, value| {
+            let (value, factor) = (body.cast(DType::F32, value), body.constant(DType::F32, Scalar::Float(factor)));
+            let product = body.binary(Binary::Mul, value, factor);
+            let rounded = if dtype.is_float() { product } else { body.unary(Unary::RoundEven, product) };
+            body.cast(dtype, rounded)
+        })
+    }
+
+    fn with(self, dst: &str, op: Binary, operand: i64) -> Self {
+        self.map(dst, |body, value| {
+            let operand = body.constant(body.dtype(value), Scalar::Int(operand).cast(body.dtype(value)));
+            body.binary(op, value, operand)
+        })
+    }
+
+    fn transpose(self, dst: &str, order: &[usize]) -> Self {
+        let TensorType { shape, dtype } = self.ty();
+        let op = Transpose { src: self.last.clone(), order: order.to_vec() }.op(dtype);
+        self.then(dst, op, TensorType::new(order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>(), dtype))
+    }
+
+    /// A 2x2 pool with this much padding above and to the left.
+    fn pool(self, dst: &str, padding: usize) -> Self {
+        let (window, mut ty) = (Window { pad_before: [padding; 2], ..Window::dense([2, 2]) }, self.ty());
+        ty.shape[1..3].iter_mut().for_each(|extent| *extent = *extent + padding - 1);
+        let op = Pool { input: self.last.clone(), kind: PoolKind::Max, window, pad_value: ty.dtype.lowest() };
+        self.then(dst, Op::Pool(op), ty)
+    }
+
+    /// A 1x1 convolution that doubles an image of one channel.
+    fn conv(mut self, dst: &str) -> Self {
+        let two = Tensor::from_fn(TensorType::new([1; 4], DType::I8), |_| Scalar::Int(2));
+        self.buffer.tensors.insert("w".into(), Declaration::constant(two));
+        let (input, ty, window) = (self.last.clone(), self.ty(), Window::dense([1, 1]));
+        let zero_points = ZeroPoints::default();
+        let op = Convolve { input, weights: "w".into(), window, groups: 1, zero_points, epilogue: Vec::new() };
+        self.then(dst, Op::Convolve(op), ty)
+    }
+
+    fn verified(self) -> Verified {
+        CommandBuffer { outputs: Some(vec![self.last]), ..self.buffer }.verify().unwrap()
+    }
+}
+
+const IMAGE: &[usize] = &[1, 6, 5, 1];
+
+fn inputs(program: &Verified) -> [Tensor; 1] {
+    [stimulus::generate("x", program.type_of("x"), [-128, 127])]
+}
+
+/// `outline` lists the layer, kind and type of each command that is left.
+#[track_caller]
+fn check(line: Line, passes: &[Pass], outline: &str) -> Lowered {
+    let imported = line.verified();
+    let lowered = lower(&imported, passes, &mut |_, _| {}).unwrap();
+    let (program, inputs) = (&lowered.program, inputs(&imported));
+    let describe = |it: &Command| format!("{}:{}:{}", it.name(), it.op.kind(), program.type_of(&it.dst).dtype);
+    assert_eq!(program.commands().iter().map(describe).collect::<Vec<_>>().join(" "), outline);
+    assert_eq!(lowered.check(&imported, &inputs), Ok(reference::run(&imported, &inputs)));
+    lowered
+}
+
+fn last_nodes(lowered: &Lowered) -> Vec<Expr> {
+    let body = bodies::as_map(lowered.program.commands().last().unwrap()).unwrap();
+    body.nodes.iter().map(|node| node.expr.clone()).collect()
+}
+
+#[test]
+fn passes_are_asked_for_by_name() {
+    assert_eq!("fuse-maps".parse(), Ok(Pass::FuseMaps));
+    assert!("fuse".parse::<Pass>().unwrap_err().to_string().contains("fold-constants"));
+    let mut seen = Vec::new();
+    lower(&Line::new(IMAGE).conv("c").verified(), &[Pass::FuseMaps], &mut |name, _| seen.push(name.to_owned()))
+        .unwrap();
+    assert_eq!(seen, ["lower-upstream", "fuse-maps"]);
+}
+
+#[test]
+fn constants_fold_but_inputs_stay_in_the_signature() {
+    let mut line = Line::new(&[2]);
+    let value = Tensor::from_fn(TensorType::new([2, 3], DType::I8), |index| Scalar::Int(index as i64));
+    line.buffer.tensors.insert("c".into(), Declaration::constant(value));
+    let line = Line { last: "c".into(), ..line }.transpose("t", &[1, 0]).with("a", Binary::Add, 1);
+    let lowered = check(line.with("y", Binary::Mul, 2), &[Pass::FoldConstants], "y:map:i8");
+    assert_eq!(lowered.program.buffer().tensors.keys().collect::<Vec<_>>(), ["x", "a", "y"]);
+}
+
+#[test]
+fn a_chain_between_bytes_becomes_nothing_a_clamp_or_a_table() {
+    let dequantized = || Line::new(&[999]).scale("dq", 0.25, DType::F32);
+    let passes = &[Pass::TabulateChains];
+    check(dequantized().scale("q", 4.0, DType::I8), passes, "dq:view:i8");
+    let clamp = check(dequantized().with("relu", Binary::Max, 0).scale("q", 4.0, DType::I8), passes, "relu:map:i8");
+    assert_eq!(last_nodes(&clamp)[1..], [Expr::Const(Scalar::Int(0)), Expr::Binary(Binary::Max, NodeId(0), NodeId(1))]);
+    let table = check(dequantized().scale("q", 3.0, DType::U8), passes, "dq:map:u8");
+    assert!(matches!(last_nodes(&table).last(), Some(Expr::Lookup { .. })));
+}
+
+#[test]
+fn a_pool_runs_on_bytes_only_under_a_rising_map_and_where_padding_cannot_win() {
+    let pooled = |factor, padding| Line::new(IMAGE).scale("dq", factor, DType::F32).pool("p", padding);
+    check(pooled(0.5, 1), &[Pass::SinkDequantize], "p:maxpool:i8 dq:map:f32");
+    check(pooled(-0.5, 1), &[Pass::SinkDequantize], "dq:map:f32 p:maxpool:f32");
+    check(pooled(0.5, 2), &[Pass::SinkDequantize], "dq:map:f32 p:maxpool:f32");
+}
+
+#[test]
+fn transposes_cancel_across_a_map() {
+    let line = Line::new(&[2, 3, 4]).transpose("there", &[2, 0, 1]).with("a", Binary::Add, 1);
+    let line = line.transpose("back", &[1, 2, 0]).with("y", Binary::Mul, 3);
+    let lowered = check(line, &[Pass::PropagateLayouts], "a:map:i8 y:map:i8");
+    assert_eq!(lowered.stand_ins["a.permuted"], StandIn { imported: "a".into(), order: vec![2, 0, 1] });
+}
+
+#[test]
+fn positions_follow_a_map_into_another_layout() {
+    let add_position = |body: &mut Body, value| {
+        let position = body.push(DType::I64, Expr::Index(0));
+        let position = body.cast(DType::I8, position);
+        body.binary(Binary::Add, value, position)
+    };
+    let line = Line::new(&[2, 3, 4]).transpose("t", &[2, 0, 1]).map("a", add_position).transpose("y", &[0, 2, 1]);
+    check(line, &Pass::standard(), "a:map:i8");
+}
+
+#[test]
+fn clamps_on_either_side_of_a_pool_become_one_stage_before_it() {
+    let line = Line::new(IMAGE).conv("c").with("cap", Binary::Min, 90).pool("p", 1).with("relu", Binary::Max, 0);
+    let lowered = check(line, &[Pass::FuseEpilogues], "c:conv:i8");
+    let Op::Convolve(conv) = &lowered.program.commands()[0].op else { unreachable!() };
+    let [clamp, Stage::MaxPool { pad_value: Scalar::Int(0), .. }] = &conv.epilogue[..] else { panic!("{conv:?}") };
+    assert_eq!(*clamp, Stage::Clamp { min: Some(Scalar::Int(0)), max: Some(Scalar::Int(90)) });
+}
+
+#[test]
+fn maps_fuse_up_to_the_bytes_between_layers() {
+    let layer = |line: Line, [dq, add, q]: [&str; 3]| {
+        line.scale(dq, 0.5, DType::F32).with(add, Binary::Add, 3).scale(q, 1.5, DType::I8)
+    };
+    let line = layer(Line::new(&[99]), ["dq1", "add1", "q1"]).with("relu", Binary::Max, 0);
+    check(layer(line, ["dq2", "add2", "q2"]), &[Pass::FuseMaps], "add1:map:i8 add2:map:i8");
+}
+
+#[test]
+fn a_long_chain_fuses_into_bodies_of_bounded_size() {
+    let line = (0..500).fold(Line::new(&[4]), |line, step| line.with(&format!("a{step}"), Binary::Add, 1));
+    let lowered = lower(&line.verified(), &Pass::standard(), &mut |_, _| {}).unwrap();
+    let sizes: Vec<usize> =
+        lowered.program.commands().iter().map(|it| bodies::as_map(it).unwrap().nodes.len()).collect();
+    assert!(sizes.len() < 10 && sizes.iter().all(|&size| size <= bodies::MAX_NODES), "{sizes:?}");
+}
+
+fn lower_wrongly(imported: &Verified, before: &[Pass], wrong: Rewrite) -> Result<Lowered, PassError> {
+    let before = before.iter().map(|pass| (pass.to_string(), pass.rewrite()));
+    lower_by(imported, before.chain([("wrong".to_owned(), wrong)]), &mut |_, _| {})
+}
+
+#[test]
+fn a_wrong_rewrite_fails_the_check_at_its_layer_even_if_the_results_agree() {
+    let drop_clamps: Rewrite = |rewriter| {
+        while let Some(mut command) = rewriter.next_command() {
+            if let Op::Convolve(conv) = &mut command.op {
+                conv.epilogue.clear();
+            }
+            rewriter.emit(command);
+        }
+    };
+    let line = Line::new(&[1, 2, 3, 1]).conv("c").transpose("t", &[0, 3, 2, 1]).with("relu", Binary::Max, 0);
+    let imported = line.with("y", Binary::Mul, 0).verified();
+    let values = [1, 2, -3, 4, 5, 6];
+    let input = Tensor::from_fn(imported.type_of("x").clone(), |index| Scalar::Int(values[index]));
+    let lowered = lower_wrongly(&imported, &[Pass::PropagateLayouts, Pass::FuseEpilogues], drop_clamps);
+    let mismatch = lowered.unwrap().check(&imported, &[input]).unwrap_err();
+    assert_eq!(mismatch.to_string(), "c: lowering changed relu[0, 0, 2, 0] from 0 to -6");
+}
+
+#[test]
+fn floats_may_move_only_within_the_bound() {
+    let scaled = |factor: f32| Line::new(&[9]).scale("y", factor.into(), DType::F32).verified();
+    let (imported, inputs) = (scaled(1.0), inputs(&scaled(1.0)));
+    let agrees = |factor| lower(&scaled(factor), &[], &mut |_, _| {}).unwrap().check(&imported, &inputs).is_ok();
+    assert_eq!([1.0 + f32::EPSILON, 1.000_01, f32::INFINITY].map(agrees), [true, false, false]);
+}
+
+#[test]
+fn a_pass_that_breaks_the_program_is_named() {
+    let break_views: Rewrite = |rewriter| {
+        while let Some(command) = rewriter.next_command() {
+            rewriter.emit(Command { op: Op::View { src: "w".into() }, ..command });
+        }
+    };
+    assert_eq!(lower_wrongly(&Line::new(IMAGE).conv("c").verified(), &[], break_views).unwrap_err().pass, "wrong");
+}

@@ -5,14 +5,11 @@ mod products;
 
 pub use products::Arithmetic;
 
-use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, passes};
+use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, limits, passes};
 use std::collections::HashSet;
 
 /// A failure is its cause alone: the front end knows the file and the place.
 pub type Result<T> = std::result::Result<T, String>;
-
-/// The most elements that one tensor may have, which keeps shape arithmetic far from overflow.
-pub const MAX_ELEMENTS: usize = i32::MAX as usize;
 
 /// A tensor of the buffer under construction.
 #[derive(Clone, Debug)]
@@ -151,10 +148,14 @@ impl Builder {
     }
 }
 
+/// The verifier would refuse these too, but later, and without the source program's words for the place.
 fn check_size(ty: &TensorType) -> Result<()> {
+    if ty.shape.len() > limits::RANK {
+        return Err(format!("a tensor may have {} axes at most, not {}", limits::RANK, ty.shape.len()));
+    }
     match ty.elements() {
-        1..=MAX_ELEMENTS => Ok(()),
-        _ => Err(format!("a tensor must have from 1 to {MAX_ELEMENTS} elements, unlike {ty}")),
+        1..=limits::ELEMENTS => Ok(()),
+        _ => Err(format!("a tensor must have from 1 to {} elements, unlike {ty}", limits::ELEMENTS)),
     }
 }
 

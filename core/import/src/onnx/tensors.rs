@@ -1,8 +1,8 @@
 //! ONNX's element types, constants and declared shapes.
 
 use super::proto;
-use crate::builder::{MAX_ELEMENTS, Result};
-use merlin_buffer::{DType, Tensor, TensorType};
+use crate::builder::Result;
+use merlin_buffer::{DType, Tensor, TensorType, limits};
 
 pub fn dtype(code: i64) -> Result<DType> {
     Ok(match code {
@@ -24,7 +24,7 @@ pub fn dtype(code: i64) -> Result<DType> {
 
 /// A size or a count, small enough that the product of two cannot overflow.
 pub fn extent(value: i64) -> Option<usize> {
-    usize::try_from(value).ok().filter(|&value| value <= MAX_ELEMENTS)
+    usize::try_from(value).ok().filter(|&value| value <= limits::ELEMENTS)
 }
 
 /// Raw data is shared with the file's bytes, not copied.

@@ -1,0 +1,127 @@
+//! Each operator against values worked out from its definition.
+
+use super::*;
+use merlin_buffer::{Op, reference};
+
+/// Runs the model on an input that counts 1, 2, 3, ...
+#[track_caller]
+fn check(model: &Model, expected: Tensor) -> Verified {
+    let program = model.import(&Options::default()).unwrap();
+    let input = Tensor::from_fn(program.type_of("x").clone(), |index| Scalar::Int(index as i64 + 1));
+    assert_eq!(reference::run(&program, &[input]), [expected]);
+    program
+}
+
+#[test]
+fn conv_pads_each_side_as_told() {
+    let conv = |attribute| Model::of_node("Conv", &[1, 1, 1, 3], &[floats(&[1, 1, 1, 2], &[10., 1.])], &[attribute]);
+    let (before, after) = (floats(&[1, 1, 1, 3], &[1., 12., 23.]), floats(&[1, 1, 1, 3], &[12., 23., 30.]));
+    check(&conv(ints("pads", &[0, 1, 0, 0])), before.clone());
+    check(&conv(string("auto_pad", "SAME_LOWER")), before);
+    check(&conv(string("auto_pad", "SAME_UPPER")), after);
+    check(&conv(ints("dilations", &[1, 2])), floats(&[1, 1, 1, 1], &[13.]));
+}
+
+#[test]
+fn grouped_conv_with_bias() {
+    let constants = [floats(&[2, 1, 1, 2], &[1., 2., 3., 4.]), floats(&[2], &[0.5, -1.])];
+    check(&Model::of_node("Conv", &[1, 2, 1, 2], &constants, &[int("group", 2)]), floats(&[1, 2, 1, 1], &[5.5, 24.]));
+}
+
+#[test]
+fn max_pool_rounds_up_only_into_the_image() {
+    let pool = |width, pads: &[i64]| {
+        let window = [ints("kernel_shape", &[1, 2]), ints("strides", &[1, 2]), ints("pads", pads), int("ceil_mode", 1)];
+        Model::of_node("MaxPool", &[1, 1, 1, width], &[], &window)
+    };
+    check(&pool(5, &[0, 0, 0, 0]), floats(&[1, 1, 1, 3], &[2., 4., 5.]));
+    check(&pool(4, &[0, 0, 0, 1]), floats(&[1, 1, 1, 2], &[2., 4.]));
+}
+
+#[test]
+fn gemm_transposes_and_scales() {
+    let constants = [floats(&[1, 2], &[1., 10.]), floats(&[2, 1], &[1., 2.])];
+    let attributes = [int("transA", 1), int("transB", 1), float("alpha", 2.), float("beta", 0.5)];
+    check(&Model::of_node("Gemm", &[2, 2], &constants, &attributes), floats(&[2, 1], &[62.5, 85.]));
+}
+
+#[test]
+fn arithmetic_broadcasts() {
+    let model = Model::of_node("Sub", &[2, 1], &[floats(&[3], &[0., 1., 2.])], &[]);
+    check(&model, floats(&[2, 3], &[1., 0., -1., 2., 1., 0.]));
+}
+
+#[test]
+fn global_average_keeps_the_rank() {
+    check(&Model::of_node("GlobalAveragePool", &[1, 2, 1, 2], &[], &[]), floats(&[1, 2, 1, 1], &[1.5, 3.5]));
+}
+
+#[test]
+fn shapes() {
+    let counting = [1., 2., 3., 4., 5., 6.];
+    let wanted = tensor(DType::I64, &[3], &[0., 1., -1.]);
+    check(&Model::of_node("Reshape", &[2, 3], &[wanted], &[]), floats(&[2, 1, 3], &counting));
+    check(&Model::of_node("Flatten", &[2, 1, 3], &[], &[int("axis", -1)]), floats(&[2, 3], &counting));
+    check(&Model::of_node("Identity", &[6], &[], &[]), floats(&[6], &counting));
+    let rotate = Model::of_node("Transpose", &[2, 1, 3], &[], &[ints("perm", &[2, 0, 1])]);
+    check(&rotate, floats(&[3, 2, 1], &[1., 4., 2., 5., 3., 6.]));
+}
+
+#[test]
+fn quantize_rounds_to_even_before_the_zero_point_and_saturates() {
+    let grid = [floats(&[], &[2.]), tensor(DType::I8, &[], &[125.])];
+    let expected = tensor(DType::I8, &[6], &[125., 126., 127., 127., 127., 127.]);
+    check(&Model::of_node("QuantizeLinear", &[6], &grid, &[]), expected);
+    let per_row = Model::of_node("QuantizeLinear", &[2, 2], &[floats(&[2], &[-1., 0.5])], &[int("axis", 0)]);
+    check(&per_row, tensor(DType::U8, &[2, 2], &[0., 0., 6., 8.]));
+}
+
+#[test]
+fn constants_may_be_nodes_and_hold_typed_fields() {
+    let mut model = Model::new(&[1]);
+    let value = proto::Tensor { dims: vec![2], data_type: 3, int32_data: vec![-128, 5], ..Default::default() };
+    let value = proto::Attribute { t: Some(value), ..attribute("value", AttributeKind::Tensor) };
+    let integers = model.node("Constant", &[], &[value]);
+    model.node("DequantizeLinear", &[&integers, "x"], &[]);
+    check(&model, floats(&[2], &[-128., 5.]));
+}
+
+/// `[1, 2] x [[1], [2]] + bias` through QDQ pairs, where the sums count in quarters.
+fn quantized_gemm(bias_scale: f64) -> Model {
+    let mut model = Model::new(&[1, 2]);
+    let [half, zero_point, weights, bias, bias_scale] = [
+        floats(&[], &[0.5]),
+        tensor(DType::U8, &[], &[7.]),
+        tensor(DType::U8, &[2, 1], &[9., 11.]),
+        tensor(DType::I32, &[1], &[4.]),
+        floats(&[], &[bias_scale]),
+    ]
+    .map(|constant| model.constant(&constant));
+    let input = model.node("QuantizeLinear", &["x", &half, &zero_point], &[]);
+    let [input, weights] = [input, weights].map(|it| model.node("DequantizeLinear", &[&it, &half, &zero_point], &[]));
+    let bias = model.node("DequantizeLinear", &[&bias, &bias_scale], &[]);
+    let product = model.node("Gemm", &[&input, &weights, &bias], &[]);
+    model.node("QuantizeLinear", &[&product, &half, &zero_point], &[]);
+    model
+}
+
+#[test]
+fn a_quantized_product_runs_in_integers_only_if_its_bias_is_in_the_units_of_the_sums() {
+    for (bias_scale, steps, operands) in [(0.25, 19., DType::U8), (1., 25., DType::F32)] {
+        let program = check(&quantized_gemm(bias_scale), tensor(DType::U8, &[1, 1], &[steps]));
+        let products = program.commands().iter().filter_map(|command| match &command.op {
+            Op::Contract(op) => Some((command.name(), program.type_of(&op.lhs).dtype)),
+            _ => None,
+        });
+        assert_eq!(products.collect::<Vec<_>>(), [("n4", operands)]);
+    }
+}
+
+#[test]
+fn a_sample_or_a_set_of_samples_fixes_open_sizes() {
+    for given in [vec![3, 2], vec![9, 3, 2]] {
+        let options = Options { input_shapes: vec![(None, given)] };
+        let program = Model::of_node("Relu", &[-1, 2], &[], &[]).import(&options).unwrap();
+        assert_eq!(program.type_of("n0_out").shape, [3, 2]);
+    }
+}
