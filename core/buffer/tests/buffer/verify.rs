@@ -1,0 +1,126 @@
+//! Each guarantee of the verifier can fail, and what passes is safe to run.
+
+use crate::programs::{self, edited};
+use crate::{command, for_all, program, tensor};
+use merlin_buffer::{CommandBuffer, passes, reference};
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use serde_json::{Value, json};
+use std::cell::Cell;
+
+#[track_caller]
+fn check(text: &str, expected: &str) {
+    let message = CommandBuffer::from_json(text).unwrap().verify().unwrap_err().to_string();
+    assert!(message.contains(expected), "{message}");
+}
+
+#[test]
+fn our_ops_are_checked() {
+    for (from, to, expected) in [
+        ("[1,4,4,2]", "[1,0,4,2]", "tensor `x`: the shape [1, 0, 4, 2] is empty"),
+        ("[1,4,4,2]", "[99999,99999,4,2]", "tensor `x`: the shape [99999, 99999, 4, 2] is over the limit of 268435456"),
+        ("[1,4,4,2]", "[1,1,1,1,1,1,1,1,1,1,1,1,1]", "13 axes are over the limit of 12"),
+        ("\"u8\"", "\"f8E5M2\"", "tensor `x`: f8E5M2 is not supported; use"),
+        ("\"data\"", "\"note\"", "tensor `b`: a constant needs data"),
+        ("\"u8\"", "\"u8\",\"role\":\"output\"", "tensor `x`: no command writes this output"),
+        ("\"u8\"", "\"u8\",\"scale_of\":\"w\"", "tensor `x`: block-scaled tensors are not supported"),
+        ("[\"y\"]", "[\"z\"]", "the result `z` is neither declared nor written"),
+        ("[\"y\"]", "[]", "there is no result"),
+        ("\"src\":\"pool\"", "\"src\":\"mm\"", "command 2 (view `m`): `mm` is read before it is written"),
+        ("\"src\":\"pool\"", "\"src\":\"q\"", "command 2 (view `m`): `q` is not declared"),
+        ("\"src\":\"pool\"", "\"src\":\"x\"", "`x` is u8[1, 4, 4, 2], not a reshaped i32[2, 2]"),
+        ("\"dst\":\"mm\"", "\"dst\":\"m\"", "command 3 (matmul `m`): `m` is written a second time"),
+        ("\"rhs\":\"m\"", "\"rhs\":\"b\"", "cannot multiply `m`, i32[2, 2], by `b`, i32[2]"),
+        ("\"u8\"", "\"f32\"", "`x` is f32 and `w` is i8, which are not summed in one type"),
+        ("\"groups\":2", "\"groups\":0", "does not suit a [2, 2] window on 2 channels in 0 groups"),
+        ("points\":[1,2]", "points\":[1,2,3]", "`w` has 3 zero points for 2 channels"),
+        ("\"bias\":\"b\"", "\"bias\":\"w\"", "the bias `w` is i8[2, 2, 1, 2], but the sums need i32[2]"),
+        ("[0.1,0.25]", "[]", "there are 0 scales for 2 channels"),
+        ("\"shift\":1", "\"shift\":0", "a shift of 0 is not from 1 to 62"),
+        ("-100", "0.5", "the bound 0.5 is not a value of type i32"),
+        ("\"stride\":[2,2]", "\"stride\":[0,2]", "stride and dilation must be at least 1"),
+        ("\"stride\":[2,2]", "\"stride\":[1,2]", "the result has shape [1, 3, 2, 2], but is declared i8[1, 2, 2, 2]"),
+        ("\"size\":[1,2]", "\"size\":[1,3]", "a [1, 3] window does not fit a padded 2x2 image"),
+        ("\"reduce\":[2]", "\"reduce\":[3]", "%0 of `body`: it reads 0 to 2 on axis 1 of `mm`, which is i32[2, 2]"),
+        ("\"reduce\":[2]", "\"reduce\":[2,9999999,9999999]", "more than the limit of 274877906944 steps"),
+        ("2*d1", "999999999999*d1", "%1 of `body`: a coordinate is over the limit"),
+        ("[d0, d1]", "[d0]", "`mm` is i32[2, 2], but is read at 1 coordinates"),
+        ("i64 d1", "i64 d2", "%2 of `body`: there is no loop d2"),
+        ("lt.i1 %0", "lt.i1 %4", "%4 of `body`: %4 is not an earlier node"),
+        ("lt.i1 %0", "lt.i1 %2", "%2 is i64, but %1 is i32"),
+        ("lt.i1", "lt.i8", "it computes i1, but is marked i8"),
+        ("i32 %4", "i32 %0", "the condition %0 is not an i1"),
+        ("bitcast.f32", "bitcast.f64", "i32 and f64 differ in size"),
+        ("max.f32", "xor.f32", "Xor does not take f32"),
+        ("acc.f32 0", "acc.f32 1", "there is no such accumulator"),
+        ("yield %10", "yield %0", "`body` does not yield the types that `init` does"),
+    ] {
+        check(&edited(&programs::core(), from, to), expected);
+    }
+}
+
+#[test]
+fn upstream_opcodes_are_checked() {
+    let check = |commands: &[Value], expected| {
+        check(&program(json!({"x": tensor("i32", &[3, 3])}), commands).to_string(), expected);
+    };
+    let (pack, evict) = (command("RES_PACK", "src=x dst=h", json!({})), command("EVICT", "src=h", json!({})));
+    check(
+        &[pack, evict, command("MATMUL", "lhs=x rhs=h dst=y", json!({}))],
+        "command 2 (MATMUL `y`): `h` is used after",
+    );
+    check(&[command("EVICT", "handle=x", json!({}))], "`x` is not a handle");
+    let pool = |dims, padding| json!({"epilogue": ["maxpool"], "pool_in_dims": dims, "pool_size": [1, 1], "pool_stride": [1, 1], "pool_padding": padding});
+    for (opcode, operands, attributes, expected) in [
+        ("COMMIT", "src=x", json!({"epilogue": ["acc_scale"]}), "needs the attribute `acc_scale`"),
+        ("COMMIT", "src=x", json!({"epilogue": ["bias_add"]}), "the `bias_add` stage needs `bias`"),
+        ("COMMIT", "src=x", pool([2, 1], [0, 0, 0, 0]), "3 rows are not whole images of 2x1"),
+        ("COMMIT", "src=x", pool([3, 1], [1, 0, 0, 0]), "`pool_padding` needs `pool_pad_value`"),
+        ("MOVEMENT", "src=x", json!({"output_dtype": "i8"}), "nothing here narrows i32 values to i8"),
+        ("ATTENTION_QK", "q=x k=x", json!({"epilogue": ["maxpool"]}), "this opcode takes no \"maxpool\" stage"),
+        ("ATTENTION_QK", "q=x k=x", json!({"block_scale": "e8m0"}), "block-scaled tensors are not supported"),
+        ("BATCHED_MATMUL", "a=x w=x", json!({}), "need the same rank, of 3 or more"),
+        ("SOFTMAX", "src=x", json!({"axis": 0}), "only the last `axis`"),
+        ("ROPE", "src=x", json!({}), "an even number of columns"),
+    ] {
+        check(&[command(opcode, &format!("{operands} dst=y"), attributes)], expected);
+    }
+}
+
+#[test]
+fn every_problem_is_reported_once() {
+    let commands = [
+        command("MOVEMENT", "src=nothing dst=a", json!({})),
+        command("MOVEMENT", "src=a dst=y", json!({})),
+        command("MOVEMENT", "src=missing dst=b", json!({})),
+    ];
+    let problems = crate::parse(&program(json!({}), &commands)).verify().unwrap_err().0;
+    assert_eq!(Vec::from_iter(problems.iter().map(|problem| problem.command)), [Some(0), Some(2)]);
+}
+
+#[test]
+fn a_damaged_program_is_refused_or_runs() {
+    let (ran, refused) = (Cell::new(0), Cell::new(0));
+    let numbers = select(vec!["0", "1", "2", "3", "-1", "0.5", "4294967296", "18446744073709551615"]);
+    let programs = prop_oneof![programs::upstream(), Just(programs::core())];
+    for_all(1500, (programs, any::<(Index, Index, bool)>(), numbers), |(program, (place, other, renames), number)| {
+        // Replaces one number, or one word by another from the same text.
+        let text = program.to_string();
+        let mut pieces: Vec<_> = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').collect();
+        let is_chosen = |c: char| if renames { c.is_alphabetic() } else { c.is_ascii_digit() };
+        let chosen: Vec<_> = (0..pieces.len()).filter(|&index| pieces[index].starts_with(is_chosen)).collect();
+        let (old, word) = (pieces[*place.get(&chosen)], pieces[*other.get(&chosen)]);
+        let new = format!("{}{}", if renames { &word[..word.len() - 1] } else { number }, &old[old.len() - 1..]);
+        pieces[*place.get(&chosen)] = &new;
+
+        let Some(imported) = CommandBuffer::from_json(&pieces.concat()).ok().and_then(|buffer| buffer.verify().ok())
+        else {
+            return refused.set(refused.get() + 1);
+        };
+        let (lowered, inputs) = (passes::lower_upstream(&imported).verify().unwrap(), imported.default_inputs());
+        let [before, after] = [imported, lowered].map(|program| format!("{:?}", reference::run(&program, &inputs)));
+        assert_eq!(before, after);
+        ran.set(ran.get() + 1);
+    });
+    assert!(ran.get() > 100 && refused.get() > 100, "{ran:?} ran and {refused:?} were refused");
+}
