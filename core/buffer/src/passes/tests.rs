@@ -231,3 +231,26 @@ fn a_pass_that_breaks_the_program_is_named() {
     };
     assert_eq!(lower_wrongly(&Line::new(IMAGE).conv("c").verified(), &[], break_views).unwrap_err().pass, "wrong");
 }
+
+#[test]
+fn upstream_programs_lower_and_check_with_their_handles_and_recipes() {
+    let json = r#"{
+        "abi_version": "0.1", "target": "any",
+        "params": {"im2col_recipes": [{"source": "x", "target": "A", "kh": 2, "kw": 2, "ci": 3}]},
+        "tensors": {
+            "x": {"shape": [1, 3, 3, 3], "dtype": "i8", "role": "input"},
+            "A": {"shape": [4, 12], "dtype": "i8", "role": "input"},
+            "W": {"shape": [12, 5], "dtype": "i8", "role": "weight"}
+        },
+        "commands": [
+            {"opcode": "RES_PACK", "operands": {"src": "W", "dst": "H"}},
+            {"opcode": "MATMUL_RESIDENT", "operands": {"lhs": "A", "rhs": "H", "dst": "acc"}},
+            {"opcode": "COMMIT", "operands": {"src": "acc", "dst": "Y"}, "attributes": {"output_dtype": "i32"}},
+            {"opcode": "EVICT", "operands": {"handle": "H"}}
+        ]
+    }"#;
+    let imported = CommandBuffer::from_json(json).unwrap().verify().unwrap();
+    let (lowered, inputs) = (lower(&imported, &Pass::standard(), &mut |_, _| {}).unwrap(), imported.default_inputs());
+    assert!(lowered.program.commands().iter().all(|command| !matches!(command.op, Op::Upstream(_))));
+    assert_eq!(lowered.check(&imported, &inputs), Ok(reference::run(&imported, &inputs)));
+}
