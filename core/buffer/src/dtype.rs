@@ -101,7 +101,7 @@ pub enum Scalar {
 
 impl Scalar {
     /// The value in another type, by the rules of [`Expr::Cast`](crate::generic::Expr::Cast).
-    #[inline]
+    #[inline(always)]
     pub fn cast(self, dtype: DType) -> Self {
         match (self, dtype.range()) {
             (Self::Int(value), Some((low, high))) => {

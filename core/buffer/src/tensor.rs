@@ -69,6 +69,7 @@ impl Tensor {
                 DType::F32 => bytes.extend((value.cast(ty.dtype).as_f64() as f32).to_le_bytes()),
                 DType::F64 => bytes.extend(value.as_f64().to_le_bytes()),
                 DType::I1 => bytes.push(value.as_i64() as u8 & 1),
+                DType::I8 | DType::U8 => bytes.push(value.as_i64() as u8),
                 dtype => bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..dtype.size()]),
             }
         }

@@ -1,24 +1,38 @@
-//! Runs a generic loop nest, one element at a time.
+//! Runs a generic loop nest. Each node is computed for a batch of elements at once, which spreads the cost of
+//! interpreting it.
 
 use super::{Operands, scalar};
-use crate::generic::{Affine, Body, Expr, Generic};
+use crate::generic::{Affine, Body, Expr, Generic, Node};
 use crate::{Scalar, Tensor, TensorType};
 
+const BATCH: usize = 128;
+
+/// One value for each element of a batch.
+type Lanes<T = Scalar> = Vec<T>;
+
 pub(super) fn evaluate(op: &Generic, result: &TensorType, operand: Operands) -> Tensor {
-    let (mut init, mut body) = (Frame::new(&op.init, operand), Frame::new(&op.body, operand));
-    let rank = result.shape.len();
-    let mut position = vec![0; rank + op.reduce.len()];
-    let mut accumulators = Vec::new();
-    Tensor::from_fn(result.clone(), |_| {
-        init.run(&position, &mut accumulators);
-        loop {
-            body.run(&position, &mut accumulators);
-            if !advance(&mut position[rank..], &op.reduce) {
-                break;
+    let (rank, lanes) = (result.shape.len(), BATCH.min(result.elements()));
+    let [mut init, mut body] = [&op.init, &op.body].map(|body| Frame::new(body, lanes, operand));
+    let (mut element, mut step) = (vec![0; rank], vec![0; op.reduce.len()]);
+    let mut loops = vec![vec![0; lanes]; rank + op.reduce.len()];
+    let mut accumulators = vec![Lanes::new(); op.body.yields.len()];
+    Tensor::from_fn(result.clone(), |index| {
+        if index % BATCH == 0 {
+            // The last batch runs on into the first elements again, which nobody reads.
+            for lane in 0..lanes {
+                loops.iter_mut().zip(&element).for_each(|(positions, &position)| positions[lane] = position);
+                advance(&mut element, &result.shape);
+            }
+            init.run(&loops, &mut accumulators);
+            loop {
+                loops[rank..].iter_mut().zip(&step).for_each(|(positions, &position)| positions.fill(position));
+                body.run(&loops, &mut accumulators);
+                if !advance(&mut step, &op.reduce) {
+                    break;
+                }
             }
         }
-        advance(&mut position[..rank], &result.shape);
-        accumulators[0]
+        accumulators[0][index % BATCH]
     })
 }
 
@@ -39,55 +53,68 @@ fn advance(position: &mut [i64], extents: &[usize]) -> bool {
 struct Frame<'a> {
     body: &'a Body,
     tensors: Vec<Option<&'a Tensor>>,
-    values: Vec<Scalar>,
+    values: Vec<Lanes>,
 }
 
 impl<'a> Frame<'a> {
-    fn new<'t: 'a>(body: &'a Body, operand: Operands<'_, 't>) -> Self {
+    fn new<'t: 'a>(body: &'a Body, lanes: usize, operand: Operands<'_, 't>) -> Self {
         let tensors = body.nodes.iter().map(|node| match &node.expr {
             Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. } => Some(operand(tensor)),
             _ => None,
         });
-        Self { body, tensors: tensors.collect(), values: vec![Scalar::Int(0); body.nodes.len()] }
+        Self { body, tensors: tensors.collect(), values: vec![vec![Scalar::Int(0); lanes]; body.nodes.len()] }
     }
 
     /// Replaces the accumulators with what the body yields.
-    fn run(&mut self, position: &[i64], accumulators: &mut Vec<Scalar>) {
-        let values = &mut self.values[..];
-        for (index, node) in self.body.nodes.iter().enumerate() {
-            let tensor = || self.tensors[index].expect("every reading node has its tensor");
-            values[index] = match &node.expr {
-                Expr::Const(value) => value.cast(node.dtype),
-                Expr::Index(axis) => Scalar::Int(position[*axis]),
-                Expr::Accumulator(which) => accumulators[*which],
-                Expr::Read { at, outside, .. } => read(tensor(), at, position)
-                    .unwrap_or_else(|| outside.expect("the verifier bounds every other read").cast(node.dtype)),
-                Expr::Lookup { at, .. } => {
+    fn run(&mut self, loops: &[Lanes<i64>], accumulators: &mut [Lanes]) {
+        for (index, &Node { dtype, ref expr }) in self.body.nodes.iter().enumerate() {
+            let (earlier, later) = self.values.split_at_mut(index);
+            let (out, tensor) = (&mut later[0][..], || self.tensors[index].expect("every reading node has its tensor"));
+            match expr {
+                Expr::Const(value) => out.fill(value.cast(dtype)),
+                Expr::Index(axis) => map(out, &loops[*axis], |&position| Scalar::Int(position)),
+                Expr::Accumulator(which) => out.copy_from_slice(&accumulators[*which]),
+                Expr::Read { at, outside, .. } => read(out, tensor(), at, *outside, loops),
+                Expr::Lookup { at, .. } => map(out, 0..BATCH, |lane| {
                     tensor().get(at.iter().zip(tensor().shape()).fold(0, |flat, (id, &extent)| {
-                        flat * extent + values[id.0].as_i64().clamp(0, extent as i64 - 1) as usize
+                        flat * extent + earlier[id.0][lane].as_i64().clamp(0, extent as i64 - 1) as usize
                     }))
+                }),
+                Expr::Unary(op, x) => map(out, &earlier[x.0], |&x| scalar::unary(*op, dtype, x)),
+                Expr::Binary(op, a, b) => {
+                    map(out, earlier[a.0].iter().zip(&earlier[b.0]), |(&a, &b)| scalar::binary(*op, dtype, a, b));
                 }
-                Expr::Unary(op, x) => scalar::unary(*op, node.dtype, values[x.0]),
-                Expr::Binary(op, a, b) => scalar::binary(*op, node.dtype, values[a.0], values[b.0]),
-                Expr::Compare(op, a, b) => Scalar::Int(scalar::compare(*op, values[a.0], values[b.0]).into()),
-                Expr::Select { condition, then, otherwise } => {
-                    values[if values[condition.0].as_i64() != 0 { then.0 } else { otherwise.0 }]
-                }
-                Expr::Cast(x) => values[x.0].cast(node.dtype),
-                Expr::Bitcast(x) => scalar::bitcast(values[x.0], self.body.dtype(*x), node.dtype),
-            };
+                Expr::Compare(op, a, b) => map(out, earlier[a.0].iter().zip(&earlier[b.0]), |(&a, &b)| {
+                    Scalar::Int(scalar::compare(*op, a, b).into())
+                }),
+                Expr::Select { condition, then, otherwise } => map(out, 0..BATCH, |lane| {
+                    earlier[if earlier[condition.0][lane].as_i64() != 0 { then.0 } else { otherwise.0 }][lane]
+                }),
+                Expr::Cast(x) => map(out, &earlier[x.0], |x| x.cast(dtype)),
+                Expr::Bitcast(x) => map(out, &earlier[x.0], |&bits| scalar::bitcast(bits, self.body.dtype(*x), dtype)),
+            }
         }
-        accumulators.clear();
-        accumulators.extend(self.body.yields.iter().map(|id| values[id.0]));
+        accumulators.iter_mut().zip(&self.body.yields).for_each(|(lanes, id)| lanes.clone_from(&self.values[id.0]));
     }
 }
 
 #[inline]
-fn read(tensor: &Tensor, at: &[Affine], position: &[i64]) -> Option<Scalar> {
-    let mut flat = 0;
+fn map<T>(out: &mut [Scalar], operands: impl IntoIterator<Item = T>, apply: impl Fn(T) -> Scalar) {
+    out.iter_mut().zip(operands).for_each(|(out, operand)| *out = apply(operand));
+}
+
+fn read(out: &mut [Scalar], tensor: &Tensor, at: &[Affine], outside: Option<Scalar>, loops: &[Lanes<i64>]) {
+    // Negative once a coordinate has left the tensor.
+    let mut flat = [0i64; BATCH];
     for (affine, &extent) in at.iter().zip(tensor.shape()) {
-        let coordinate = affine.terms.iter().fold(affine.offset, |sum, &(axis, factor)| sum + factor * position[axis]);
-        flat = flat * extent + usize::try_from(coordinate).ok().filter(|&coordinate| coordinate < extent)?;
+        let (mut coordinates, extent) = ([affine.offset; BATCH], extent as i64);
+        for &(axis, factor) in &affine.terms {
+            coordinates.iter_mut().zip(&loops[axis]).for_each(|(sum, position)| *sum += factor * position);
+        }
+        for (flat, &coordinate) in flat.iter_mut().zip(&coordinates[..out.len()]) {
+            *flat = if (0..extent).contains(&coordinate) { *flat * extent + coordinate } else { -1 };
+        }
     }
-    Some(tensor.get(flat))
+    let outside = || outside.expect("the verifier bounds every other read").cast(tensor.dtype());
+    map(out, &flat, |&flat| usize::try_from(flat).map_or_else(|_| outside(), |flat| tensor.get(flat)));
 }

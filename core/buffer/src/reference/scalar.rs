@@ -7,7 +7,7 @@ use crate::generic::{Binary, Comparison, Unary};
 use crate::{DType, Scalar, Tensor, TensorType};
 use Scalar::{Float, Int};
 
-#[inline]
+#[inline(always)]
 pub fn unary(op: Unary, dtype: DType, value: Scalar) -> Scalar {
     let x = value.as_f64();
     let exact = match (op, value) {
@@ -30,7 +30,7 @@ pub fn unary(op: Unary, dtype: DType, value: Scalar) -> Scalar {
     exact.cast(dtype)
 }
 
-#[inline]
+#[inline(always)]
 pub fn binary(op: Binary, dtype: DType, lhs: Scalar, rhs: Scalar) -> Scalar {
     let exact = match (lhs, rhs) {
         (Int(a), Int(b)) => Int(match op {
