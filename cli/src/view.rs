@@ -58,7 +58,7 @@ fn layers(report: &Report) -> String {
         Column::counts("MACs", layers().map(|layer| Some(layer.macs).filter(|&macs| macs > 0))),
     ];
     for name in layers().flat_map(|layer| layer.metrics.keys()).collect::<BTreeSet<_>>() {
-        columns.push(Column::counts(name, layers().map(|layer| layer.metrics.get(name).copied())));
+        columns.push(Column::counts(&label(name), layers().map(|layer| layer.metrics.get(name).copied())));
     }
     columns.push(Column::text("why", layers().map(|layer| layer.reason.as_deref().unwrap_or_default())));
     table::render(columns)
@@ -68,8 +68,13 @@ fn totals(report: &Report) -> String {
     let (macs, offloaded) = (report.metrics["macs"], report.metrics["macs_on_accelerator"]);
     let mut parts = vec![format!("{} of {} MACs on {}", HumanCount(offloaded), HumanCount(macs), report.target)];
     let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
-    parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), printable(name))));
+    parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(name))));
     parts.join(", ") + "."
+}
+
+/// A metric's name in words.
+fn label(metric: &str) -> String {
+    printable(&metric.replace("dram", "DRAM").replace('_', " "))
 }
 
 impl Display for Output {

@@ -48,7 +48,7 @@ fn compile_goes_on_to_run() {
     let command = format!("{MATMUL} --input w.npy --input a.npy --emit c --run builtin --save out --json");
     assert_eq!(sandbox.merlin(&command).exits(0).json()["status"], "verified");
     assert!(sandbox.path("matmul.c").exists());
-    assert_eq!(sandbox.read_npy("out/output_0.npy").1, PRODUCT);
+    assert_eq!(sandbox.read_npy::<i32>("out/output_0.npy").1, PRODUCT);
 }
 
 #[test]

@@ -39,7 +39,7 @@ fn unnamed_files_take_the_inputs_that_named_ones_leave() {
     let sandbox = Sandbox::new();
     sandbox.write("seed=1/a.npy", sandbox.read("a.npy"));
     sandbox.merlin("run matmul.mlir --target gemmini --input seed=1/a.npy --input W=w.npy --save out").exits(0);
-    assert_eq!(sandbox.read_npy("out/output_0.npy"), (vec![2, 2], PRODUCT.to_vec()));
+    assert_eq!(sandbox.read_npy::<i32>("out/output_0.npy"), (vec![2, 2], PRODUCT.to_vec()));
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_set_of_samples_stacks_the_outputs_and_shares_other_inputs() {
     let sandbox = Sandbox::new();
     sandbox.write_npy("a.npy", &[2, 2, 3], &[1i8, 0, 0, 0, 1, 0, 1, 2, 3, -60, -57, -128]);
     assert_contains(&sandbox.merlin(&format!("{MATMUL} --save out")).exits(0).stdout(), &["sample 1: -4 8 125 -376"]);
-    assert_eq!(sandbox.read_npy("out/output_0.npy"), (vec![2, 2, 2], [[1, 2, -1, 0], PRODUCT].concat()));
+    assert_eq!(sandbox.read_npy::<i32>("out/output_0.npy"), (vec![2, 2, 2], [[1, 2, -1, 0], PRODUCT].concat()));
 }
 
 #[test]
@@ -59,7 +59,7 @@ fn a_long_result_is_gated_by_its_digest_unless_it_is_saved() {
     let command = MATMUL.replace("matmul.mlir", "capped.json");
     assert_contains(&sandbox.merlin(&command).exits(0).stdout(), &["digest 8d17e11b2d75f77f", "verified"]);
     sandbox.merlin(&format!("{command} --save out")).exits(0);
-    assert_eq!(sandbox.read_npy("out/output_0.npy").1, PRODUCT);
+    assert_eq!(sandbox.read_npy::<i32>("out/output_0.npy").1, PRODUCT);
 }
 
 #[test]

@@ -1,0 +1,41 @@
+# The corpus of models and capsules is not part of the repository; test-corpus and bench need it.
+MERLIN_SHARED ?= ../shared
+PYTHON ?= python3
+
+SHARED := $(abspath $(MERLIN_SHARED))
+MODELS := $(SHARED)/corpus/models
+MERLIN := $(or $(CARGO_TARGET_DIR),target)/release/merlin
+CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target gemmini --offload
+
+.PHONY: build setup demo test test-corpus test-full lint bench corpus
+.NOTPARALLEL:
+
+build:
+	cargo build --release --locked -p merlin
+
+setup:
+	@scripts/setup.sh
+
+demo: setup build
+	"$(MERLIN)" run examples/lenet5/model.onnx --target gemmini --input examples/lenet5/digit.npy
+
+test: setup
+	cargo test --workspace --locked
+
+test-corpus: corpus setup build
+	$(CHECK) "$(SHARED)"/corpus/upstream/capsules/*
+	$(CHECK) --samples "$(MODELS)/lenet5_int8_qdq_symmetric"
+	$(CHECK) "$(MODELS)/resnet18_int8_qdq_symmetric"
+	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored
+
+test-full: lint test test-corpus
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+bench: corpus setup build
+	scripts/bench.sh "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric"
+
+corpus:
+	@test -d "$(MODELS)" || { echo "There is no corpus in $(SHARED); set MERLIN_SHARED." >&2; exit 1; }

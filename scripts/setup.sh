@@ -1,0 +1,19 @@
+#!/bin/sh
+# Installs what building and running Merlin need and this machine lacks, and says so first.
+set -eu
+
+have() { command -v "$1" >/dev/null 2>&1; }
+have_llvm() { have "${MERLIN_LLVM_BIN:+$MERLIN_LLVM_BIN/}$1-22" || have "${MERLIN_LLVM_BIN:+$MERLIN_LLVM_BIN/}$1"; }
+
+have cargo || { echo "Merlin needs Rust 1.88 or later; https://rustup.rs installs it." >&2; exit 1; }
+
+packages=
+have cc || packages=" gcc libc6-dev"
+have_llvm clang && have_llvm ld.lld || packages="$packages clang-22 lld-22 llvm-22"
+[ -n "$packages" ] || exit 0
+
+have apt-get || { echo "Install these, or set MERLIN_LLVM_BIN to LLVM 22's bin folder:$packages" >&2; exit 1; }
+[ "$(id -u)" = 0 ] && sudo= || sudo=sudo
+echo "Installing with ${sudo:+sudo }apt-get:$packages"
+$sudo apt-get update -q
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $packages
