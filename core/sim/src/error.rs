@@ -27,9 +27,9 @@ pub enum Error {
 /// Something a program did that ends the run, whether or not it has a trap handler.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    #[error("{access} of {size} bytes at {address:#x} is outside memory")]
+    #[error("{size}-byte {access} at {address:#x} is outside memory")]
     OutsideMemory { access: Access, address: u64, size: u64 },
-    #[error("{access} of {size} bytes at {address:#x} is misaligned")]
+    #[error("{size}-byte {access} at {address:#x} is misaligned")]
     Misaligned { access: Access, address: u64, size: u64 },
     #[error("illegal instruction {encoding:#010x}")]
     Illegal { encoding: u32 },

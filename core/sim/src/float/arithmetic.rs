@@ -74,17 +74,22 @@ impl Arithmetic<'_> {
 
     #[inline]
     pub fn round_integer<F: Format>(&mut self, value: i128) -> u64 {
+        if value.unsigned_abs() <= F::MIN_NORMAL.into() {
+            return F::narrow(value as i64 as f64).bits();
+        }
         self.round::<F>(Exact { negative: value < 0, significand: value.unsigned_abs(), exponent: 0 })
     }
 
     /// Saturates to `min..=max`; a NaN gives `max`.
     #[inline]
     pub fn integer<F: Format>(&mut self, a: u64, min: i128, max: i128) -> i128 {
-        let mut exact = Exact::of::<F>(a);
-        // Anything larger, infinities and NaNs included, is out of every range as well.
-        exact.exponent = exact.exponent.min(64);
-        let (magnitude, is_inexact) = exact.in_units(0, self.rounding);
-        let value = if exact.negative && !F::is_nan(a) { -(magnitude as i128) } else { magnitude as i128 };
+        let (value, is_inexact) = self.integer_on_host(F::host(a).widen()).unwrap_or_else(|| {
+            let mut exact = Exact::of::<F>(a);
+            // Anything larger, infinities and NaNs included, is out of every range as well.
+            exact.exponent = exact.exponent.min(64);
+            let (magnitude, is_inexact) = exact.in_units(0, self.rounding);
+            (if exact.negative && !F::is_nan(a) { -(magnitude as i128) } else { magnitude as i128 }, is_inexact)
+        });
         if !(min..=max).contains(&value) {
             *self.flags |= INVALID;
         } else if is_inexact {
@@ -120,6 +125,20 @@ impl Arithmetic<'_> {
     fn on_host<F: Format>(&self, result: F) -> Option<u64> {
         let is_ordinary = (F::MIN_NORMAL + 1..F::INFINITE).contains(&F::magnitude(result.bits()));
         (is_ordinary && self.rounding == Rounding::NearestEven && *self.flags & INEXACT != 0).then(|| result.bits())
+    }
+
+    /// The rounded value and whether it is inexact, in the two modes that compilers use.
+    #[inline(always)]
+    fn integer_on_host(&self, value: f64) -> Option<(i128, bool)> {
+        // Floats near this one are whole numbers, so adding it rounds ties to even.
+        const ROUNDER: f64 = (3u64 << 51) as f64;
+        let is_small = value.abs() < (1u64 << 51) as f64;
+        let whole = match self.rounding {
+            Rounding::NearestEven if is_small => (value + ROUNDER - ROUNDER) as i64,
+            Rounding::TowardZero if is_small => value as i64,
+            _ => return None,
+        };
+        Some((whole.into(), whole as f64 != value))
     }
 
     #[inline(never)]

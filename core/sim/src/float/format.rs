@@ -22,6 +22,8 @@ pub(crate) trait Format:
 
     fn host(bits: u64) -> Self;
     fn bits(self) -> u64;
+    fn widen(self) -> f64;
+    fn narrow(value: f64) -> Self;
     fn fused(self, factor: Self, addend: Self) -> Self;
     fn root(self) -> Self;
 
@@ -54,7 +56,7 @@ pub(crate) trait Format:
     }
 }
 
-macro_rules! format {
+macro_rules! impl_format {
     ($float:ty, $other:ty) => {
         impl Format for $float {
             type Other = $other;
@@ -69,6 +71,14 @@ macro_rules! format {
                 self.to_bits().into()
             }
 
+            fn widen(self) -> f64 {
+                self.into()
+            }
+
+            fn narrow(value: f64) -> Self {
+                value as _
+            }
+
             fn fused(self, factor: Self, addend: Self) -> Self {
                 self.mul_add(factor, addend)
             }
@@ -80,5 +90,5 @@ macro_rules! format {
     };
 }
 
-format!(f32, f64);
-format!(f64, f32);
+impl_format!(f32, f64);
+impl_format!(f64, f32);

@@ -3,6 +3,8 @@
 mod arithmetic;
 mod format;
 mod round;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use format::Format;
 

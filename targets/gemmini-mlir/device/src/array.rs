@@ -35,7 +35,7 @@ impl<T: Copy + Default> Matrix<T> {
 /// Adds `a * b` to the first `rows` rows of `sums`, where `a` is zero from column `depth` on.
 ///
 /// The operands are int8 values held as f32, the one type that every host's baseline SIMD multiplies
-/// and adds at full width. Such sums are exact up to a depth of 1,024, and nothing saturates.
+/// and adds at full width. Such sums are exact up to a depth of 256, and nothing saturates.
 pub(crate) fn multiply_add(sums: &mut Matrix<i32>, a: &Matrix<f32>, b: &Matrix<f32>, rows: usize, depth: usize) {
     let groups = b.side / LANES;
     let b = b.elements.as_chunks::<LANES>().0;
@@ -55,7 +55,7 @@ pub(crate) fn multiply_add(sums: &mut Matrix<i32>, a: &Matrix<f32>, b: &Matrix<f
     }
 }
 
-/// An integer that equals a whole number below 2^22 in its low 22 bits. Unlike `as`, this vectorises.
+/// An integer that equals a whole number of at most 2^22 in its low 22 bits. Unlike `as`, this vectorises.
 #[inline]
 fn low_bits(whole: f32) -> i32 {
     (whole + (3 << 22) as f32).to_bits() as i32

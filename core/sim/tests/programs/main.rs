@@ -1,0 +1,8 @@
+//! Runs small assembly programs on the simulator.
+
+mod faults;
+mod float;
+mod host;
+mod integer;
+mod observing;
+mod support;

@@ -1,0 +1,85 @@
+//! Instruction encoders, and a device with memory to run them on.
+
+use merlin_gemmini_device::Gemmini;
+use merlin_gemmini_hardware::Hardware;
+use merlin_sim::{Command, Coprocessor, MEMORY_BASE, Memory, Refusal};
+
+pub const INPUT: u64 = MEMORY_BASE;
+pub const OUTPUT: u64 = MEMORY_BASE + 0x8000;
+
+pub const ACC: u64 = 1 << 31;
+pub const ADD: u64 = 1 << 30;
+pub const FULL: u64 = 1 << 29;
+pub const NOWHERE: u64 = 0xffff_ffff;
+
+// Options of `config_ex`, `config_ld` and `config_st`.
+pub const WEIGHT_STATIONARY: u64 = 1 << 2;
+pub const TRANSPOSE_A: u64 = 1 << 8;
+pub const TRANSPOSE_B: u64 = 1 << 9;
+pub const SHRUNK: u64 = 1 << 2;
+pub const RELU: u64 = 1 << 2;
+
+/// A funct and two operands.
+pub type Encoded = (u8, u64, u64);
+
+pub fn tile(address: u64, rows: u64, cols: u64) -> u64 {
+    rows << 48 | cols << 32 | address
+}
+
+pub fn config_ex(options: u64, a_stride: u64, result_stride: u64, shift: u64) -> Encoded {
+    (0, a_stride << 16 | options, result_stride << 48 | shift)
+}
+
+pub fn config_ld(options: u64, stride: u64, scale: f32) -> Encoded {
+    (0, u64::from(scale.to_bits()) << 32 | options | 1, stride)
+}
+
+pub fn config_st(options: u64, stride: u64, scale: f32) -> Encoded {
+    (0, options | 2, u64::from(scale.to_bits()) << 32 | stride)
+}
+
+pub fn mvin(offset: u64, to: u64) -> Encoded {
+    (2, INPUT + offset, to)
+}
+
+pub fn mvout(from: u64) -> Encoded {
+    (3, OUTPUT, from)
+}
+
+pub fn preload(stationary: u64, result: u64) -> Encoded {
+    (6, stationary, result)
+}
+
+pub fn compute_preloaded(a: u64, streamed: u64) -> Encoded {
+    (4, a, streamed)
+}
+
+pub fn compute_accumulated(a: u64, streamed: u64) -> Encoded {
+    (5, a, streamed)
+}
+
+pub fn int8(values: &[i8]) -> Vec<u8> {
+    values.iter().map(|&value| value as u8).collect()
+}
+
+pub fn int32(values: &[i32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+/// Runs `program` with `input` at [`INPUT`].
+pub fn run(dim: usize, input: &[u8], program: &[Encoded]) -> Result<(Gemmini, Memory), Refusal> {
+    let mut device = Gemmini::new(&Hardware { dim, ..Hardware::chipyard_default() });
+    let mut memory = Memory::new(0x10000);
+    memory.write(INPUT, input.len()).unwrap().copy_from_slice(input);
+    for &(funct, rs1, rs2) in program {
+        device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory)?;
+    }
+    Ok((device, memory))
+}
+
+/// Checks that `program` leaves `expected` at [`OUTPUT`], and nothing just after it.
+#[track_caller]
+pub fn check(dim: usize, input: &[u8], program: &[Encoded], expected: &[u8]) {
+    let (_, memory) = run(dim, input, program).unwrap();
+    assert_eq!(memory.read(OUTPUT, expected.len() + 4).unwrap(), [expected, &[0; 4]].concat());
+}
