@@ -7,6 +7,7 @@ mod epilogues;
 mod fold;
 mod fuse;
 mod layouts;
+mod pairs;
 mod rewriter;
 mod sink;
 mod tabulate;
@@ -51,10 +52,12 @@ pub enum Pass {
     FuseEpilogues,
     /// Merges maps into the loop nests that read them.
     FuseMaps,
+    /// Replaces float arithmetic on two 8-bit values by a table, which suits a CPU with no vectors.
+    TabulatePairs,
 }
 
 impl Pass {
-    /// Every pass, in the order that suits most targets.
+    /// The passes that suit every target, in order.
     pub fn standard() -> Vec<Self> {
         use Pass::*;
         vec![FoldConstants, SinkDequantize, TabulateChains, PropagateLayouts, FuseEpilogues, FuseMaps]
@@ -68,6 +71,7 @@ impl Pass {
             Self::PropagateLayouts => layouts::propagate_layouts,
             Self::FuseEpilogues => epilogues::fuse_epilogues,
             Self::FuseMaps => fuse::fuse_maps,
+            Self::TabulatePairs => pairs::tabulate_pairs,
         }
     }
 }

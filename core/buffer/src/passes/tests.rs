@@ -254,3 +254,19 @@ fn upstream_programs_lower_and_check_with_their_handles_and_recipes() {
     assert!(lowered.program.commands().iter().all(|command| !matches!(command.op, Op::Upstream(_))));
     assert_eq!(lowered.check(&imported, &inputs), Ok(reference::run(&imported, &inputs)));
 }
+
+#[test]
+fn a_function_of_two_bytes_becomes_a_table_where_that_pays() {
+    let difference_from_mirror = |side: usize| {
+        Line::new(&[side, side]).map("difference", |body, value| {
+            let mirrored = body.read(DType::I8, "x", vec![Affine::of_loop(1), Affine::of_loop(0)]);
+            let [value, mirrored] = [value, mirrored].map(|byte| body.cast(DType::F32, byte));
+            let difference = body.binary(Binary::Sub, value, mirrored);
+            body.cast(DType::U8, difference)
+        })
+    };
+    for (side, is_table) in [(64, true), (8, false)] {
+        let lowered = check(difference_from_mirror(side), &[Pass::TabulatePairs], "difference:map:u8");
+        assert_eq!(matches!(last_nodes(&lowered).last(), Some(Expr::Lookup { .. })), is_table);
+    }
+}

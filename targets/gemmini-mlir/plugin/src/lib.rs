@@ -32,7 +32,7 @@ impl Plugin for Gemmini {
             artifact: ELF.into(),
             emits: vec!["c".into(), "asm".into()],
             simulators: vec![simulate::NAME.into()],
-            passes: Pass::standard().iter().map(Pass::to_string).collect(),
+            passes: Pass::standard().iter().chain([&Pass::TabulatePairs]).map(Pass::to_string).collect(),
             options: vec![dim],
             ..Description::default()
         })

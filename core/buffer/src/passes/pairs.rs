@@ -1,0 +1,47 @@
+//! Replaces float arithmetic on two 8-bit values, such as a quantised add, by a table of all its cases.
+
+use super::bodies::{as_map, as_plain_read, is_byte, rebuild};
+use super::rewriter::Rewriter;
+use crate::generic::{Affine, Body, Expr, Generic, Node};
+use crate::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType, reference};
+
+/// Below this many elements, fetching the table takes a scalar CPU longer than the arithmetic.
+const WORTHWHILE_ELEMENTS: usize = 2048;
+
+pub fn tabulate_pairs(rewriter: &mut Rewriter) {
+    while let Some(mut command) = rewriter.next_command() {
+        if let Some(op) = tabulated(rewriter, &command) {
+            command.op = op;
+        }
+        rewriter.emit(command);
+    }
+}
+
+fn tabulated(rewriter: &mut Rewriter, command: &Command) -> Option<Op> {
+    let (map, ty) = (as_map(command)?, rewriter.ty(&command.dst));
+    let is_leaf = |node: &&Node| matches!(node.expr, Expr::Read { .. } | Expr::Lookup { .. } | Expr::Index(_));
+    let reads: [&Node; 2] = map.nodes.iter().filter(is_leaf).collect::<Vec<_>>().try_into().ok()?;
+    let on_bytes = is_byte(ty.dtype) && reads.iter().all(|read| is_byte(read.dtype) && as_plain_read(read).is_some());
+    if !on_bytes || ty.elements() < WORTHWHILE_ELEMENTS || !map.nodes.iter().any(|node| node.dtype.is_float()) {
+        return None;
+    }
+
+    // A value's bits are its position, so neither signedness needs an offset.
+    let bytes = Tensor::from_fn(TensorType::new([256], DType::U8), |bits| Scalar::Int(bits as i64));
+    let cases = rebuild(map, |into, node| {
+        let axis = reads.iter().position(|read| std::ptr::eq(*read, node))?;
+        let bits = into.read(DType::U8, "bytes", vec![Affine::of_loop(axis)]);
+        Some(into.cast(node.dtype, bits))
+    });
+    let (cases, dtype) = (Command::new(Op::Generic(Generic::map(cases)), "table"), ty.dtype);
+    let table = reference::evaluate(&cases, &TensorType::new([256, 256], dtype), &|_| &bytes);
+
+    let mut body = Body::default();
+    let at = reads.map(|read| {
+        let value = body.push(read.dtype, read.expr.clone());
+        body.cast(DType::U8, value)
+    });
+    let tensor = rewriter.declare(&command.dst, "table", Declaration::constant(table));
+    let value = body.push(dtype, Expr::Lookup { tensor, at: at.into() });
+    Some(Op::Generic(Generic::map(body.yielding(value))))
+}
