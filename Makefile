@@ -26,9 +26,10 @@ test-corpus: corpus setup build
 	$(CHECK) "$(SHARED)"/corpus/upstream/capsules/*
 	$(CHECK) --samples "$(MODELS)/lenet5_int8_qdq_symmetric"
 	$(CHECK) "$(MODELS)/resnet18_int8_qdq_symmetric"
-	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored
+	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep
 
 test-full: lint test test-corpus
+	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
 lint:
 	cargo fmt --all --check
