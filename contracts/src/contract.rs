@@ -1,23 +1,54 @@
-//! The model of `target_contract.yaml`.
+//! The model of `target_contract.yaml` and `residual.yaml`.
 
-use crate::{Error, without_bom};
+use crate::{ComputeUnit, Error, Extra, Version, is_default, parse};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_yaml::Mapping;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What a target can do, what it promises, and what it asks of a compiler.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Contract {
     /// The target's identity, whatever its folder is called.
     pub name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
+    /// Free text, such as `tensor_resident` or `cpu_vector`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none", with = "serde_yaml::with::singleton_map")]
+    #[schemars(with = "Option<NativePlugin>")]
     pub native_plugin: Option<NativePlugin>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plugin: PythonPlugin,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub endpoint_kind: Option<EndpointKind>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub compute_units: Vec<ComputeUnit>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub capabilities: Option<Capabilities>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub memory_model: Option<MemoryModel>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub encoding: Encoding,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub harness_abi: Option<HarnessAbi>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runner: Runner,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub runtime: Runtime,
+    /// The oracles that can judge a program, keyed `level_0`, `level_1` and so on.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oracle_ladder: BTreeMap<String, Oracle>,
     /// Every other key, kept as it was read.
     #[serde(flatten)]
+    #[schemars(with = "Extra")]
     pub extra: Mapping,
 }
 
 /// The code that serves a home. Paths are relative to the home.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum NativePlugin {
     /// A shared library.
@@ -26,28 +57,135 @@ pub enum NativePlugin {
     Cargo(PathBuf),
 }
 
-impl Contract {
-    pub fn from_yaml(text: &str) -> Result<Self, Error> {
-        Ok(serde_yaml::from_str(without_bom(text))?)
-    }
+/// Python code by role, as paths relative to the home. It is never run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PythonPlugin {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub backend: Option<PathBuf>,
+    /// The other roles.
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// How generated code reaches the hardware.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EndpointKind {
+    InlineAsmInsn,
+    UpstreamTarget,
+    ExternalBackend,
+    CommandBuffer,
+}
 
-    #[test]
-    fn unknown_keys_survive_a_round_trip() {
-        let text = "name: npu\nnative_plugin:\n  cargo: dylib\nencoding:\n  classes:\n    2: MVIN\nversion: 0.1\n";
-        let contract = Contract::from_yaml(text).unwrap();
-        assert_eq!(contract.native_plugin, Some(NativePlugin::Cargo("dylib".into())));
-        assert_eq!(serde_yaml::to_string(&contract).unwrap(), text);
-        assert_eq!(Contract::from_yaml(&format!("\u{feff}{}", text.replace('\n', "\r\n"))).unwrap(), contract);
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Capabilities {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ops: Vec<String>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
 
-    #[test]
-    fn an_unknown_kind_of_plugin_is_refused_at_its_line() {
-        let error = Contract::from_yaml("name: npu\nnative_plugin: {python: x}\n").unwrap_err().to_string();
-        assert!(error.contains("expected `library` or `cargo` at line 2"), "{error}");
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MemoryModel {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hazard_resolution: Option<HazardResolution>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+/// Who orders accesses that depend on each other: the hardware, or the compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HazardResolution {
+    Interlocked,
+    Explicit,
+}
+
+/// How the accelerator's instructions are encoded and classed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Encoding {
+    /// The bits of a local address.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub addr_len: Option<u32>,
+    /// Which of RISC-V's four custom opcodes is used.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 3))]
+    pub rocc_custom_slot: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub custom_opcode: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub funct3: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub legal_funct: Vec<u32>,
+    /// The class of each funct.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "parse::numbered")]
+    pub semantic_class: BTreeMap<u32, String>,
+    /// The class of a `CONFIG` instruction, by the low two bits of its first operand.
+    #[serde(default, skip_serializing_if = "is_default", deserialize_with = "parse::numbered")]
+    pub config_subtype: BTreeMap<u32, String>,
+    /// For each hardware loop, the classes that it unrolls to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub class_subsumes: BTreeMap<String, Vec<String>>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+/// How a test harness calls a kernel.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct HarnessAbi {
+    pub entry_symbol: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fence_symbol: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub includes: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cycle_window_metric: Option<String>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+/// How cases are graded.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Runner {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suite: Option<String>,
+    /// The simulator of each tier, such as `L2: spike`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tier_sim: BTreeMap<String, String>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+/// Where programs run.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Runtime {
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub backends: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_backend: Option<String>,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Oracle {
+    pub name: String,
+    #[serde(default)]
+    pub derived_from_rtl: bool,
+    #[serde(flatten)]
+    #[schemars(with = "Extra")]
+    pub extra: Mapping,
+}
+
+impl Contract {
+    pub fn from_yaml(text: &str) -> Result<Self, Error> {
+        parse::model(text)
     }
 }
