@@ -24,6 +24,8 @@ pub enum Command {
     /// Compile a program, run it and gate the results; or run a finished executable
     #[command(after_help = "Example:\n  merlin run model.onnx --target gemmini --input cat.npy")]
     Run(Run),
+    /// Certify cases, or folders of cases, on their default inputs and on seeded full-range ones
+    Gate(crate::commands::Gate),
     /// Look at the targets
     #[command(subcommand)]
     Target(TargetCommand),
@@ -31,6 +33,10 @@ pub enum Command {
 
 #[derive(Subcommand)]
 pub enum TargetCommand {
+    /// Run the conformance cases that a target's contract chooses
+    Test(crate::commands::Test),
+    /// Build and load a home's plugin, as the first compile would
+    Build(crate::commands::Build),
     /// List every home in the order of the search, without running its code
     List {
         /// Print JSON
@@ -64,7 +70,7 @@ pub struct Run {
 }
 
 /// The flags that `compile` and `run` share.
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct Common {
     /// An .onnx, .mlir or command-buffer .json file, or a capsule folder
     pub program: PathBuf,
@@ -116,11 +122,11 @@ fn input(text: &str) -> Result<InputFile, Infallible> {
     })
 }
 
-fn setting(text: &str) -> Result<(String, String), &'static str> {
+pub fn setting(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.into(), value.into())).ok_or("expected KEY=VALUE")
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("expected a positive number of seconds")
 }

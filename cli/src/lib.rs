@@ -5,6 +5,7 @@
 mod arguments;
 mod backend;
 mod bundled;
+mod certify;
 mod commands;
 mod files;
 mod inputs;
@@ -28,6 +29,9 @@ pub fn main() -> ExitCode {
     let outcome = match &arguments.command {
         Command::Compile(compile) => commands::compile(compile, &terminal),
         Command::Run(run) => commands::run(run, &terminal),
+        Command::Gate(gate) => commands::gate(gate, &terminal),
+        Command::Target(TargetCommand::Test(test)) => commands::test(test, &terminal),
+        Command::Target(TargetCommand::Build(build)) => commands::build_target(build, &terminal),
         Command::Target(TargetCommand::List { json }) => commands::list_targets(*json),
     };
     terminal.clear();

@@ -7,9 +7,12 @@ mod cargo;
 mod home;
 #[allow(unsafe_code)]
 mod library;
+mod package;
+mod sdk;
 mod search;
 
 pub use home::{Bundled, Home, Origin};
+pub use package::{MANIFEST_FILE, Package, Products};
 pub use search::Registry;
 
 use std::path::{Path, PathBuf};

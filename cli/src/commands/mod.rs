@@ -1,10 +1,14 @@
 //! One function for each command. Each returns the process's exit status.
 
+mod build;
 mod compile;
+mod gate;
 mod run;
 mod target;
 
+pub use build::{Build, build_target};
 pub use compile::compile;
+pub use gate::{Gate, Test, gate, test};
 pub use run::run;
 pub use target::list_targets;
 

@@ -1,0 +1,25 @@
+//! `merlin target build`.
+
+use crate::{backend, files};
+use anyhow::Result;
+use merlin_plugin::{Context, Host};
+use std::process::ExitCode;
+
+#[derive(clap::Args, Debug)]
+pub struct Build {
+    /// The target's name
+    name: String,
+}
+
+/// Does ahead of time what the first compile would do, and asks the plugin to describe itself as proof.
+pub fn build_target(arguments: &Build, host: &dyn Host) -> Result<ExitCode> {
+    let registry = backend::registry()?;
+    let home = registry.resolve(&arguments.name)?;
+    home.connect()?.describe(&Context { target: &home.target()?, host })?;
+    let state = match home.origin.folder() {
+        Some(folder) => format!("the plugin of {} is built and loads", folder.display()),
+        None => "its plugin is part of this merlin".into(),
+    };
+    files::print(format!("{} is ready: {state}\n", home.name()))?;
+    Ok(ExitCode::SUCCESS)
+}
