@@ -1,11 +1,7 @@
 //! The C interface between the host and a plugin. No Rust type, allocator or panic crosses it.
 //!
-//! - **Versions.** A new major version breaks plugins. A new minor version only appends fields to
-//!   structs or keys to JSON objects, so each side ignores what it does not know.
-//! - **Ownership.** Every pointer is borrowed until the function that received it returns. The one
-//!   exception is an [`Error`], which the host hands back to [`Api::error_free`].
-//! - **Threads.** Stages keep no state and may be called from several threads at once. A stage may
-//!   use the [`Host`] from any thread until it returns.
+//! `include/merlin_plugin.h` is the same interface for C, and a test holds the two together.
+//! `docs/plugin-abi.md` has the rules on versions, ownership, threads and errors.
 
 use std::ffi::{CStr, c_char, c_void};
 

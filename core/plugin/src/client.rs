@@ -64,15 +64,21 @@ impl Client {
     }
 
     pub fn run(&self, context: &Context, run: &Run) -> Result<Execution> {
-        self.call("run", self.api.run, context, run, |_| Ok(()))
+        self.call("run", self.api.run, context, run, |execution| check_execution(execution, run))
     }
 
     /// The readings have the counts and types that the transcript asks for.
     pub fn parse(&self, context: &Context, transcript: &Transcript) -> Result<Readings> {
-        if self.api.parse.is_none() {
-            return console::parse(transcript);
-        }
-        self.call("parse", self.api.parse, context, transcript, |readings| check_readings(readings, transcript))
+        let readings = match self.api.parse {
+            None => console::parse(transcript),
+            stage => self.call("parse", stage, context, transcript, |readings| check_readings(readings, transcript)),
+        };
+        readings.map_err(|error| match error.kind {
+            ErrorKind::Failed => {
+                Error::failed(format!("cannot read what the {} plugin's run printed: {error}", context.target.name))
+            }
+            _ => error,
+        })
     }
 
     /// The host's own verdict, or the plugin's if the host finds nothing wrong.
@@ -92,7 +98,7 @@ impl Client {
         request: &impl Serialize,
         check: impl FnOnce(&Reply) -> Checked,
     ) -> Result<Reply> {
-        let stage = stage.ok_or_else(|| Error::no_stage(name))?;
+        let stage = stage.ok_or_else(|| Error::no_stage(context, name))?;
         let request = wire::encode(request).map_err(Error::failed)?;
         let reply = self.exchange(stage, context, &request).and_then(|reply| {
             let malformed = |why: String| Error::defect(format!("its reply is malformed: {why}"));
@@ -156,6 +162,11 @@ fn check_artifact(artifact: &Artifact, job: &Job) -> Checked {
         return Err("there is not one console name for each result");
     }
     Ok(())
+}
+
+fn check_execution(execution: &Execution, run: &Run) -> Checked {
+    let fits = [0, run.artifact.layers.len()].contains(&execution.layers.len());
+    if fits { Ok(()) } else { Err("there is not one set of metrics for each layer") }
 }
 
 fn check_readings(readings: &Readings, transcript: &Transcript) -> Checked {

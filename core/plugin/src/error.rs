@@ -50,7 +50,7 @@ impl Error {
         Self::new(ErrorKind::Defect, message)
     }
 
-    pub(crate) fn no_stage(stage: &str) -> Self {
-        Self::refused(format!("this target's plugin has no `{stage}` stage"))
+    pub(crate) fn no_stage(context: &crate::Context, stage: &str) -> Self {
+        Self::refused(format!("the {} plugin has no `{stage}` stage", context.target.name))
     }
 }

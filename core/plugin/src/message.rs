@@ -56,6 +56,8 @@ pub struct Description {
     /// The host's optional passes that should run before `compile`.
     pub passes: Vec<String>,
     pub options: Vec<TargetOption>,
+    /// Whether `compile` honours [`Job::kernel`].
+    pub links_kernels: bool,
 }
 
 /// A key for `--set`.
@@ -90,6 +92,31 @@ pub struct Job {
     /// For each call of the kernel, one tensor for each of the program's inputs.
     #[serde(with = "attached")]
     pub samples: Vec<Vec<Tensor>>,
+    /// To link in place of the plugin's own code. Sent only to a plugin that `links_kernels`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<ForeignKernel>,
+}
+
+/// A kernel for a job's program that a champion package wrote, and how to call it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ForeignKernel {
+    /// The package's target artifact, such as MLIR in the LLVM dialect.
+    pub source: String,
+    /// A C identifier.
+    pub entry: String,
+    /// One for each buffer.
+    pub types: Vec<TensorType>,
+    /// For each buffer, what it holds at the start of each sample; empty if the kernel only writes it.
+    #[serde(with = "attached")]
+    pub values: Vec<Vec<Tensor>>,
+    /// The buffer that each of the kernel's pointers points to.
+    pub arguments: Vec<usize>,
+    /// The buffer that holds each of the program's results.
+    pub results: Vec<usize>,
+    /// Whether buffers are zero-padded by the target's rule, as in version 1 of the kernel ABI, or dense.
+    pub padded: bool,
+    /// Whether an unmeasured call precedes each measured one.
+    pub warm_up: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -147,6 +174,9 @@ pub struct Execution {
     pub metrics: Metrics,
     /// The same for each of [`Artifact::layers`], or empty.
     pub layers: Vec<Metrics>,
+    /// The accelerator's instructions over that call, by class, if the simulator counts them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction_classes: Option<Metrics>,
 }
 
 /// What ran the program.

@@ -34,13 +34,13 @@ pub trait Plugin {
     fn describe(context: &Context) -> Result<Description>;
 
     /// Reads a source of a kind in [`Description::sources`].
-    fn import(_context: &Context, _source: Source) -> Result<Imported> {
-        Err(Error::no_stage("import"))
+    fn import(context: &Context, _source: Source) -> Result<Imported> {
+        Err(Error::no_stage(context, "import"))
     }
 
     /// Makes a file of a kind in [`Description::emits`].
-    fn emit(_context: &Context, _request: Emit) -> Result<Artifact> {
-        Err(Error::no_stage("emit"))
+    fn emit(context: &Context, _request: Emit) -> Result<Artifact> {
+        Err(Error::no_stage(context, "emit"))
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact>;

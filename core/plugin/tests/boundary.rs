@@ -81,7 +81,7 @@ fn job() -> Job {
     let mut buffer = CommandBuffer { outputs: Some(vec!["w".into(), "x".into()]), ..CommandBuffer::default() };
     buffer.tensors.insert("w".into(), Declaration::constant(pair(1)));
     buffer.tensors.insert("x".into(), Declaration::new(pair(0).ty().clone(), Role::Input));
-    Job { program: buffer.verify().unwrap(), samples: vec![vec![pair(3)]] }
+    Job { program: buffer.verify().unwrap(), samples: vec![vec![pair(3)]], kernel: None }
 }
 
 #[test]
@@ -157,7 +157,7 @@ fn connect(query: abi::Query) -> Result<Client> {
 fn a_short_table_lacks_the_later_stages_and_gets_the_default_parser() {
     let client = connect(short_table::<{ abi::MAJOR }>).unwrap();
     let error = with_context(&(), |context| client.compile(context, &job())).unwrap_err();
-    assert_eq!(error.message, "this target's plugin has no `compile` stage");
+    assert_eq!(error.message, "the polly plugin has no `compile` stage");
     let transcript = Transcript { console: "METRIC beads 3\nDONE".into(), outputs: Vec::new(), samples: 1 };
     assert_eq!(with_context(&(), |context| client.parse(context, &transcript)).unwrap().metrics["beads"], 3);
 }
