@@ -7,7 +7,7 @@ MODELS := $(SHARED)/corpus/models
 MERLIN := $(or $(CARGO_TARGET_DIR),target)/release/merlin
 CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target gemmini --offload
 
-.PHONY: build setup demo test test-corpus test-full lint bench corpus
+.PHONY: contracts schemas build setup demo test test-corpus test-full lint bench corpus
 .NOTPARALLEL:
 
 build:
@@ -31,12 +31,20 @@ test-corpus: corpus setup build
 test-full: lint test test-corpus
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
+contracts: build
+	"$(MERLIN)" contract validate --strict --bundled targets examples/contracts
+	for home in targets/*/; do "$(MERLIN)" contract derive --check "$$home" || exit; done
+
+schemas: build
+	for file in schemas/*.schema.json; do "$(MERLIN)" contract schema "$$(basename "$$file" .schema.json)" >"$$file"; done
+
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
 bench: corpus setup build
 	scripts/bench.sh "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric"
+	scripts/bench-homes.sh "$(MERLIN)" "$(SHARED)/corpus/upstream/contracts/gemmini/target_contract.yaml"
 
 corpus:
 	@test -d "$(MODELS)" || { echo "There is no corpus in $(SHARED); set MERLIN_SHARED." >&2; exit 1; }

@@ -9,7 +9,10 @@ have cargo || { echo "Merlin needs Rust 1.88 or later; https://rustup.rs install
 
 packages=
 have cc || packages=" gcc libc6-dev"
+have git || packages="$packages git"
+pkg-config --exists openssl 2>/dev/null || packages="$packages pkg-config libssl-dev"
 have_llvm clang && have_llvm ld.lld || packages="$packages clang-22 lld-22 llvm-22"
+have_llvm mlir-translate || packages="$packages mlir-22-tools"
 [ -n "$packages" ] || exit 0
 
 have apt-get || { echo "Install these, or set MERLIN_LLVM_BIN to LLVM 22's bin folder:$packages" >&2; exit 1; }

@@ -26,13 +26,18 @@ pub enum Command {
     Run(Run),
     /// Certify cases, or folders of cases, on their default inputs and on seeded full-range ones
     Gate(crate::commands::Gate),
-    /// Look at the targets
+    /// Fetch, inspect and manage targets
     #[command(subcommand)]
     Target(TargetCommand),
+    /// Check and make the files that describe a target
+    #[command(subcommand)]
+    Contract(crate::commands::ContractCommand),
 }
 
 #[derive(Subcommand)]
 pub enum TargetCommand {
+    /// List the files of a hardware source tree that speak of each of a target's concepts
+    Evidence(crate::commands::Evidence),
     /// Run the conformance cases that a target's contract chooses
     Test(crate::commands::Test),
     /// Build and load a home's plugin, as the first compile would
@@ -43,6 +48,14 @@ pub enum TargetCommand {
         #[arg(long)]
         json: bool,
     },
+    /// Show a target's home, backend and capabilities, without running its code
+    Show(crate::commands::Show),
+    /// Clone or update a target's home, and print its folder
+    Fetch(crate::commands::Fetch),
+    /// Let a home that you did not fetch run its code
+    Trust(crate::commands::Trust),
+    /// Rank a target's packages and publish its champion; a dry run unless --execute
+    Publish(crate::commands::Publish),
 }
 
 #[derive(Args)]
@@ -77,6 +90,9 @@ pub struct Common {
     /// A name from `merlin target list`
     #[arg(short, long, value_name = "NAME")]
     pub target: String,
+    /// `bundled` to pass over the home's champion package, or the folder of a package to use instead
+    #[arg(long, value_name = "bundled|DIR")]
+    pub backend: Option<PathBuf>,
     /// Values for an input. Unnamed files bind in order; an extra leading axis makes a set of samples
     #[arg(long = "input", value_name = "[NAME=]FILE.npy", value_parser = input)]
     pub inputs: Vec<InputFile>,
@@ -98,7 +114,7 @@ pub struct Common {
     /// Write the command buffer there after every pass
     #[arg(long, value_name = "DIR")]
     pub dump_dir: Option<PathBuf>,
-    /// Stop the simulator after this many seconds
+    /// Stop the simulator, or a command of a package, after this many seconds
     #[arg(long, value_name = "S", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
 }

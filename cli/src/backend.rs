@@ -2,13 +2,15 @@
 
 use crate::arguments::{Common, Usage};
 use crate::bundled;
+use crate::table::printable;
 use anyhow::Result;
 use merlin_plugin::{Client, Context, Description, Host, Target};
-use merlin_registry::{PATH_VARIABLE, Registry};
+use merlin_registry::{Places, Registry};
 use std::env;
+use tracing::Level;
 
 pub fn registry() -> Result<Registry> {
-    Ok(Registry::discover(&env::var_os(PATH_VARIABLE).unwrap_or_default(), bundled::HOMES)?)
+    Ok(Registry::discover(&Places::from_environment(), bundled::HOMES)?)
 }
 
 /// A target that is ready for use.
@@ -23,9 +25,13 @@ impl<'a> Backend<'a> {
     pub fn open(arguments: &Common, host: &'a dyn Host) -> Result<Self> {
         let registry = registry()?;
         let home = registry.resolve(&arguments.target)?;
-        let mut target = home.target()?;
+        let binding = registry.bind(home)?;
+        if let Some(note) = binding.note() {
+            host.log(Level::WARN, &printable(&note));
+        }
+        let mut target = binding.target()?;
         target.llvm_directory = env::var_os("MERLIN_LLVM_BIN").filter(|path| !path.is_empty()).map(Into::into);
-        let client = home.connect()?;
+        let client = binding.connect()?;
         let description = client.describe(&Context { target: &target, host })?;
         let mut backend = Self { client, description, target, host };
         for (key, value) in &arguments.settings {

@@ -5,6 +5,7 @@
 mod arguments;
 mod backend;
 mod bundled;
+mod champion;
 mod certify;
 mod commands;
 mod files;
@@ -24,15 +25,48 @@ use terminal::Terminal;
 
 /// Exits with 0 on success, 1 for a mismatch, a refusal or a bad file, and 2 for bad usage.
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    execute(Arguments::parse())
+}
+
+/// `merlin target fetch` as a program of its own.
+pub fn fetch_main() -> ExitCode {
+    /// Clones or updates a target's home, and prints its folder.
+    #[derive(Parser)]
+    #[command(name = "merlin-target-fetch", version)]
+    struct Alone {
+        #[command(flatten)]
+        fetch: commands::Fetch,
+    }
+    execute(Arguments { command: Command::Target(TargetCommand::Fetch(Alone::parse().fetch)), verbose: 0 })
+}
+
+/// `merlin target publish` as a program of its own.
+pub fn publish_main() -> ExitCode {
+    /// Ranks a target's packages and publishes its champion. Writes nothing without --execute.
+    #[derive(Parser)]
+    #[command(name = "merlin-target-publish", version)]
+    struct Alone {
+        #[command(flatten)]
+        publish: commands::Publish,
+    }
+    execute(Arguments { command: Command::Target(TargetCommand::Publish(Alone::parse().publish)), verbose: 0 })
+}
+
+fn execute(arguments: Arguments) -> ExitCode {
     let terminal = Terminal::new(arguments.verbose);
     let outcome = match &arguments.command {
         Command::Compile(compile) => commands::compile(compile, &terminal),
+        Command::Contract(command) => commands::contract(command),
+        Command::Target(TargetCommand::Evidence(evidence)) => commands::evidence(evidence),
         Command::Run(run) => commands::run(run, &terminal),
         Command::Gate(gate) => commands::gate(gate, &terminal),
         Command::Target(TargetCommand::Test(test)) => commands::test(test, &terminal),
         Command::Target(TargetCommand::Build(build)) => commands::build_target(build, &terminal),
         Command::Target(TargetCommand::List { json }) => commands::list_targets(*json),
+        Command::Target(TargetCommand::Show(show)) => commands::show_target(show),
+        Command::Target(TargetCommand::Fetch(fetch)) => commands::fetch_target(fetch, &terminal),
+        Command::Target(TargetCommand::Publish(publish)) => commands::publish(publish, &terminal),
+        Command::Target(TargetCommand::Trust(trust)) => commands::trust_target(trust),
     };
     terminal.clear();
     outcome.unwrap_or_else(|error| {

@@ -1,21 +1,31 @@
 //! One target's home: its contract, its facts and the way to its plugin.
 
-use crate::{Error, cargo, library};
-use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Facts, NativePlugin};
+use crate::{Error, Trust, cargo, library};
+use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Facts, NativePlugin, PROVIDER_FILE, Provider};
 use merlin_plugin::{Client, Target};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
+
+/// Where some repositories keep their home's files, instead of at the top.
+pub(crate) const SUPPORT_FOLDER: &str = "merlin-support";
+
+/// The largest contract, facts file or provider that is read.
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Home {
     pub contract: Contract,
     pub origin: Origin,
+    trust: Arc<Trust>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// A folder that the user put on the search path.
     SearchPath(PathBuf),
+    /// A folder where fetched homes are kept, however it came to be there.
+    Fetched(PathBuf),
     Bundled(Bundled),
 }
 
@@ -28,36 +38,63 @@ pub struct Bundled {
 }
 
 impl Home {
-    pub(crate) fn open(origin: Origin) -> Result<Self, Error> {
+    pub(crate) fn open(origin: Origin, trust: &Arc<Trust>) -> Result<Self, Error> {
         let contract = origin.parse(CONTRACT_FILE, Contract::from_yaml)?;
         let contract = contract.ok_or_else(|| Error::at(&origin.path(CONTRACT_FILE), "no such file"))?;
-        Ok(Self { contract, origin })
+        Ok(Self { contract, origin, trust: trust.clone() })
     }
 
     pub fn name(&self) -> &str {
         &self.contract.name
     }
 
+    pub fn facts(&self) -> Result<Option<Facts>, Error> {
+        self.origin.parse(FACTS_FILE, Facts::from_json)
+    }
+
+    /// The name of the target that this one extends.
+    pub fn base(&self) -> Result<Option<String>, Error> {
+        let provider = self.origin.parse(PROVIDER_FILE, Provider::from_yaml)?;
+        Ok(provider.and_then(|provider| provider.extends).map(|base| base.target))
+    }
+
+    /// Whether this user lets the home's code run.
+    pub fn is_trusted(&self) -> bool {
+        !matches!(&self.origin, Origin::Fetched(folder) if !self.trust.covers(folder))
+    }
+
+    /// Call this before running anything that the home holds.
+    pub fn require_trust(&self) -> Result<(), Error> {
+        match self.origin.folder().filter(|_| !self.is_trusted()) {
+            Some(folder) => Err(Error::Untrusted { name: self.name().into(), folder: folder.into() }),
+            None => Ok(()),
+        }
+    }
+
     /// The home as its plugin sees it, before the user's settings are added.
     pub fn target(&self) -> Result<Target, Error> {
-        let facts = self.origin.parse(FACTS_FILE, Facts::from_json)?;
+        self.target_with(self.facts()?)
+    }
+
+    pub(crate) fn target_with(&self, facts: Option<Facts>) -> Result<Target, Error> {
         let unfit = |file| move |error| Error::at(&self.origin.path(file), error);
         Ok(Target {
             name: self.name().into(),
-            home: self.origin.folder().map(Path::to_path_buf),
+            home: self.origin.support(),
             contract: serde_json::to_value(&self.contract).map_err(unfit(CONTRACT_FILE))?,
             facts: serde_json::to_value(facts).map_err(unfit(FACTS_FILE))?,
             ..Target::default()
         })
     }
 
-    /// Loads the plugin, building it first if it is source. This runs the home's code.
+    /// Loads the plugin, building it first if it is source. This runs the home's code, if it is trusted.
     pub fn connect(&self) -> Result<Client, Error> {
         let fault = |problem: String| Error::at(&self.origin.path(CONTRACT_FILE), problem);
-        let folder = match &self.origin {
-            Origin::Bundled(bundled) => return (bundled.connect)().map_err(|error| fault(error.message)),
-            Origin::SearchPath(folder) => folder,
-        };
+        if let Origin::Bundled(bundled) = &self.origin {
+            return (bundled.connect)().map_err(|error| fault(error.message));
+        }
+        self.require_trust()?;
+        let folder = &self.origin.path("");
         let inside =
             |path: &Path| resolve_inside(folder, path).map_err(|why| fault(format!("native_plugin {path:?}: {why}")));
         match &self.contract.native_plugin {
@@ -76,17 +113,29 @@ fn resolve_inside(home: &Path, path: &Path) -> io::Result<PathBuf> {
     if resolved.starts_with(home.canonicalize()?) { Ok(resolved) } else { Err(io::Error::other("it leaves the home")) }
 }
 
+/// Whether a contract is where a home keeps one.
+pub(crate) fn is_home(folder: &Path) -> bool {
+    ["", SUPPORT_FOLDER].iter().any(|inner| folder.join(inner).join(CONTRACT_FILE).is_file())
+}
+
 impl Origin {
+    /// The top of the home, where a champion's package is.
     pub fn folder(&self) -> Option<&Path> {
         match self {
-            Self::SearchPath(folder) => Some(folder),
+            Self::SearchPath(folder) | Self::Fetched(folder) => Some(folder),
             Self::Bundled(_) => None,
         }
     }
 
+    /// The folder that holds `contracts/`, to which the contract's paths are relative.
+    pub fn support(&self) -> Option<PathBuf> {
+        let folder = self.folder()?;
+        Some(if folder.join(CONTRACT_FILE).is_file() { folder.into() } else { folder.join(SUPPORT_FOLDER) })
+    }
+
     /// What messages call one of the home's files.
-    fn path(&self, file: &str) -> PathBuf {
-        self.folder().unwrap_or(Path::new("<bundled>")).join(file)
+    pub(crate) fn path(&self, file: &str) -> PathBuf {
+        self.support().unwrap_or_else(|| "<bundled>".into()).join(file)
     }
 
     /// `None` if the home has no such file.
@@ -94,9 +143,18 @@ impl Origin {
         let path = self.path(file);
         let text = match self {
             Self::Bundled(home) => home.files.iter().find(|(name, _)| *name == file).map(|(_, text)| text.to_string()),
-            Self::SearchPath(_) if !path.exists() => None,
-            Self::SearchPath(_) => Some(fs::read_to_string(&path).map_err(|error| Error::at(&path, error))?),
+            _ if !path.exists() => None,
+            _ => Some(read(&path).map_err(|error| Error::at(&path, error))?),
         };
         text.map(|text| parser(&text).map_err(|error| Error::at(&path, error))).transpose()
     }
+}
+
+/// A link to a pipe or a device would never end.
+fn read(path: &Path) -> io::Result<String> {
+    let data = path.metadata()?;
+    if !data.is_file() || data.len() > MAX_FILE_BYTES {
+        return Err(io::Error::other(format!("expected a regular file of at most {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    fs::read_to_string(path)
 }

@@ -1,19 +1,29 @@
-//! Finds target homes by name and connects to their plugins.
+//! Fetches target homes, finds them by name and connects to their plugins.
 //!
-//! Finding and listing run none of a home's code; only [`Home::connect`] does. This crate knows
+//! Fetching, finding and listing run none of a home's code; only [`Home::connect`] does. This crate knows
 //! nothing of what a plugin does inside.
 
+mod binding;
 mod cargo;
+mod fetch;
 mod home;
 #[allow(unsafe_code)]
 mod library;
+mod places;
+pub mod publish;
+pub mod remote;
 mod package;
 mod sdk;
 mod search;
+mod trust;
 
+pub use binding::Binding;
+pub use fetch::{Fetch, Fetched, Progress};
 pub use home::{Bundled, Home, Origin};
+pub use places::Places;
 pub use package::{MANIFEST_FILE, Package, Products};
-pub use search::Registry;
+pub use search::{Broken, Registry};
+pub use trust::Trust;
 
 use std::path::{Path, PathBuf};
 
@@ -22,10 +32,20 @@ pub const PATH_VARIABLE: &str = "MERLIN_TARGET_PATH";
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("there is no target named {name:?}; the targets are: {}. To add one, put its home on {PATH_VARIABLE}", known.join(", "))]
+    #[error("there is no target named {name:?}; the targets are: {}. To add one, run merlin-target-fetch, or put its home on {PATH_VARIABLE}", known.join(", "))]
     UnknownTarget { name: String, known: Vec<String> },
     #[error("{} and {} are both homes of {name:?}; list only one on {PATH_VARIABLE}", first.display(), second.display())]
     Ambiguous { name: String, first: PathBuf, second: PathBuf },
+    #[error("{problem}; repair that fetched home, or remove it")]
+    Broken { problem: String },
+    #[error("{} holds code that you did not fetch; read it, then allow it with `merlin target trust {name}`", folder.display())]
+    Untrusted { name: String, folder: PathBuf },
+    #[error("{0:?} is not a target's name: begin with a letter or digit, and use only those, `_`, `-` and `.`")]
+    BadName(String),
+    #[error("cannot fetch {url}: {problem}")]
+    Fetch { url: remote::Url, problem: String },
+    #[error("{0}")]
+    Publish(String),
     /// Something is wrong with one file or folder.
     #[error("{}: {problem}", path.display())]
     At { path: PathBuf, problem: String },

@@ -1,71 +1,102 @@
 //! Finds homes, in the order in which they win.
 
-use crate::{Bundled, Error, Home, Origin, PATH_VARIABLE};
+use crate::home::is_home;
+use crate::{Bundled, Error, Home, Origin, PATH_VARIABLE, Places, Trust, fetch};
 use merlin_contracts::CONTRACT_FILE;
-use std::ffi::OsStr;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::{env, fs, io};
+use std::sync::Arc;
+use std::{fs, io};
 
 /// Every home in sight. Of two with one name, the earlier wins.
 #[derive(Clone, Debug)]
 pub struct Registry {
     homes: Vec<Home>,
+    broken: Vec<Broken>,
+}
+
+/// A fetched home whose contract cannot be read.
+#[derive(Clone, Debug)]
+pub struct Broken {
+    pub folder: PathBuf,
+    pub problem: String,
 }
 
 impl Registry {
-    /// Searches the value of [`PATH_VARIABLE`], then the bundled homes.
+    /// Searches the search path, the fetched homes, then the bundled ones.
     ///
-    /// A contract that cannot be read is an error, since it may be the one that was meant to win.
-    pub fn discover(search_path: &OsStr, bundled: &[Bundled]) -> Result<Self, Error> {
-        let mut homes = Vec::new();
-        for entry in env::split_paths(search_path).filter(|entry| !entry.as_os_str().is_empty()) {
-            homes.extend(homes_at(&entry)?);
+    /// A contract on the search path that cannot be read is an error, since it may be the one that was meant to
+    /// win. A fetched one stands in the way only of the target that its folder is named after.
+    pub fn discover(places: &Places, bundled: &[Bundled]) -> Result<Self, Error> {
+        let trust = Arc::new(Trust::new(places));
+        let mut registry = Self { homes: Vec::new(), broken: Vec::new() };
+        for entry in &places.search_path {
+            registry.homes.extend(homes_at(entry, &trust)?);
         }
+        registry.add_fetched(&places.fetched(), &trust)?;
         for &home in bundled {
-            homes.push(Home::open(Origin::Bundled(home))?);
+            registry.homes.push(Home::open(Origin::Bundled(home), &trust)?);
         }
-        Ok(Self { homes })
+        Ok(registry)
+    }
+
+    fn add_fetched(&mut self, root: &Path, trust: &Arc<Trust>) -> Result<(), Error> {
+        let folders = if root.is_dir() { homes_in(root).map_err(|error| Error::at(root, error))? } else { Vec::new() };
+        let mut homes = Vec::new();
+        for folder in folders {
+            match Home::open(Origin::Fetched(folder.clone()), trust) {
+                Ok(home) => homes.push(home),
+                Err(error) => self.broken.push(Broken { folder, problem: error.to_string() }),
+            }
+        }
+        // A copy set aside as `a-gemmini` must not win over `gemmini`.
+        homes.sort_by_key(|home| home.origin.folder().is_some_and(|folder| !folder.ends_with(home.name())));
+        self.homes.extend(homes);
+        Ok(())
     }
 
     pub fn homes(&self) -> &[Home] {
         &self.homes
     }
 
+    pub fn broken(&self) -> &[Broken] {
+        &self.broken
+    }
+
     pub fn resolve(&self, name: &str) -> Result<&Home, Error> {
-        self.homes.iter().find(|home| home.name() == name).ok_or_else(|| {
-            let winners = self.homes.iter().filter(|home| !self.is_shadowed(home));
+        let home = self.first(name);
+        let is_on_path = home.is_some_and(|home| matches!(home.origin, Origin::SearchPath(_)));
+        if let Some(broken) = self.broken.iter().find(|broken| !is_on_path && broken.folder.ends_with(name)) {
+            return Err(Error::Broken { problem: broken.problem.clone() });
+        }
+        home.ok_or_else(|| {
+            let winners = self.homes.iter().filter(|home| self.hidden_by(home).is_none());
             Error::UnknownTarget { name: name.into(), known: winners.map(|home| home.name().into()).collect() }
         })
     }
 
-    /// Whether an earlier home has the name of this one, which must come from [`Self::homes`].
-    pub fn is_shadowed(&self, home: &Home) -> bool {
-        self.homes
-            .iter()
-            .take_while(|earlier| !std::ptr::eq(*earlier, home))
-            .any(|earlier| earlier.name() == home.name())
+    /// The earlier home that has the name of this one, which must come from [`Self::homes`].
+    pub fn hidden_by(&self, home: &Home) -> Option<&Home> {
+        self.first(home.name()).filter(|first| !std::ptr::eq(*first, home))
+    }
+
+    pub(crate) fn first(&self, name: &str) -> Option<&Home> {
+        self.homes.iter().find(|home| home.name() == name)
     }
 }
 
 /// The home at `entry`, or else the homes directly inside it.
-fn homes_at(entry: &Path) -> Result<Vec<Home>, Error> {
-    let is_home = |folder: &Path| folder.join(CONTRACT_FILE).is_file();
-    let mut folders = if is_home(entry) {
+fn homes_at(entry: &Path, trust: &Arc<Trust>) -> Result<Vec<Home>, Error> {
+    let folders = if is_home(entry) {
         vec![entry.into()]
     } else {
-        children(entry).map_err(|error| Error::at(entry, format!("{error}; correct {PATH_VARIABLE}")))?
+        homes_in(entry).map_err(|error| Error::at(entry, format!("{error}; correct {PATH_VARIABLE}")))?
     };
-    folders.retain(|folder| is_home(folder));
-    folders.sort();
-    let mut homes: Vec<Home> = Vec::new();
-    for folder in &folders {
-        let home = Home::open(Origin::SearchPath(folder.clone()))?;
-        if let Some(first) = homes.iter().position(|other| other.name() == home.name()) {
-            return Err(Error::Ambiguous {
-                name: home.contract.name,
-                first: folders[first].clone(),
-                second: folder.clone(),
-            });
+    let (mut homes, mut seen) = (Vec::new(), HashMap::new());
+    for folder in folders {
+        let home = Home::open(Origin::SearchPath(folder.clone()), trust)?;
+        if let Some(first) = seen.insert(home.name().to_owned(), folder.clone()) {
+            return Err(Error::Ambiguous { name: home.contract.name, first, second: folder });
         }
         homes.push(home);
     }
@@ -75,6 +106,9 @@ fn homes_at(entry: &Path) -> Result<Vec<Home>, Error> {
     Ok(homes)
 }
 
-fn children(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    fs::read_dir(folder)?.map(|child| Ok(child?.path())).collect()
+fn homes_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut folders = fs::read_dir(folder)?.map(|child| Ok(child?.path())).collect::<io::Result<Vec<_>>>()?;
+    folders.retain(|folder| !fetch::is_scratch(folder) && is_home(folder));
+    folders.sort();
+    Ok(folders)
 }

@@ -44,6 +44,7 @@ fn gemmini_loads_as_a_library_and_takes_its_sizes_from_the_home() {
 fn a_plugin_in_source_is_built_and_loaded() {
     let mut sandbox = with_home("native_plugin: {cargo: source}");
     sandbox.set("CARGO_TARGET_DIR", sandbox.path("target"));
+    sandbox.set("XDG_CACHE_HOME", sandbox.path("cache"));
     let manifest =
         "[package]\nname = 'npu'\nedition = '2021'\n[lib]\npath = 'lib.rs'\ncrate-type = ['cdylib']\n[workspace]";
     sandbox.write("homes/npu-mlir/source/Cargo.toml", manifest);
@@ -63,11 +64,14 @@ fn the_list_shows_which_home_wins_without_loading_any() {
     let sandbox = with_home("native_plugin: {library: absent.so}");
     sandbox.write("homes/mine/contracts/target_contract.yaml", "name: gemmini");
     let expected = json!([
-        {"name": "gemmini", "origin": "MERLIN_TARGET_PATH", "home": "homes/mine", "shadowed": false},
-        {"name": "npu", "origin": "MERLIN_TARGET_PATH", "home": "homes/npu-mlir", "shadowed": false},
-        {"name": "gemmini", "origin": "bundled", "home": null, "shadowed": true},
+        ["gemmini", "MERLIN_TARGET_PATH", "homes/mine", false],
+        ["npu", "MERLIN_TARGET_PATH", "homes/npu-mlir", false],
+        ["gemmini", "bundled", null, true],
     ]);
-    assert_eq!(sandbox.merlin("target list --json").exits(0).json()["targets"], expected);
+    let list = sandbox.merlin("target list --json").exits(0).json();
+    let rows = list["targets"].as_array().unwrap().iter();
+    let rows = rows.map(|row| json!([row["name"], row["origin"], row["home"], row["shadowed"]]));
+    assert_eq!(rows.collect::<serde_json::Value>(), expected);
     assert_contains(&sandbox.merlin("target list").exits(0).stdout(), &["hidden by an earlier home"]);
 }
 

@@ -23,12 +23,15 @@ pub fn repository() -> &'static Path {
 /// A folder with `examples/`, `matmul.mlir` and operands for it. Its name has a space and an accent.
 pub struct Sandbox {
     folder: TempDir,
+    /// The user's state folder, which is outside the folder that they work in.
+    state: TempDir,
     variables: Vec<(&'static str, OsString)>,
 }
 
 impl Sandbox {
     pub fn new() -> Self {
-        let sandbox = Self { folder: TempDir::with_prefix("merlin é ").unwrap(), variables: Vec::new() };
+        let (folder, state) = (TempDir::with_prefix("merlin é ").unwrap(), TempDir::new().unwrap());
+        let sandbox = Self { folder, state, variables: Vec::new() };
         symlink(repository().join("examples"), sandbox.path("examples")).unwrap();
         sandbox.write("matmul.mlir", include_str!("../programs/matmul.mlir"));
         sandbox.write_npy("w.npy", &[3, 2], &[1i8, 2, -1, 0, -1, 2]);
@@ -47,6 +50,10 @@ impl Sandbox {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn copy_folder(&self, source: &Path, copy: &str) {
+        assert!(Command::new("cp").arg("-R").arg(source).arg(self.path(copy)).status().unwrap().success());
     }
 
     /// Copies a file, with every `from` in it replaced.
@@ -99,9 +106,62 @@ impl Sandbox {
 
     /// Runs `merlin` with these words.
     pub fn merlin(&self, words: &str) -> Outcome {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_merlin"));
-        command.current_dir(&self.folder).env_remove("MERLIN_TARGET_PATH").envs(self.variables.clone());
-        Outcome(command.args(words.split_whitespace()).output().unwrap())
+        self.run(env!("CARGO_BIN_EXE_merlin"), words)
+    }
+
+    /// Runs `merlin-target-fetch` with these words. Homes land in `out/build/generated`.
+    pub fn fetch(&self, words: &str) -> Outcome {
+        self.run(env!("CARGO_BIN_EXE_merlin-target-fetch"), words)
+    }
+
+    pub fn run(&self, program: &str, words: &str) -> Outcome {
+        Outcome(self.command(program).args(words.split_whitespace()).output().unwrap())
+    }
+
+    /// A command that sees none of the developer's homes, trust, remotes or proxies.
+    pub fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            let upper = name.to_string_lossy().to_uppercase();
+            if upper.starts_with("MERLIN_TARGET_") || upper.starts_with("MERLIN_PUBLISH_") || upper.starts_with("GIT_")
+            {
+                command.env_remove(name);
+            }
+        }
+        let no_proxy = format!("127.0.0.1,{}", std::env::var("no_proxy").unwrap_or_default());
+        command.current_dir(&self.folder).env("no_proxy", no_proxy);
+        command.env("MERLIN_OUT_ROOT", self.path("out")).env("XDG_STATE_HOME", self.state.path());
+        command.envs(self.variables.clone());
+        command
+    }
+
+    /// Runs `git` in a folder, and returns what it printed.
+    #[track_caller]
+    pub fn git(&self, folder: &str, words: &str) -> String {
+        let mut command = self.command("git");
+        command.current_dir(self.path(folder)).env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command.args(["-c", "user.name=test", "-c", "user.email=test@localhost"]).args(words.split_whitespace());
+        Outcome(command.output().expect("the tests need git")).exits(0).stdout().trim().into()
+    }
+
+    /// Writes files in a folder and commits all that it holds, first making it a repository on `main` if it is
+    /// not one. The folder's name serves as a `--url`.
+    #[track_caller]
+    pub fn commit(&self, folder: &str, files: &[(&str, &str)]) {
+        for (name, text) in files {
+            self.write(&format!("{folder}/{name}"), text);
+        }
+        for words in ["init -q -b main", "add -A", "commit -q --allow-empty -m change"] {
+            self.git(folder, words);
+        }
+    }
+
+    /// Adds to a repository a branch that shares no history with `main` and holds only these files.
+    #[track_caller]
+    pub fn commit_orphan(&self, folder: &str, branch: &str, files: &[(&str, &str)]) {
+        self.git(folder, &format!("switch -q --orphan {branch}"));
+        self.commit(folder, files);
+        self.git(folder, "switch -q main");
     }
 
     /// Checks that a command fails with one error that holds each of `parts`, and leaves no file behind.

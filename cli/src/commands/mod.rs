@@ -2,15 +2,21 @@
 
 mod build;
 mod compile;
+mod contract;
 mod gate;
+mod fetch;
+mod publish;
 mod run;
 mod target;
 
 pub use build::{Build, build_target};
 pub use compile::compile;
+pub use contract::{ContractCommand, Evidence, contract, evidence};
 pub use gate::{Gate, Test, gate, test};
+pub use fetch::{Fetch, Trust, fetch_target, trust_target};
+pub use publish::{Publish, publish};
 pub use run::run;
-pub use target::list_targets;
+pub use target::{Show, list_targets, show_target};
 
 use crate::report::{Report, Status};
 use crate::terminal::Terminal;

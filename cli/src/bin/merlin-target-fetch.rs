@@ -1,0 +1,5 @@
+//! The `merlin-target-fetch` command.
+
+fn main() -> std::process::ExitCode {
+    merlin::fetch_main()
+}
