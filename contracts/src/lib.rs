@@ -2,19 +2,39 @@
 //!
 //! This crate knows nothing of git or of plugins.
 
+mod compose;
 mod contract;
+mod derive;
+mod document;
 pub mod dtype;
+mod evidence;
 mod facts;
+mod folder;
 mod manifest;
+mod meaning;
+mod outline;
+mod params;
 mod parse;
 mod provider;
+mod schema;
+mod shape;
 mod units;
+mod validate;
 
+pub use compose::{Composition, compose};
 pub use contract::*;
+pub use derive::derive;
+pub use document::{Difference, differences};
+pub use evidence::{Concepts, Evidence};
 pub use facts::*;
+pub use folder::{FileError, Folder, Lookup, read};
 pub use manifest::*;
+pub use params::{ElementType, GemminiParams};
+pub use parse::document;
 pub use provider::*;
+pub use schema::Kind;
 pub use units::*;
+pub use validate::{Problem, Severity, Validation};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -25,6 +45,21 @@ pub const CONTRACT_FILE: &str = "contracts/target_contract.yaml";
 
 /// Where a home keeps its facts, if it has any.
 pub const FACTS_FILE: &str = "contracts/rtl_facts/facts.json";
+
+/// The part of the contract that people write, if the rest is derived.
+pub const RESIDUAL_FILE: &str = "contracts/residual.yaml";
+
+/// A home's changes to the contract of the home that it extends.
+pub const OVERLAY_FILE: &str = "contracts/overlay.yaml";
+
+/// What a composed contract was made from.
+pub const LOCK_FILE: &str = "contracts/composed.lock.yaml";
+
+/// The vocabulary of the evidence pass.
+pub const CONCEPTS_FILE: &str = "evidence_concepts.yaml";
+
+/// The most bytes of any file that this crate parses.
+pub const SIZE_LIMIT: usize = 1 << 20;
 
 /// Where a home says which home it extends.
 pub const PROVIDER_FILE: &str = "provider.yaml";
@@ -50,13 +85,43 @@ impl fmt::Display for Version {
     }
 }
 
-/// Why a text is not a contract or a facts file. The caller knows which file it was.
+/// Why a file cannot be used. The caller knows which file it was.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
     Yaml(#[from] serde_yaml::Error),
     #[error(transparent)]
     Json(#[from] serde_json::Error),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("{message} at line {line} column {column}")]
+    At { line: usize, column: usize, message: String },
+    #[error("{0}")]
+    Refused(String),
+}
+
+impl Error {
+    fn at((line, column): (usize, usize), message: impl Into<String>) -> Self {
+        Self::At { line, column, message: message.into() }
+    }
+
+    fn too_large() -> Self {
+        Self::Refused(format!("the file is over the limit of {} MiB", SIZE_LIMIT >> 20))
+    }
+
+    fn position(&self) -> Option<(usize, usize)> {
+        match self {
+            Self::Yaml(error) => error.location().map(|at| (at.line(), at.column())),
+            Self::Json(error) => Some((error.line(), error.column())),
+            Self::At { line, column, .. } => Some((*line, *column)),
+            Self::Io(_) | Self::Refused(_) => None,
+        }
+    }
+}
+
+/// Escapes control characters, so that a file's text cannot start a line of our output.
+fn printable(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 fn without_bom(text: &str) -> &str {

@@ -1,13 +1,51 @@
 //! From text to a model.
 
-use crate::{Error, without_bom};
+use crate::outline::Outline;
+use crate::{Error, Kind, shape, without_bom};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer};
 use serde_yaml::Value;
 use std::collections::BTreeMap;
 
 pub(crate) fn model<T: DeserializeOwned>(text: &str) -> Result<T, Error> {
-    Ok(serde_yaml::from_str(without_bom(text))?)
+    let text = without_bom(text);
+    // Only a `Value` can merge maps, and only reading the text itself gives an error its line.
+    Ok(if Outline::of(text)?.merges { serde_yaml::from_value(document(text)?)? } else { serde_yaml::from_str(text)? })
+}
+
+/// Any YAML document within the limits, with its aliases and merges written out.
+pub fn document(text: &str) -> Result<Value, Error> {
+    Ok(outlined(text)?.0)
+}
+
+pub(crate) fn outlined(text: &str) -> Result<(Value, Outline), Error> {
+    let text = without_bom(text);
+    let outline = Outline::of(text)?;
+    let mut document = serde_yaml::from_str(text)?;
+    merge_maps(&mut document)?;
+    Ok((document, outline))
+}
+
+/// From the inside out, since `apply_merge` leaves the `<<` of a map that is itself merged.
+fn merge_maps(value: &mut Value) -> Result<(), Error> {
+    match value {
+        Value::Sequence(items) => items.iter_mut().try_for_each(merge_maps)?,
+        Value::Mapping(map) => map.values_mut().try_for_each(merge_maps)?,
+        _ => {}
+    }
+    if value.get("<<").is_some() {
+        value.apply_merge()?;
+    }
+    Ok(())
+}
+
+/// A document that has the shape of its kind.
+pub(crate) fn checked(text: &str, kind: Kind) -> Result<Value, Error> {
+    let (document, outline) = outlined(text)?;
+    match shape::first_error(&document, kind) {
+        Some(fault) => Err(Error::at(outline.find(&fault.path, fault.in_key), fault.message)),
+        None => Ok(document),
+    }
 }
 
 /// A map whose keys are numbers, which JSON and some writers of YAML put in quotes.
