@@ -19,13 +19,14 @@ mod view;
 
 use arguments::{Arguments, Command, TargetCommand, Usage};
 use clap::Parser;
+use clap::error::{ContextKind, ContextValue};
 use std::io;
 use std::process::ExitCode;
 use terminal::Terminal;
 
 /// Exits with 0 on success, 1 for a mismatch, a refusal or a bad file, and 2 for bad usage.
 pub fn main() -> ExitCode {
-    execute(Arguments::parse())
+    execute(parse())
 }
 
 /// `merlin target fetch` as a program of its own.
@@ -37,7 +38,7 @@ pub fn fetch_main() -> ExitCode {
         #[command(flatten)]
         fetch: commands::Fetch,
     }
-    execute(Arguments { command: Command::Target(TargetCommand::Fetch(Alone::parse().fetch)), verbose: 0 })
+    execute(Arguments { command: Command::Target(TargetCommand::Fetch(parse::<Alone>().fetch)), verbose: 0 })
 }
 
 /// `merlin target publish` as a program of its own.
@@ -52,11 +53,25 @@ pub fn publish_main() -> ExitCode {
     execute(Arguments { command: Command::Target(TargetCommand::Publish(Alone::parse().publish)), verbose: 0 })
 }
 
+/// Clap quotes a misplaced argument, which may be a URL with a password in it.
+fn parse<T: Parser>() -> T {
+    T::try_parse().unwrap_or_else(|mut error| {
+        for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand] {
+            if let Some(ContextValue::String(text)) = error.get(kind)
+                && text.contains("://")
+            {
+                error.insert(kind, ContextValue::String(merlin_registry::remote::Url::new(text).to_string()));
+            }
+        }
+        error.exit()
+    })
+}
+
 fn execute(arguments: Arguments) -> ExitCode {
     let terminal = Terminal::new(arguments.verbose);
     let outcome = match &arguments.command {
         Command::Compile(compile) => commands::compile(compile, &terminal),
-        Command::Contract(command) => commands::contract(command),
+        Command::Contract(command) => commands::contract(command, &terminal),
         Command::Target(TargetCommand::Evidence(evidence)) => commands::evidence(evidence),
         Command::Run(run) => commands::run(run, &terminal),
         Command::Gate(gate) => commands::gate(gate, &terminal),

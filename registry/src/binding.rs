@@ -1,8 +1,9 @@
 //! Pairs a home with the plugin that serves it: its own, or a bundled one.
 
 use crate::{Error, Home, Origin, Registry};
-use merlin_contracts::{CONTRACT_FILE, Facts};
+use merlin_contracts::{CONTRACT_FILE, FACTS_FILE, Facts};
 use merlin_plugin::{Client, Target};
+use serde_json::Value;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Binding<'a> {
@@ -89,12 +90,31 @@ impl Binding<'_> {
 
     /// The home as the plugin sees it, before the user's settings are added.
     pub fn target(&self) -> Result<Target, Error> {
-        self.home.target_with(self.facts()?)
+        let facts = self.facts()?;
+        let stated = facts.iter().filter(|_| self.is_borrowed()).flat_map(sizes).collect::<Vec<_>>();
+        let target = self.home.target_with(facts)?;
+        // Code made for the bundled sizes would be wrong on hardware that the contract says is different.
+        for (key, size) in stated {
+            if let Some(own) = target.contract.pointer(&key).and_then(Value::as_u64).filter(|&own| own != size as u64) {
+                let key = key[1..].replace('/', ".");
+                let problem =
+                    format!("{key} is {own}, but the facts in use say {size}; give the sizes in {FACTS_FILE}");
+                return Err(Error::at(&self.home.origin.path(CONTRACT_FILE), problem));
+            }
+        }
+        Ok(target)
     }
 
     pub fn connect(&self) -> Result<Client, Error> {
         self.backend.connect()
     }
+}
+
+/// Each size, with the place where a contract may state it too.
+fn sizes(facts: &Facts) -> impl Iterator<Item = (String, usize)> {
+    let sides = facts.array("mesh").into_iter().flat_map(|mesh| [("rows", mesh.rows), ("cols", mesh.cols)]);
+    let memories = facts.memories.iter().map(|memory| (format!("/memory_model/{}_bytes", memory.name), memory.bytes));
+    sides.map(|(side, size)| (format!("/capabilities/mesh/{side}"), size)).chain(memories)
 }
 
 fn complete<T>(own: &mut Vec<T>, mut others: Vec<T>, name: fn(&T) -> &String) {

@@ -1,6 +1,6 @@
 //! Talks to git remotes: credentials go to the server, and never into a message or a file.
 
-use git2::{Config, Cred, CredentialType, ProxyOptions, RemoteCallbacks};
+use git2::{Config, Cred, CredentialType, ErrorClass, ErrorCode, ProxyOptions, RemoteCallbacks};
 use std::path::{self, Path};
 use std::sync::Once;
 use std::{env, fmt};
@@ -117,6 +117,16 @@ pub fn callbacks<'a>() -> RemoteCallbacks<'a> {
     callbacks
 }
 
+/// What went wrong with a connection, and the next step where git gives none.
+pub fn explain(error: &git2::Error) -> String {
+    let step = match (error.code(), error.class()) {
+        (ErrorCode::Certificate, ErrorClass::Ssh) => "; connect once with ssh to check it and add it to known_hosts",
+        (ErrorCode::Certificate, _) => "; name a private authority's certificate in SSL_CERT_FILE",
+        _ => "",
+    };
+    format!("{}{step}", error.message().trim_end())
+}
+
 /// The proxy that git's configuration or the environment names.
 pub fn proxy<'a>() -> ProxyOptions<'a> {
     let mut options = ProxyOptions::new();
@@ -138,6 +148,11 @@ fn limit_waiting() {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn libgit2_speaks_https_and_ssh() {
+        assert!(git2::Version::get().https() && git2::Version::get().ssh());
+    }
 
     #[test]
     fn credentials_are_not_shown() {

@@ -115,7 +115,7 @@ fn a_failed_fetch_leaves_the_previous_home() {
     sandbox.commit("remote", &[]);
     check_refused(&sandbox, FETCH, "it has no regular file contracts/target_contract.yaml");
     fs::remove_dir_all(sandbox.path("remote")).unwrap();
-    check_refused(&sandbox, FETCH, "cannot fetch remote: ");
+    check_refused(&sandbox, FETCH, "cannot fetch remote: there is no such folder");
 }
 
 #[test]
@@ -178,6 +178,9 @@ fn credentials_reach_the_server_and_nothing_else() {
     sandbox.run("grep", &format!("-r {PASSWORD} out")).exits(1);
     check_refused(&sandbox, &format!("npu --url {}", server.url("s3cret-old")), "authentication failed");
     check_refused(&sandbox, &format!("npu --url {}", server.url("s3cret/x")), "percent-encode");
+
+    let misplaced = sandbox.fetch(&format!("npu {}", server.url(PASSWORD))).exits(2).stderr();
+    assert_contains(&misplaced, &["unexpected argument 'http://127.0.0.1:"]);
 
     let bare = format!("npu --url http://{}/npu.git", server.address);
     check_refused(&sandbox, &bare, "set up a git credential helper");

@@ -134,6 +134,10 @@ fn a_python_home_uses_the_bundled_backend_and_the_facts_that_it_lacks() {
     let shown = sandbox.merlin("target show npu").exits(0).stdout();
     assert_contains(&shown, &["bundled gemmini", "accumulator: 32768 bytes", "scratchpad: 262144", "mesh: 16 x 16"]);
     sandbox.merlin("run matmul.mlir --target npu --require-offload").exits(0);
+
+    fetch(&sandbox, "npu", &[(CONTRACT, &format!("{contract}capabilities: {{mesh: {{rows: 8, cols: 8}}}}"))]);
+    let refusal = sandbox.merlin("compile matmul.mlir --target npu").exits(1).stderr();
+    assert_contains(&refusal, &["capabilities.mesh.rows is 8", "say 16"]);
 }
 
 #[test]

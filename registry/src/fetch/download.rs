@@ -24,6 +24,9 @@ pub struct Cloned {
 }
 
 pub fn clone(fetch: &Fetch, url: &Url, folder: &Path, progress: Progress) -> Result<Cloned, Error> {
+    if Path::new(url.expose()).is_absolute() && !Path::new(url.expose()).is_dir() {
+        return Err(Error::from_str("there is no such folder"));
+    }
     let repository = Repository::init_opts(folder, git2::RepositoryInitOptions::new().external_template(false))?;
     repository.remote("origin", &url.to_string())?;
     let info = repository.path().join("info");

@@ -4,7 +4,7 @@ mod download;
 mod previous;
 mod swap;
 
-use crate::remote::Url;
+use crate::remote::{self, Url};
 use crate::trust::Grant;
 use crate::{Error, Home, Origin, Places, Trust};
 use previous::Previous;
@@ -80,7 +80,7 @@ impl Fetch {
         }
 
         let clone =
-            download::clone(self, &url, &slot.staging, progress).map_err(|error| fault(error.message().into()))?;
+            download::clone(self, &url, &slot.staging, progress).map_err(|error| fault(remote::explain(&error)))?;
         let commit = Some(clone.commit.to_string());
         // The staging folder's name would only confuse a message.
         let prefix = format!("{}/", slot.staging.display());
