@@ -101,5 +101,9 @@ fn another_version_of_our_crates_is_refused() {
 
 #[test]
 fn a_bundled_plugin_needs_no_building() {
-    assert_contains(&Sandbox::new().merlin("target build gemmini").exits(0).stdout(), &["part of this merlin"]);
+    let mut sandbox = Sandbox::new();
+    assert_contains(&sandbox.merlin("target build gemmini").exits(0).stdout(), &["part of this merlin"]);
+    sandbox.write("home/contracts/target_contract.yaml", "name: gemmini\nplugin: {backend: backend.py}");
+    sandbox.set("MERLIN_TARGET_PATH", "home");
+    assert_contains(&sandbox.merlin("target build gemmini").exits(0).stdout(), &["gemmini is ready", "bundled"]);
 }

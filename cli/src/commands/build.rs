@@ -1,5 +1,6 @@
 //! `merlin target build`.
 
+use crate::table::printable;
 use crate::{backend, files};
 use anyhow::Result;
 use merlin_plugin::{Context, Host};
@@ -15,11 +16,12 @@ pub struct Build {
 pub fn build_target(arguments: &Build, host: &dyn Host) -> Result<ExitCode> {
     let registry = backend::registry()?;
     let home = registry.resolve(&arguments.name)?;
-    home.connect()?.describe(&Context { target: &home.target()?, host })?;
-    let state = match home.origin.folder() {
+    let binding = registry.bind(home)?;
+    binding.connect()?.describe(&Context { target: &binding.target()?, host })?;
+    let state = binding.note().unwrap_or_else(|| match home.origin.folder() {
         Some(folder) => format!("the plugin of {} is built and loads", folder.display()),
         None => "its plugin is part of this merlin".into(),
-    };
-    files::print(format!("{} is ready: {state}\n", home.name()))?;
+    });
+    files::print(printable(&format!("{} is ready: {state}", home.name())) + "\n")?;
     Ok(ExitCode::SUCCESS)
 }
