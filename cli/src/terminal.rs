@@ -29,6 +29,11 @@ impl Terminal {
         Self { level, start: Instant::now(), bar: OnceLock::new() }
     }
 
+    /// For work that runs beside other work, whose progress would make one bar jump about.
+    pub fn without_progress(&self) -> Self {
+        Self { level: self.level, start: self.start, bar: ProgressBar::hidden().into() }
+    }
+
     pub fn say(&self, line: impl Display) {
         // There is nowhere left to report a failure to write this.
         let write = || _ = writeln!(io::stderr(), "{line}");

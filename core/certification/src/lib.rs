@@ -16,6 +16,9 @@ pub struct Record {
     /// The id of the champion package that compiled the cases; absent if the target's plugin did.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package: Option<String>,
+    /// The digest of that package, which ties the record to the very files that were gated.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub package_sha256: Option<String>,
     /// The values of `--set`.
     pub options: BTreeMap<String, String>,
     /// The weakest status of any case.
@@ -70,7 +73,7 @@ pub struct Case {
     pub name: String,
     pub status: Status,
     /// Why the case failed or was declined.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default)]
     pub problems: Vec<String>,
     /// How many sets of inputs each tier saw.
     pub samples: usize,

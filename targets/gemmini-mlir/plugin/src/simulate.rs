@@ -1,7 +1,7 @@
 //! Runs an ELF on the built-in simulator, and measures its kernel and each layer.
 
 use merlin_codegen::Kernel;
-use merlin_gemmini_device::Gemmini;
+use merlin_gemmini_device::{Class, Counters, Gemmini};
 use merlin_gemmini_hardware::Hardware;
 use merlin_plugin::{Artifact, Error, ErrorKind, Execution, Host, Metrics, Oracle, Result};
 use merlin_sim::{EventKind, Machine};
@@ -12,7 +12,7 @@ use std::ops::ControlFlow;
 
 pub const NAME: &str = "builtin";
 
-/// The functions worth watching in an ELF that we compiled.
+/// The functions worth watching in an ELF that we linked.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Landmarks {
     entry: Option<String>,
@@ -24,6 +24,10 @@ impl Landmarks {
     pub fn of(kernel: &Kernel, samples: usize) -> Self {
         let layers = kernel.layers.iter().map(|layer| layer.symbol.clone()).collect();
         Self { entry: Some(kernel.entry.clone()), layers, samples }
+    }
+
+    pub fn of_foreign(entry: &str, calls: usize) -> Self {
+        Self { entry: Some(entry.into()), layers: Vec::new(), samples: calls }
     }
 }
 
@@ -37,8 +41,7 @@ pub fn run(hardware: &Hardware, artifact: &Artifact, host: &dyn Host) -> Result<
 
     let (mut returns, mut profile) = (0, Profile::default());
     let exit = machine.run(&mut Gemmini::new(hardware), &mut Console(host), |event, device| {
-        let traffic = device.counters();
-        let now = [event.instructions, traffic.dram_bytes_read + traffic.dram_bytes_written];
+        let now = Counts { instructions: event.instructions, device: device.counters() };
         match event.kind {
             EventKind::Entered(function) => profile.enter(function, now),
             EventKind::Returned(function) => {
@@ -54,23 +57,39 @@ pub fn run(hardware: &Hardware, artifact: &Artifact, host: &dyn Host) -> Result<
         merlin_sim::Error::Stopped { .. } => Error::new(ErrorKind::Cancelled, error),
         _ => Error::failed(error),
     })?;
+    let kernel = landmarks.entry.and_then(|entry| profile.finished.get(&entry));
     Ok(Execution {
         exit_status: exit.code,
         oracle: Oracle { kind: NAME.into(), derived_from_rtl: false },
-        metrics: landmarks.entry.map(|entry| profile.take(&entry)).unwrap_or_default(),
-        layers: landmarks.layers.iter().map(|layer| profile.take(layer)).collect(),
+        metrics: kernel.map(Counts::metrics).unwrap_or_default(),
+        layers: landmarks.layers.iter().map(|layer| profile.metrics(layer)).collect(),
+        instruction_classes: kernel.map(Counts::classes),
     })
 }
 
-const COUNTERS: [&str; 2] = ["instructions", "dram_bytes"];
+/// What the CPU and the device have done, since reset or over one call.
+#[derive(Clone, Copy)]
+struct Counts {
+    instructions: u64,
+    device: Counters,
+}
 
-type Counts = [u64; COUNTERS.len()];
+impl Counts {
+    fn metrics(&self) -> Metrics {
+        let dram_bytes = self.device.dram_bytes_read + self.device.dram_bytes_written;
+        [("instructions".into(), self.instructions), ("dram_bytes".into(), dram_bytes)].into()
+    }
+
+    fn classes(&self) -> Metrics {
+        Class::ALL.into_iter().map(|class| (class.name().into(), self.device.instructions(class))).collect()
+    }
+}
 
 /// What the first call of each watched function cost.
 #[derive(Default)]
 struct Profile {
     started: HashMap<String, Counts>,
-    finished: HashMap<String, Metrics>,
+    finished: HashMap<String, Counts>,
 }
 
 impl Profile {
@@ -82,13 +101,14 @@ impl Profile {
 
     fn leave(&mut self, function: &str, now: Counts) {
         if let Some((function, start)) = self.started.remove_entry(function) {
-            let cost = COUNTERS.iter().enumerate().map(|(at, &name)| (name.into(), now[at] - start[at]));
-            self.finished.insert(function, cost.collect());
+            let cost =
+                Counts { instructions: now.instructions - start.instructions, device: now.device - start.device };
+            self.finished.insert(function, cost);
         }
     }
 
-    fn take(&mut self, function: &str) -> Metrics {
-        self.finished.remove(function).unwrap_or_default()
+    fn metrics(&self, function: &str) -> Metrics {
+        self.finished.get(function).map(Counts::metrics).unwrap_or_default()
     }
 }
 

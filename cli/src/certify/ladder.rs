@@ -1,0 +1,65 @@
+//! Which tiers to run, and on which simulator.
+
+use crate::backend::Backend;
+use anyhow::{Context, Result, ensure};
+use merlin_certification::Tier;
+use merlin_contracts::Contract;
+use std::collections::BTreeSet;
+
+/// The plugin's own model, which needs nothing installed.
+const BUILTIN: &str = "builtin";
+
+pub struct Ladder {
+    /// The tiers above L0, lowest first, each with its simulator. L0 always runs, since it makes the expected values.
+    pub rungs: Vec<(Tier, String)>,
+}
+
+impl Ladder {
+    /// With no tier `asked` for, takes those that need no outside simulator. `chosen` adds the tier that the
+    /// contract gives that simulator, or else replaces the simulator of L2.
+    pub fn new(backend: &Backend, contract: &Contract, asked: &[Tier], chosen: Option<&str>) -> Result<Self> {
+        let description = &backend.description;
+        let declared = |tier: Tier| contract.runner.tier_sim.get(&tier.to_string()).map(String::as_str);
+        let chosen = chosen.map(|simulator| {
+            let tier = Tier::ALL[1..].iter().rfind(|&&tier| declared(tier) == Some(simulator));
+            (tier.copied().unwrap_or(Tier::L2), simulator)
+        });
+        let simulator = |tier: Tier| match (tier, chosen) {
+            (_, Some((replaced, simulator))) if replaced == tier => Some(simulator),
+            (Tier::L1, _) => {
+                let own = description.simulators.iter().find(|&name| name == BUILTIN);
+                declared(tier).or(own.or(description.simulators.first()).map(String::as_str))
+            }
+            // Whatever runs an ELF simulates an instruction set.
+            (Tier::L2, _) => declared(tier).or((description.artifact == "elf").then_some(BUILTIN)),
+            _ => declared(tier),
+        };
+        let mut tiers: BTreeSet<Tier> = asked.iter().copied().collect();
+        if tiers.is_empty() {
+            tiers.insert(Tier::L1);
+            let is_builtin = simulator(Tier::L2) == Some(BUILTIN) && backend.check_simulator(BUILTIN).is_ok();
+            tiers.extend(is_builtin.then_some(Tier::L2));
+        }
+        tiers.extend(chosen.map(|(tier, _)| tier));
+        tiers.remove(&Tier::L0);
+
+        let target = &backend.context().target.name;
+        let rung = |tier: Tier| {
+            let simulator = simulator(tier).with_context(|| {
+                format!("{target} has no simulator for {tier}; name one in its contract's runner.tier_sim")
+            })?;
+            ensure!(
+                backend.check_simulator(simulator).is_ok(),
+                "{tier} runs on {simulator:?}, which the {target} plugin does not offer (it has: {}); \
+                 leave {tier} out with --tiers",
+                description.simulators.join(", ")
+            );
+            Ok((tier, simulator.to_owned()))
+        };
+        Ok(Self { rungs: tiers.into_iter().map(rung).collect::<Result<_>>()? })
+    }
+
+    pub fn tiers(&self) -> Vec<Tier> {
+        std::iter::once(Tier::L0).chain(self.rungs.iter().map(|(tier, _)| *tier)).collect()
+    }
+}

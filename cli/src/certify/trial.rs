@@ -1,0 +1,188 @@
+//! Takes one case up the ladder.
+
+use super::manifest::Manifest;
+use super::policy::Policy;
+use super::{Case, Ladder, stimulus};
+use crate::arguments::{Common, InputFile};
+use crate::backend::Backend;
+use crate::pipeline::Pipeline;
+use crate::report::Report;
+use crate::terminal::Terminal;
+use anyhow::Result;
+use merlin_buffer::{Op, Tensor, Verified};
+use merlin_certification::{self as record, Status, Tier, TierRun};
+use merlin_contracts::{Contract, Family};
+use merlin_plugin::{Artifact, Comparison, ErrorKind, Placement};
+use std::collections::hash_map::{Entry, HashMap};
+use std::path::PathBuf;
+
+/// What every case of a run shares.
+pub struct Bench<'a> {
+    pub arguments: &'a Common,
+    pub backend: &'a Backend<'a>,
+    pub contract: &'a Contract,
+    pub ladder: &'a Ladder,
+    pub terminal: &'a Terminal,
+    pub seed: u64,
+    /// How many seeded samples follow the default inputs.
+    pub samples: usize,
+}
+
+impl Bench<'_> {
+    pub fn judge(&self, case: &Case) -> record::Case {
+        let mut result = record::Case {
+            name: case.name.clone(),
+            status: Status::Failed,
+            problems: Vec::new(),
+            samples: 0,
+            tiers: Vec::new(),
+            missing_tiers: Vec::new(),
+            metrics: Default::default(),
+            instruction_classes: None,
+        };
+        let manifest = case.manifest.as_deref().map_or_else(|| Ok(Manifest::default()), Manifest::read);
+        let outcome = manifest.and_then(|manifest| {
+            let outcome = self.climb(case, &manifest, &mut result);
+            result.missing_tiers = manifest.required_oracle_tiers;
+            outcome
+        });
+        result.missing_tiers.retain(|&tier| result.tiers.iter().all(|run| run.tier != tier));
+        result.status = match outcome {
+            Err(error) => {
+                result.problems.push(format!("{error:#}"));
+                let refused = |error: &merlin_plugin::Error| error.kind == ErrorKind::Refused;
+                if error.downcast_ref().is_some_and(refused) { Status::Declined } else { Status::Failed }
+            }
+            Ok(()) if !result.problems.is_empty() => Status::Failed,
+            Ok(()) if !result.missing_tiers.is_empty() => Status::Incomplete,
+            Ok(()) if result.tiers.iter().any(|run| run.derived_from_rtl) => Status::Certified,
+            Ok(()) => Status::Passed,
+        };
+        result
+    }
+
+    /// Stops at the first tier that finds a problem.
+    fn climb(&self, case: &Case, manifest: &Manifest, result: &mut record::Case) -> Result<()> {
+        let arguments = self.arguments_for(case);
+        let mut pipeline = Pipeline::prepare(&arguments, self.backend)?;
+        pipeline.samples.values.extend(stimulus::samples(&pipeline.imported, self.seed, self.samples));
+        pipeline.samples.stacked |= self.samples > 0;
+        result.samples = pipeline.samples.values.len();
+
+        let artifact = pipeline.compile(&self.backend.description.artifact)?;
+        result.metrics = pipeline.report(&artifact).metrics;
+        let program = &pipeline.lowered.program;
+        // A package does not say where its layers run, so it is judged by what the accelerator executes.
+        let is_foreign = pipeline.champion.is_some();
+        let has_claimed_op = program.commands().iter().any(|command| self.is_claimed(program, &command.op));
+        let must_be_busy = case.must_offload || (is_foreign && manifest.semantic.must_accelerate && has_claimed_op);
+        if case.must_offload && !is_foreign {
+            // A view moves nothing, unless it is all that the program does.
+            let is_view = |op: &Op| matches!(op, Op::View { .. });
+            let only_moves = program.commands().iter().all(|command| is_view(&command.op));
+            left_on_host(program, &artifact, |op| only_moves || !is_view(op))
+                .map_or(Ok(()), |why| Err(merlin_plugin::Error::refused(why)))?;
+        }
+        if manifest.semantic.must_accelerate && !is_foreign {
+            let problem = left_on_host(program, &artifact, |op| self.is_claimed(program, op));
+            result.problems.extend(problem.map(|why| format!("the capsule says must_accelerate, but {why}")));
+        }
+
+        let expected = pipeline.expected(self.terminal);
+        let passed = expected.is_ok();
+        result.tiers.push(TierRun { tier: Tier::L0, oracle: "reference".into(), derived_from_rtl: false, passed });
+        let expected = expected?;
+
+        let mut reports = HashMap::new();
+        for (tier, simulator) in &self.ladder.rungs {
+            let report = match reports.entry(simulator) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => entry.insert(pipeline.run(artifact.clone(), simulator, self.terminal)?),
+            };
+            let oracle = report.oracle.clone().unwrap_or_default();
+            anyhow::ensure!(
+                oracle.derived_from_rtl || !tier.needs_rtl(),
+                "{tier} needs RTL, but {simulator} is not derived from it; correct the contract's runner.tier_sim"
+            );
+            let mut problems = self.wrong_values(&pipeline, report, &expected, manifest.policy())?;
+            match &report.instruction_classes {
+                Some(executed) => {
+                    problems.extend(manifest.expected.problems(executed));
+                    if must_be_busy && executed.values().all(|&count| count == 0) {
+                        problems.push("the case must be offloaded, but the accelerator did nothing".into());
+                    }
+                    result.instruction_classes = Some(executed.clone());
+                }
+                None if *tier == Tier::L1 && !manifest.expected.is_empty() => {
+                    problems.push(format!("the capsule names instruction classes, but {simulator} counts none"));
+                }
+                None => {}
+            }
+            let (derived_from_rtl, passed) = (oracle.derived_from_rtl, problems.is_empty());
+            result.tiers.push(TierRun { tier: *tier, oracle: oracle.kind, derived_from_rtl, passed });
+            result.metrics = report.metrics.clone();
+            result.problems.extend(problems.iter().map(|problem| format!("{tier}: {problem}")));
+            if !passed {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn arguments_for(&self, case: &Case) -> Common {
+        let own = |folder: &Option<PathBuf>| folder.as_ref().map(|folder| folder.join(&case.name));
+        let mut arguments = Common {
+            program: case.program.clone(),
+            save: own(&self.arguments.save),
+            dump_dir: own(&self.arguments.dump_dir),
+            // The comparison is made here, where the capsule's policy is known.
+            no_verify: true,
+            ..self.arguments.clone()
+        };
+        if arguments.inputs.is_empty() {
+            arguments.inputs = case.inputs.iter().map(|path| InputFile { name: None, path: path.clone() }).collect();
+        }
+        arguments
+    }
+
+    fn is_claimed(&self, program: &Verified, op: &Op) -> bool {
+        let takes =
+            |name: &&str| self.contract.accelerates(Family::Contraction, &program.type_of(name).dtype.to_string());
+        matches!(op, Op::Contract(_) | Op::Convolve(_)) && op.operands().iter().take(2).all(takes)
+    }
+
+    fn wrong_values(
+        &self,
+        pipeline: &Pipeline,
+        report: &Report,
+        expected: &[Vec<Tensor>],
+        policy: Option<Policy>,
+    ) -> Result<Vec<String>> {
+        let sample = |index: usize| report.outputs.iter().map(|output| output.readings[index].clone()).collect();
+        let comparison = Comparison {
+            names: pipeline.imported.results().to_vec(),
+            expected: expected.to_vec(),
+            actual: (0..expected.len()).map(sample).collect(),
+        };
+        let mut mismatches = policy.map(|policy| policy.judge(&comparison)).unwrap_or_default();
+        // The plugin's gate knows nothing of a capsule's looser bounds.
+        if mismatches.is_empty() && policy.is_none_or(|policy| policy == Policy::EXACT) {
+            mismatches = self.backend.client.gate(&self.backend.context(), &comparison)?.mismatches;
+        }
+        let inputs = |sample: usize| if sample + self.samples < expected.len() { "default" } else { "seeded" };
+        let describe = |wrong: &merlin_plugin::Mismatch| {
+            format!("sample {} ({} inputs): {wrong}", wrong.sample, inputs(wrong.sample))
+        };
+        Ok(mismatches.iter().map(describe).collect())
+    }
+}
+
+/// Says why the first op that is `wanted` on the accelerator is not there.
+fn left_on_host(program: &Verified, artifact: &Artifact, wanted: impl Fn(&Op) -> bool) -> Option<String> {
+    let layers: HashMap<_, _> = artifact.layers.iter().map(|layer| (layer.command, layer)).collect();
+    let mut commands = program.commands().iter().enumerate().filter(|(_, command)| wanted(&command.op));
+    let is_offloaded = |index: &usize| layers.get(index).is_some_and(|layer| layer.placement == Placement::Accelerator);
+    let (index, command) = commands.find(|(index, _)| !is_offloaded(index))?;
+    let reason = layers.get(&index).and_then(|layer| layer.reason.as_deref()).unwrap_or("the plugin gives no reason");
+    Some(format!("{} runs on the CPU: {reason}", command.name()))
+}
