@@ -5,7 +5,7 @@ use crate::host;
 use crate::ir::{Address, Argument, Base, Builder, Function, FunctionKind, Kernel, Layer, Placement};
 use bytes::Bytes;
 use merlin_buffer::{Command, Op, Verified};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 /// A command that cannot be compiled correctly.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,31 +39,34 @@ enum Home {
 impl<'a> KernelBuilder<'a> {
     /// `target_ops` are the functions that layers may call.
     pub fn new(program: &'a Verified, target_ops: Vec<Function>) -> Self {
+        let arguments = || program.inputs().iter().chain(program.results()).map(String::as_str).enumerate();
+        let results: HashSet<_> = program.results().iter().collect();
+        // The caller's buffers cannot share memory, so a result that views one of them is a copy.
+        let mut owned: HashSet<_> = arguments().map(|(_, name)| name).collect();
         let mut roots = HashMap::new();
-        for command in program.commands() {
-            if let Op::View { src } = &command.op {
-                roots.insert(command.dst.as_str(), roots.get(src.as_str()).copied().unwrap_or(src.as_str()));
+        for Command { op, dst, .. } in program.commands() {
+            let Op::View { src } = op else { continue };
+            let root = roots.get(src.as_str()).copied().unwrap_or(src.as_str());
+            if !results.contains(dst) || (program.constant(root).is_none() && owned.insert(root)) {
+                roots.insert(dst.as_str(), root);
             }
         }
         let mut homes = HashMap::new();
-        for (position, name) in program.inputs().iter().chain(program.results()).enumerate() {
-            let root = roots.get(name.as_str()).copied().unwrap_or(name.as_str());
-            if program.constant(root).is_none() {
-                homes.entry(root).or_insert(Home::Argument(position));
-            }
+        for (position, name) in arguments().filter(|(_, name)| program.constant(name).is_none()) {
+            homes.entry(roots.get(name).copied().unwrap_or(name)).or_insert(Home::Argument(position));
         }
         let (constants, lifetimes, layers, calls) = Default::default();
         Self { program, roots, homes, constants, lifetimes, functions: target_ops, layers, calls }
     }
 
-    /// Compiles every command but the views with `schedule`, and finishes the kernel.
+    /// Compiles the commands with `schedule`, and finishes the kernel. It meets only the views that copy.
     pub fn build(
         mut self,
         entry: &str,
         mut schedule: impl FnMut(&mut LayerBuilder<'_, 'a>) -> Result<Placement, Refusal>,
     ) -> Result<Kernel, Refusal> {
         for (position, command) in self.program.commands().iter().enumerate() {
-            if matches!(command.op, Op::View { .. }) {
+            if self.roots.contains_key(command.dst.as_str()) {
                 continue;
             }
             let symbol = format!("layer{}_{}", self.layers.len(), command.op.kind());

@@ -24,6 +24,10 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), Refusal> {
         (_, Some(op)) => contraction::compile(layer, &op),
         (Op::Pool(op), _) => window::compile_pool(layer, op),
         (Op::Generic(op), _) => generic::compile(layer, op),
+        (Op::View { src }, _) => {
+            let (from, to) = (layer.operand(src), layer.result());
+            copy(&mut layer.code, &from, &to, program.type_of(src).bytes());
+        }
         (op, _) => return Err(layer.refusal(format!("{} has not been lowered; run the passes first", op.kind()))),
     }
     Ok(())

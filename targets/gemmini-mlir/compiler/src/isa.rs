@@ -69,6 +69,8 @@ pub trait Instructions {
     fn configure_weight_stationary(&mut self);
     /// `block_rows` separates the blocks of a load that is wider than the array.
     fn configure_load(&mut self, slot: Slot, stride: usize, block_rows: usize);
+    /// Makes the slot's loads read int8 into the accumulator.
+    fn configure_widening_load(&mut self, slot: Slot, stride: usize, block_rows: usize);
     fn configure_store(&mut self, narrowing: Narrowing, pooling: Option<Pooling>);
     fn mvin(&mut self, slot: Slot, from: Address, to: Block);
     fn mvout(&mut self, to: Address, from: Block);
@@ -92,7 +94,11 @@ impl Instructions for Builder {
     }
 
     fn configure_load(&mut self, slot: Slot, stride: usize, block_rows: usize) {
-        self.call("gemmini_config_ld", [slot as usize, stride, block_rows].map(|field| Argument::Index(field.into())));
+        self.call("gemmini_config_ld", load_configuration(slot, stride, block_rows, false));
+    }
+
+    fn configure_widening_load(&mut self, slot: Slot, stride: usize, block_rows: usize) {
+        self.call("gemmini_config_ld", load_configuration(slot, stride, block_rows, true));
     }
 
     fn configure_store(&mut self, narrowing: Narrowing, pooling: Option<Pooling>) {
@@ -121,6 +127,10 @@ impl Instructions for Builder {
     }
 }
 
+fn load_configuration(slot: Slot, stride: usize, block_rows: usize, widens: bool) -> [Argument; 4] {
+    [slot as usize, stride, block_rows, widens.into()].map(|field| Argument::Index(field.into()))
+}
+
 fn nothing() -> Block {
     Block::new(NOWHERE, 1, 1)
 }
@@ -135,8 +145,9 @@ pub fn definitions() -> Vec<Function> {
             [vec![unit_scale(), (one(), 16), (one(), 2)], vec![(one(), 48)]].map(Register::Fields)
         }),
         define("gemmini_config_ld", 0, "Sets up one of the three kinds of load, unscaled.", |code| {
-            let [slot, stride, block_rows] = ["slot", "stride", "block_rows"].map(|name| code.index_parameter(name));
-            [vec![unit_scale(), (block_rows, 16), (one(), 8), (slot, 3), (one(), 0)], vec![(stride, 0)]]
+            let [slot, stride, block_rows, widens] =
+                ["slot", "stride", "block_rows", "widens"].map(|name| code.index_parameter(name));
+            [vec![unit_scale(), (block_rows, 16), (one(), 8), (slot, 3), (widens, 2), (one(), 0)], vec![(stride, 0)]]
                 .map(Register::Fields)
         }),
         define("gemmini_config_st", 0, "Sets up stores.", |code| store_configuration(code, &[])),

@@ -10,24 +10,48 @@ mod operands;
 mod problem;
 mod readout;
 mod schedule;
+mod transfer;
 
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, Refusal, host};
 use merlin_gemmini_hardware::Hardware;
+use transfer::Transfer;
 
 /// The name that upstream's harness calls.
 pub const ENTRY: &str = "gemmini_kernel";
 
-pub fn compile(program: &Verified, hardware: &Hardware) -> Result<Kernel, Refusal> {
-    KernelBuilder::new(program, isa::definitions()).build(ENTRY, |layer| match offload(layer, hardware) {
+/// The work on 8-bit integers that the home's contract gives to the accelerator.
+#[derive(Clone, Copy, Debug)]
+pub struct Claims {
+    pub contraction: bool,
+    pub elementwise_map: bool,
+    pub movement: bool,
+}
+
+impl Claims {
+    pub const ALL: Self = Self { contraction: true, elementwise_map: true, movement: true };
+}
+
+pub fn compile(program: &Verified, hardware: &Hardware, claims: Claims) -> Result<Kernel, Refusal> {
+    KernelBuilder::new(program, isa::definitions()).build(ENTRY, |layer| match offload(layer, hardware, claims) {
         Ok(()) => Ok(Placement::Accelerator),
         Err(reason) => host::compile(layer).map(|()| Placement::Host { reason }),
     })
 }
 
-/// Schedules the layer on the array, or says why not without having written anything.
-fn offload(layer: &mut LayerBuilder, hardware: &Hardware) -> Result<(), String> {
+/// Schedules the layer on the accelerator, or says why not without having written anything.
+fn offload(layer: &mut LayerBuilder, hardware: &Hardware, claims: Claims) -> Result<(), String> {
     let (program, command) = (layer.program(), layer.command);
+    let claimed =
+        |is_claimed: bool, family| is_claimed.then_some(()).ok_or(format!("the contract claims no int8 {family}"));
+    if let Some(transfer) = Transfer::of(program, command) {
+        match transfer {
+            Transfer::AddBias { .. } => claimed(claims.elementwise_map, "elementwise_map")?,
+            _ => claimed(claims.movement, "movement")?,
+        }
+        transfer.emit(layer, hardware);
+        return Ok(());
+    }
     let Some(op) = Contraction::of(program, command) else {
         return Err(match command.op {
             Op::Pool(_) => "Gemmini pools only while storing a convolution".into(),
@@ -38,5 +62,6 @@ fn offload(layer: &mut LayerBuilder, hardware: &Hardware) -> Result<(), String> 
     if let Some(dtype) = types.find(|dtype| !matches!(dtype, DType::I8 | DType::U8)) {
         return Err(format!("the array multiplies 8-bit integers, not {dtype}"));
     }
+    claimed(claims.contraction, "contraction")?;
     lower::contraction(layer, &op, hardware)
 }

@@ -1,11 +1,13 @@
 //! The Gemmini target: its compiler and its device model behind the plugin table.
 
+mod claims;
 mod facts;
+mod foreign;
 mod simulate;
 
 use merlin_buffer::passes::Pass;
 use merlin_codegen::{Executable, Kernel, Toolchain};
-use merlin_contracts::{CONTRACT_FILE, FACTS_FILE};
+use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_plugin::{
     Artifact, Context, Description, Emit, Error, Execution, Job, Layer, Placement, Plugin, Result, Run, TargetOption,
 };
@@ -15,6 +17,9 @@ use simulate::Landmarks;
 pub const HOME_FILES: &[(&str, &str)] = &[
     (CONTRACT_FILE, include_str!("../../contracts/target_contract.yaml")),
     (FACTS_FILE, include_str!("../../contracts/rtl_facts/facts.json")),
+    (RESIDUAL_FILE, include_str!("../../contracts/residual.yaml")),
+    (CONCEPTS_FILE, include_str!("../../evidence_concepts.yaml")),
+    ("AGENT.md", include_str!("../../AGENT.md")),
 ];
 
 const ELF: &str = "elf";
@@ -34,6 +39,7 @@ impl Plugin for Gemmini {
             simulators: vec![simulate::NAME.into()],
             passes: Pass::standard().iter().chain([&Pass::TabulatePairs]).map(Pass::to_string).collect(),
             options: vec![dim],
+            links_kernels: true,
             ..Description::default()
         })
     }
@@ -43,7 +49,10 @@ impl Plugin for Gemmini {
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
-        build(context, &job, ELF)
+        match &job.kernel {
+            Some(kernel) => foreign::link(context, &job, kernel),
+            None => build(context, &job, ELF),
+        }
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
@@ -56,7 +65,8 @@ impl Plugin for Gemmini {
 
 fn build(context: &Context, job: &Job, kind: &str) -> Result<Artifact> {
     let hardware = facts::hardware(context.target)?;
-    let kernel = merlin_gemmini_compiler::compile(&job.program, &hardware).map_err(Error::refused)?;
+    let kernel = merlin_gemmini_compiler::compile(&job.program, &hardware, claims::claims(context.target)?)
+        .map_err(Error::refused)?;
     let executable = Executable::new(&kernel, &job.program, &job.samples);
     let toolchain = || Toolchain::find(context.target.llvm_directory.as_deref()).map_err(Error::failed);
     let contents = match kind {

@@ -16,6 +16,7 @@ mod transfers;
 mod weights;
 
 pub use padded_rows::PaddedRows;
+pub use step::piece;
 pub use weights::pack as pack_weights;
 
 use crate::isa::{Instructions, Slot};

@@ -25,6 +25,11 @@ impl PaddedRows {
         Self { count, pitch: (before + length + after).next_multiple_of(16), before, length, after }
     }
 
+    /// Rows that are only copied.
+    pub fn unpadded(count: usize, length: usize) -> Self {
+        Self { count, pitch: length, before: 0, length, after: 0 }
+    }
+
     /// Roughly its cycles, to weigh against what it saves.
     pub fn cost(&self) -> u64 {
         (500 + self.count * self.pitch / 4) as u64
@@ -38,7 +43,9 @@ impl PaddedRows {
         code.configure_load(Slot::Input, self.length, dim);
         code.configure_load(Slot::Broadcast, 0, dim);
         code.configure_store(Narrowing { stride: self.pitch, scale: 1.0, relu: false }, None);
-        code.mvin(Slot::Broadcast, padding.clone(), Block::new(padding_row, dim, dim));
+        if self.before + self.after > 0 {
+            code.mvin(Slot::Broadcast, padding.clone(), Block::new(padding_row, dim, dim));
+        }
         code.repeat("band", self.count.div_ceil(dim), |code, band| {
             let rows = code.bind("rows", piece(self.count, &band, dim));
             let to = to.plus(&band * (dim * self.pitch));

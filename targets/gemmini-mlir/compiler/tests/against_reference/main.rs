@@ -5,6 +5,7 @@
 mod contractions;
 mod program;
 mod scalars;
+mod transfers;
 
 use contractions::Case;
 use merlin_buffer::DType;

@@ -2,6 +2,7 @@
 
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference};
 use merlin_codegen::{Executable, Placement, Toolchain};
+use merlin_gemmini_compiler::Claims;
 use merlin_gemmini_device::Gemmini;
 use merlin_gemmini_hardware::Hardware;
 use merlin_sim::Machine;
@@ -51,7 +52,7 @@ impl Program {
     /// Panics at the first value that differs, and otherwise says where each command ran.
     pub fn check(self, hardware: &Hardware) -> Vec<Placement> {
         let program = self.buffer.verify().unwrap_or_else(|error| panic!("{error}"));
-        let kernel = merlin_gemmini_compiler::compile(&program, hardware).unwrap();
+        let kernel = merlin_gemmini_compiler::compile(&program, hardware, Claims::ALL).unwrap();
         let toolchain = Toolchain::find(std::env::var_os("MERLIN_LLVM_BIN").map(PathBuf::from).as_deref()).unwrap();
         let elf = Executable::new(&kernel, &program, std::slice::from_ref(&self.inputs)).elf(&toolchain);
         let (mut machine, mut console) = (Machine::load(&elf.unwrap_or_else(|e| panic!("{e}"))).unwrap(), Vec::new());

@@ -1,0 +1,29 @@
+//! Copies, widening and bias adds, which need no pass through the array.
+
+use crate::program::Program;
+use merlin_buffer::DType::{I8, I32};
+use merlin_buffer::Op;
+use merlin_buffer::generic::{Affine, Binary, Body, Generic};
+use merlin_codegen::Placement;
+
+#[test]
+fn loads_and_stores_move_widen_and_add_a_bias() {
+    let mut program = Program::new(0);
+    for shape in [[1, 1], [15, 15], [70, 133]] {
+        let [bytes, words] = [I8, I32].map(|dtype| program.random_tensor(&shape, dtype, false));
+        let bias = program.random_tensor(&shape[1..], I32, false);
+        program.result(Op::View { src: bytes.clone() }, &shape, I8, "a copy of bytes".into());
+        program.result(Op::View { src: words.clone() }, &shape, I32, "a copy of words".into());
+
+        let mut body = Body::default();
+        let byte = body.read(I8, bytes, Affine::identity(2));
+        let word = body.cast(I32, byte);
+        program.result(Op::Generic(Generic::map(body.yielding(word))), &shape, I32, "widening".into());
+
+        let mut body = Body::default();
+        let (word, bias) = (body.read(I32, words, Affine::identity(2)), body.read(I32, bias, vec![Affine::of_loop(1)]));
+        let sum = body.binary(Binary::Add, word, bias);
+        program.result(Op::Generic(Generic::map(body.yielding(sum))), &shape, I32, "a bias".into());
+    }
+    assert_eq!(program.check(&crate::cramped(16)), vec![Placement::Accelerator; 12]);
+}
