@@ -67,7 +67,7 @@ impl Url {
     }
 
     fn query(&self) -> Option<&str> {
-        let address = &self.0[self.credentials().map_or(0, |secret| self.0.find("://").unwrap_or(0) + secret.len())..];
+        let address = if self.credentials().is_some() { self.0.rsplit_once('@')?.1 } else { &self.0 };
         address.rsplit_once('?').filter(|_| !self.is_local()).map(|(_, query)| query)
     }
 }
