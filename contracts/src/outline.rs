@@ -2,6 +2,7 @@
 
 use crate::{Error, SIZE_LIMIT};
 use libyaml_safer::{EventData, Mark, Parser};
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 const DEPTH_LIMIT: usize = 64;
@@ -131,8 +132,8 @@ impl Open {
 
 /// The parser panics at a tag that touches a comma, as in `[!a, b]`, and at a block that ends with no line break.
 fn parsable(text: &str) -> String {
-    let spaced = |word: &str| match word.split_once('!') {
-        Some((before, tag)) => format!("{before}!{}", tag.replace(',', " ,")),
+    let spaced = |word| match str::split_once(word, '!') {
+        Some((before, tag)) => Cow::Owned(format!("{before}!{}", tag.replace(',', " ,"))),
         None => word.into(),
     };
     text.split_inclusive([' ', '\n']).map(spaced).chain(["\n".into()]).collect()

@@ -72,7 +72,7 @@ pub(crate) fn first_error(document: &Value, kind: Kind) -> Option<Finding> {
 pub(crate) fn check(value: &Value, schema: &Schema, path: &[String], findings: &mut Findings) {
     let types = words(&schema["type"]);
     if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-        return check_choices(value, choices, path, findings);
+        check_choices(value, choices, path, findings);
     } else if let Value::Tagged(tagged) = value {
         findings.error(path, format!("{} has the YAML tag `{}`; remove it", subject(path), tagged.tag));
     } else if !types.is_empty() && !types.iter().any(|name| is_a(value, name)) {

@@ -15,6 +15,8 @@ pub(super) struct Header {
     typedefs: HashMap<String, (usize, String)>,
 }
 
+type Operator = fn(i64, i64) -> Option<i64>;
+
 /// An `#if` whose `#endif` has not come yet.
 struct Conditional {
     active: bool,
@@ -28,7 +30,7 @@ impl Header {
             return Err(Error::too_large());
         }
         let (mut header, mut open) = (Self::default(), Vec::<Conditional>::new());
-        for (line, text) in logical_lines(without_bom(text)) {
+        for (line, text) in logical_lines(&without_bom(text).replace("\r\n", "\n").replace('\r', "\n")) {
             let active = open.last().is_none_or(|conditional| conditional.active);
             let Some(directive) = text.trim().strip_prefix('#') else {
                 text.split(';').filter(|_| active).for_each(|statement| header.declare(line, statement));
@@ -129,7 +131,7 @@ fn expression<'a>(tokens: &mut Peekable<impl Iterator<Item = &'a str>>, least: u
         },
     };
     loop {
-        let (strength, apply): (u8, fn(i64, i64) -> Option<i64>) = match tokens.peek().copied() {
+        let (strength, apply): (u8, Operator) = match tokens.peek().copied() {
             Some("<<") => (1, |a, b| a.checked_mul(2i64.checked_pow(b.try_into().ok()?)?)),
             Some(">>") => (1, |a, b| a.checked_shr(b.try_into().ok()?)),
             Some("+") => (2, i64::checked_add),

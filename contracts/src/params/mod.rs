@@ -80,7 +80,8 @@ impl GemminiParams {
     /// A whole facts file.
     pub fn to_facts(&self) -> Value {
         let scratchpad_bytes = self.scratchpad_banks * self.scratchpad_bank_rows * self.dim * self.input.bytes;
-        let accumulator_banks = if self.accumulator_rows % ACCUMULATOR_BANKS == 0 { ACCUMULATOR_BANKS } else { 1 };
+        let accumulator_banks =
+            if self.accumulator_rows.is_multiple_of(ACCUMULATOR_BANKS) { ACCUMULATOR_BANKS } else { 1 };
         let scales = [("load_scale", self.load_scale), ("accumulator_scale", self.accumulator_scale)];
         let types = [("input", Some(self.input)), ("accumulator", Some(self.accumulator))].into_iter().chain(scales);
         let datapaths = types.filter_map(|(name, found)| Some(json!({"name": name, "dtype": found?.dtype})));

@@ -24,6 +24,7 @@ fn a_header_gives_sizes_types_and_features() {
 fn other_spellings_mean_the_same() {
     for (from, to) in [
         ("\n", "\r\n"),
+        ("\n", "\r"),
         ("// The", "\u{feff}// The"),
         ("#define DIM 8", "  #  define\tDIM \\\n (0x8U) // was 16"),
         ("#define DIM 8", "#define DIM 010\n/* once\n#define DIM 16\n*/"),
