@@ -23,17 +23,18 @@ fn work_that_no_unit_claims_stays_on_the_cpu() {
             with_contract(&format!("compute_units: [{{name: u, kind: systolic, dtypes: [i8], ops: [{ops}]}}]"));
         assert_eq!(sandbox.merlin(&format!("{RUN} --json")).exits(0).json()["layers"][0]["placement"], placement);
         if placement == "host" {
-            sandbox.check_error(&format!("{RUN} --require-offload"), 1, &["the contract claims no int8 contraction"]);
+            check_refused(&sandbox, "--require-offload", "the contract claims no int8 contraction");
         }
     }
 }
 
 #[test]
 fn another_encoding_is_refused() {
-    with_contract("encoding: {rocc_custom_slot: 2}").check_error(
-        RUN,
-        1,
-        &["target_contract.yaml: rocc_custom_slot is 2"],
-    );
-    with_contract("encoding: {legal_funct: [0, 1, 2]}").check_error(RUN, 1, &["legal_funct lacks 14"]);
+    check_refused(&with_contract("encoding: {rocc_custom_slot: 2}"), "", "contract.yaml: rocc_custom_slot is 2");
+    check_refused(&with_contract("encoding: {legal_funct: [0, 1, 2]}"), "", "legal_funct lacks 14");
+}
+
+#[track_caller]
+fn check_refused(sandbox: &Sandbox, flags: &str, message: &str) {
+    assert_contains(&sandbox.merlin(format!("{RUN} {flags}").trim()).exits(1).stderr(), &[message]);
 }
