@@ -2,6 +2,7 @@
 
 use crate::arguments::{Common, Usage};
 use crate::bundled;
+use crate::champion;
 use crate::table::printable;
 use anyhow::Result;
 use merlin_plugin::{Client, Context, Description, Host, Target};
@@ -25,8 +26,11 @@ impl<'a> Backend<'a> {
     pub fn open(arguments: &Common, host: &'a dyn Host) -> Result<Self> {
         let registry = registry()?;
         let home = registry.resolve(&arguments.target)?;
-        let binding = registry.bind(home)?;
-        if let Some(note) = binding.note() {
+        let bundled = champion::wants_bundled(arguments).then(|| registry.bind_bundled(home).ok());
+        let binding = bundled.flatten().map_or_else(|| registry.bind(home), Ok)?;
+        // With a package, the pipeline says who compiles.
+        let has_package = champion::package(arguments, home).is_ok_and(|package| package.is_some());
+        if let Some(note) = binding.note().filter(|_| !has_package) {
             host.log(Level::WARN, &printable(&note));
         }
         let mut target = binding.target()?;

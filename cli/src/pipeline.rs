@@ -2,6 +2,7 @@
 
 use crate::arguments::Common;
 use crate::backend::Backend;
+use crate::champion::Champion;
 use crate::inputs::{Samples, Supplied};
 use crate::report::{Report, Status};
 use crate::terminal::{Supervisor, Terminal};
@@ -10,8 +11,8 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use merlin_buffer::passes::{self, Lowered, Pass};
 use merlin_buffer::{Tensor, Verified};
 use merlin_plugin::{
-    Artifact, Comparison, Context, Emit, ErrorKind, Execution, Host, Job, Output, Placement, Reading, Run, Source,
-    Transcript,
+    Artifact, Comparison, Context, Emit, ErrorKind, Execution, ForeignKernel, Host, Job, Output, Placement, Reading,
+    Run, Source, Transcript,
 };
 use std::fs;
 use std::io::Write;
@@ -23,8 +24,9 @@ pub struct Pipeline<'a> {
     arguments: &'a Common,
     backend: &'a Backend<'a>,
     pub imported: Verified,
-    lowered: Lowered,
-    samples: Samples,
+    pub lowered: Lowered,
+    pub samples: Samples,
+    pub champion: Option<Champion>,
 }
 
 impl<'a> Pipeline<'a> {
@@ -33,21 +35,23 @@ impl<'a> Pipeline<'a> {
         let imported = import(arguments, backend, &supplied)?;
         let samples = supplied.bind(&imported)?;
         let lowered = lower(&imported, backend, arguments.dump_dir.as_deref())?;
-        Ok(Self { arguments, backend, imported, lowered, samples })
+        Ok(Self { arguments, backend, imported, lowered, samples, champion: Champion::choose(arguments, backend)? })
     }
 
     /// Makes the target's executable, or a file of another `kind` that it offers.
     pub fn compile(&self, kind: &str) -> Result<Artifact> {
         debug!("making {kind}");
-        let job = Job { program: self.lowered.program.clone(), samples: self.samples.values.clone() };
+        let kernel = self.champion.as_ref().map(|champion| self.foreign_kernel(champion, kind)).transpose()?;
+        let job = Job { program: self.lowered.program.clone(), samples: self.samples.values.clone(), kernel };
         let (client, context) = (self.backend.client, self.backend.context());
         let is_executable = kind == self.backend.description.artifact;
         let artifact = match is_executable {
             true => client.compile(&context, &job),
             false => client.emit(&context, &Emit { kind: kind.into(), job }),
         };
-        let artifact = artifact.map_err(|error| match error.kind {
-            ErrorKind::Refused => anyhow!("{}: {error}", self.arguments.program.display()),
+        let artifact = artifact.map_err(|error| match (&self.champion, error.kind) {
+            (Some(champion), _) => champion.unlinkable(&error),
+            (_, ErrorKind::Refused) => anyhow!(error).context(self.arguments.program.display().to_string()),
             _ => error.into(),
         })?;
         if self.arguments.require_offload {
@@ -57,7 +61,11 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn report(&self, artifact: &Artifact) -> Report {
-        Report::compiled(&self.arguments.target, &self.lowered.program, artifact, &self.samples)
+        let report = Report::compiled(&self.arguments.target, &self.lowered.program, artifact, &self.samples);
+        match &self.champion {
+            Some(champion) => report.by_package(champion.identity.clone()),
+            None => report,
+        }
     }
 
     /// Runs an executable from [`Self::compile`], and gates and saves its results as the user asked.
@@ -90,8 +98,18 @@ impl<'a> Pipeline<'a> {
         Ok(report)
     }
 
+    fn foreign_kernel(&self, champion: &Champion, kind: &str) -> Result<ForeignKernel> {
+        if kind != self.backend.description.artifact {
+            return Err(champion.refuse(&format!("makes no {kind}, though --dump-dir keeps its kernel")));
+        }
+        if self.arguments.require_offload {
+            return Err(champion.refuse("does not say where each layer runs, so --require-offload cannot be checked"));
+        }
+        champion.kernel(self.arguments, self.backend, &self.imported, &self.samples.values)
+    }
+
     /// The reference's results for each sample, with every lowered layer checked against the imported one.
-    fn expected(&self, terminal: &Terminal) -> Result<Vec<Vec<Tensor>>> {
+    pub fn expected(&self, terminal: &Terminal) -> Result<Vec<Vec<Tensor>>> {
         debug!("running the reference");
         let samples = &self.samples.values;
         let check = |(index, inputs): (usize, &Vec<Tensor>)| {

@@ -1,5 +1,6 @@
 //! What a command found out. Its JSON form is what `--json` prints.
 
+use crate::champion::Identity;
 use crate::inputs::Samples;
 use merlin_buffer::{TensorType, Verified};
 use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Placement, Reading, Readings};
@@ -9,6 +10,9 @@ use serde::Serialize;
 pub struct Report {
     pub status: Status,
     pub target: String,
+    /// The champion package that wrote the kernel, if one did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub package: Option<Identity>,
     pub samples: usize,
     pub generated_inputs: Vec<String>,
     pub outputs: Vec<Output>,
@@ -16,6 +20,8 @@ pub struct Report {
     pub layers: Vec<Layer>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oracle: Option<Oracle>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instruction_classes: Option<Metrics>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mismatches: Vec<Mismatch>,
 }
@@ -79,14 +85,22 @@ impl Report {
         Self {
             status: Status::Compiled,
             target: target.into(),
+            package: None,
             samples: samples.values.len(),
             generated_inputs: samples.generated.clone(),
             outputs: program.results().iter().map(output).collect(),
             metrics: [("macs".into(), macs), ("macs_on_accelerator".into(), offloaded)].into(),
             layers,
             oracle: None,
+            instruction_classes: None,
             mismatches: Vec::new(),
         }
+    }
+
+    /// Nobody has told us where a package's kernel does its work, so no share is claimed.
+    pub fn by_package(mut self, package: Identity) -> Self {
+        self.metrics.remove("macs_on_accelerator");
+        Self { package: Some(package), ..self }
     }
 
     /// Adds what a run showed.
@@ -98,9 +112,13 @@ impl Report {
             measured.remove("cycles");
         }
         measured.extend(execution.metrics);
+        if let Some(classes) = execution.instruction_classes.as_ref().filter(|_| self.package.is_some()) {
+            measured.insert("accelerator_instructions".into(), classes.values().sum());
+        }
         measured.append(&mut self.metrics);
         self.metrics = measured;
         self.oracle = Some(execution.oracle);
+        self.instruction_classes = execution.instruction_classes;
         for (layer, metrics) in self.layers.iter_mut().zip(execution.layers) {
             layer.metrics = metrics;
         }

@@ -13,7 +13,10 @@ const SAMPLES_SHOWN: usize = 5;
 
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if !self.layers.is_empty() {
+        if let Some(package) = &self.package {
+            writeln!(f, "Package {} wrote the kernel, and does not say where each layer runs.", package.id)?;
+            writeln!(f, "{}", totals(self))?;
+        } else if !self.layers.is_empty() {
             writeln!(f, "{}\n{}", layers(self), totals(self))?;
         }
         if !self.generated_inputs.is_empty() {
@@ -65,8 +68,11 @@ fn layers(report: &Report) -> String {
 }
 
 fn totals(report: &Report) -> String {
-    let (macs, offloaded) = (report.metrics["macs"], report.metrics["macs_on_accelerator"]);
-    let mut parts = vec![format!("{} of {} MACs on {}", HumanCount(offloaded), HumanCount(macs), report.target)];
+    let macs = HumanCount(report.metrics["macs"]);
+    let mut parts = vec![match report.metrics.get("macs_on_accelerator") {
+        Some(&offloaded) => format!("{} of {macs} MACs on {}", HumanCount(offloaded), report.target),
+        None => format!("{macs} MACs"),
+    }];
     let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
     parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(name))));
     parts.join(", ") + "."

@@ -83,6 +83,10 @@ void *memcpy(void *to, const void *from, size_t length) {
   return to;
 }
 
+void merlin_copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t rows, size_t length) {
+  for (size_t row = 0; row < rows; row++) memcpy(to + row * to_pitch, from + row * from_pitch, length);
+}
+
 _Noreturn void merlin_exit(int status) {
   if (pending_length) flush();
   tohost = (uint64_t)status << 1 | 1;

@@ -19,6 +19,10 @@ extern const struct merlin_result merlin_results[];
 /* Runs the kernel on one sample and says what that took. */
 struct merlin_counters merlin_call(size_t sample);
 
+void *memset(void *to, int byte, size_t length);
+/* A pitch is the distance in bytes from one row to the next. */
+void merlin_copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t rows, size_t length);
+
 /* The fence makes the reading wait for an accelerator. */
 static inline struct merlin_counters merlin_now(void) {
   struct merlin_counters now;

@@ -8,7 +8,7 @@ SECTIONS {
   .rodata : ALIGN(64) { *(.srodata .srodata.* .rodata .rodata.*) }
   .bss (NOLOAD) : ALIGN(64) {
     *(.sbss .sbss.* .bss .bss.*)
-    . = ALIGN(64) + 0x10000;
+    . = ALIGN(64) + (DEFINED(stack_bytes) ? stack_bytes : 0x10000);
     stack_top = .;
   }
   /DISCARD/ : { *(.eh_frame .comment) }

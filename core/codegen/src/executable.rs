@@ -2,6 +2,7 @@
 
 use crate::arena::ALIGNMENT;
 use crate::{Kernel, Toolchain, ToolchainError};
+use bytes::Bytes;
 use merlin_buffer::{Tensor, Verified};
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -45,14 +46,15 @@ impl<'a> Executable<'a> {
     pub fn elf(&self, toolchain: &Toolchain) -> Result<Vec<u8>, ToolchainError> {
         let folder = tempfile::tempdir()?;
         let folder = folder.path();
-        RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
         fs::write(folder.join("kernel.c"), self.kernel.to_c())?;
         fs::write(folder.join("main.c"), self.main())?;
-        self.write_data(folder)?;
-        toolchain.clang(folder, &["-c", "start.S", "harness.c", "main.c", "math.c", "kernel.c", "data.S"])?;
-        let objects = ["start.o", "harness.o", "main.o", "math.o", "kernel.o", "data.o"];
-        toolchain.link(folder, &[&["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects[..]].concat())?;
-        Ok(fs::read(folder.join("program.elf"))?)
+        let constants = self.kernel.constants.iter().enumerate();
+        let constants = constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes]));
+        let inputs = (0..self.program.inputs().len()).map(|number| {
+            (format!("input{number}"), self.samples.iter().map(|sample| sample[number].bytes()).collect())
+        });
+        write_data(folder, constants.chain(inputs))?;
+        link(toolchain, folder, &["kernel.c"], &[])
     }
 
     /// The kernel alone, as the compiler leaves it.
@@ -63,60 +65,82 @@ impl<'a> Executable<'a> {
         Ok(fs::read_to_string(folder.path().join("kernel.s"))?)
     }
 
-    /// Constants and inputs go in one binary file, because compilers are slow to read long arrays.
-    fn write_data(&self, folder: &Path) -> io::Result<()> {
-        let mut data = io::BufWriter::new(File::create(folder.join("data.bin"))?);
-        let mut source = String::from(".section .rodata.data, \"a\"\n.balign 64\ndata:\n.incbin \"data.bin\"\n");
-        let constants = self.kernel.constants.iter().enumerate();
-        let constants = constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes]));
-        let inputs = (0..self.program.inputs().len()).map(|number| {
-            (format!("input{number}"), self.samples.iter().map(|sample| sample[number].bytes()).collect())
-        });
-        let mut offset = 0;
-        for (symbol, pieces) in constants.chain(inputs) {
-            source += &format!(".globl {symbol}\n.set {symbol}, data + {offset}\n");
-            for bytes in pieces {
-                let padded = bytes.len().next_multiple_of(ALIGNMENT);
-                data.write_all(bytes)?;
-                data.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
-                offset += padded;
-            }
-        }
-        data.flush()?;
-        fs::write(folder.join("data.S"), source)
-    }
-
     fn main(&self) -> String {
         let program = self.program;
-        let cap = program.buffer().params.console_value_cap.unwrap_or(usize::MAX);
-        let (mut buffers, mut arguments, mut results) = (String::new(), Vec::new(), String::new());
+        let (mut declarations, mut arguments) = (String::new(), Vec::new());
         for (number, name) in program.inputs().iter().enumerate() {
             let stride = program.type_of(name).bytes().next_multiple_of(ALIGNMENT);
-            buffers += &format!("extern char input{number}[][{stride}];\n");
+            declarations += &format!("extern char input{number}[][{stride}];\n");
             arguments.push(format!("input{number}[sample]"));
         }
-        for (number, (name, label)) in program.results().iter().zip(console_names(program)).enumerate() {
-            let ty = program.type_of(name);
-            let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
-            let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
-            let digest = u8::from(ty.elements() > cap);
-            buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes());
-            results +=
-                &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
-            arguments.push(format!("output{number}"));
-        }
-        let (entry, samples) = (&self.kernel.entry, self.samples.len());
-        let parameters = if arguments.is_empty() { "void".into() } else { vec!["char *"; arguments.len()].join(", ") };
-        let arguments = arguments.join(", ");
-        format!(
-            "#include \"harness.h\"\n\n{buffers}void {entry}({parameters});\n\n\
-             const size_t merlin_samples = {samples};\n\
-             const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n\n\
-             struct merlin_counters merlin_call(size_t sample) {{\n  \
-               struct merlin_counters start = merlin_now();\n  \
-               {entry}({arguments});\n  \
-               return merlin_since(start);\n\
-             }}\n"
-        )
+        arguments.extend((0..program.results().len()).map(|number| format!("output{number}")));
+        main_source(program, self.samples.len(), &declarations, &self.kernel.entry, &arguments, Default::default())
     }
+}
+
+/// Builds the folder's `main.c` and data with the runtime. `kernel` is what makes clang write `kernel.o`.
+pub(crate) fn link(
+    toolchain: &Toolchain,
+    folder: &Path,
+    kernel: &[&str],
+    linker_flags: &[&str],
+) -> Result<Vec<u8>, ToolchainError> {
+    RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    toolchain.clang(folder, &[&["-c", "start.S", "harness.c", "main.c", "math.c", "data.S"], kernel].concat())?;
+    let objects = ["start.o", "harness.o", "main.o", "math.o", "kernel.o", "data.o"];
+    toolchain
+        .link(folder, &[linker_flags, &["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects].concat())?;
+    Ok(fs::read(folder.join("program.elf"))?)
+}
+
+/// Constants and inputs go in one binary file, because compilers are slow to read long arrays.
+pub(crate) fn write_data<'a>(folder: &Path, symbols: impl Iterator<Item = (String, Vec<&'a Bytes>)>) -> io::Result<()> {
+    let mut data = io::BufWriter::new(File::create(folder.join("data.bin"))?);
+    let mut source = String::from(".section .rodata.data, \"a\"\n.balign 64\ndata:\n.incbin \"data.bin\"\n");
+    let mut offset = 0;
+    for (symbol, pieces) in symbols {
+        source += &format!(".globl {symbol}\n.set {symbol}, data + {offset}\n");
+        for bytes in pieces {
+            let padded = bytes.len().next_multiple_of(ALIGNMENT);
+            data.write_all(bytes)?;
+            data.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
+            offset += padded;
+        }
+    }
+    data.flush()?;
+    fs::write(folder.join("data.S"), source)
+}
+
+/// Declares `output0` and so on for the results. `before` and `after` run outside the measured call.
+pub(crate) fn main_source(
+    program: &Verified,
+    samples: usize,
+    declarations: &str,
+    entry: &str,
+    arguments: &[String],
+    [before, after]: [String; 2],
+) -> String {
+    let cap = program.buffer().params.console_value_cap.unwrap_or(usize::MAX);
+    let (mut buffers, mut results) = (String::from(declarations), String::new());
+    for (number, (name, label)) in program.results().iter().zip(console_names(program)).enumerate() {
+        let ty = program.type_of(name);
+        let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
+        let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
+        let digest = u8::from(ty.elements() > cap);
+        buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes());
+        results += &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
+    }
+    let parameters = if arguments.is_empty() { "void".into() } else { vec!["char *"; arguments.len()].join(", ") };
+    let arguments = arguments.join(", ");
+    format!(
+        "#include \"harness.h\"\n\n{buffers}void {entry}({parameters});\n\n\
+         const size_t merlin_samples = {samples};\n\
+         const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n\n\
+         struct merlin_counters merlin_call(size_t sample) {{\n{before}  \
+           struct merlin_counters start = merlin_now();\n  \
+           {entry}({arguments});\n  \
+           struct merlin_counters taken = merlin_since(start);\n{after}  \
+           return taken;\n\
+         }}\n"
+    )
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const INSTALL: &str = "install LLVM 22 (on Debian: sudo apt-get install clang-22 lld-22 llvm-22), \
+const INSTALL: &str = "install LLVM 22 (on Debian: sudo apt-get install clang-22 lld-22 llvm-22 mlir-22-tools), \
                        or set MERLIN_LLVM_BIN to the folder that holds it";
 
 /// A clang and an lld.
@@ -12,6 +12,7 @@ const INSTALL: &str = "install LLVM 22 (on Debian: sudo apt-get install clang-22
 pub struct Toolchain {
     clang: PathBuf,
     lld: PathBuf,
+    directory: Option<PathBuf>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -27,17 +28,13 @@ pub enum ToolchainError {
 impl Toolchain {
     /// Looks only in `directory` when there is one, and otherwise on `PATH`.
     pub fn find(directory: Option<&Path>) -> Result<Self, ToolchainError> {
-        let find = |tool: &'static str| {
-            let locate = |name: String| match directory {
-                Some(directory) => which::which(directory.join(name)).ok(),
-                None => which::which(name).ok(),
-            };
-            locate(format!("{tool}-22")).or_else(|| locate(tool.into())).ok_or_else(|| {
-                let place = directory.map_or("on PATH".into(), |directory| format!("in {}", directory.display()));
-                ToolchainError::Missing { tool, place }
-            })
-        };
-        Ok(Self { clang: find("clang")?, lld: find("ld.lld")? })
+        let (clang, lld) = (find(directory, "clang")?, find(directory, "ld.lld")?);
+        Ok(Self { clang, lld, directory: directory.map(Path::to_owned) })
+    }
+
+    /// Runs `mlir-translate`, which only foreign kernels need and so is looked for only now.
+    pub(crate) fn translate(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
+        run(&find(self.directory.as_deref(), "mlir-translate")?, folder, arguments)
     }
 
     /// Runs clang for bare-metal RV64GC in `folder`.
@@ -62,6 +59,17 @@ impl Toolchain {
     pub(crate) fn link(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
         run(&self.lld, folder, arguments)
     }
+}
+
+fn find(directory: Option<&Path>, tool: &'static str) -> Result<PathBuf, ToolchainError> {
+    let locate = |name: String| match directory {
+        Some(directory) => which::which(directory.join(name)).ok(),
+        None => which::which(name).ok(),
+    };
+    locate(format!("{tool}-22")).or_else(|| locate(tool.into())).ok_or_else(|| {
+        let place = directory.map_or("on PATH".into(), |directory| format!("in {}", directory.display()));
+        ToolchainError::Missing { tool, place }
+    })
 }
 
 fn run(tool: &Path, folder: &Path, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<(), ToolchainError> {

@@ -83,6 +83,11 @@ impl Command {
     pub fn from_json_value(value: Value) -> Result<Self> {
         command::read(value)
     }
+
+    /// The inverse of [`Self::from_json_value`].
+    pub fn to_json_value(&self) -> Value {
+        command::write(self)
+    }
 }
 
 impl Declaration {

@@ -3,6 +3,10 @@
 //! An op becomes the JSON that upstream would write for it, so both spellings have one reader.
 
 pub(crate) mod capsule;
+mod print;
+mod raise;
+
+pub use print::{Inexpressible, print};
 
 use crate::ImportError;
 use merlin_buffer::{Command, CommandBuffer, Declaration};

@@ -1,0 +1,142 @@
+//! Prints a program as `merlin_iface`, one op to a line, which is all that upstream's parser reads.
+
+use super::{OPS, PREFIX, raise};
+use merlin_buffer::upstream::{StageName, UpstreamOp};
+use merlin_buffer::{Command, Op, Role, TensorType, Verified};
+use merlin_mlir::Attribute;
+use serde_json::{Map, Value};
+use std::collections::HashMap;
+
+/// A part of a program that the dialect has no words for.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: merlin_iface cannot express {what}", place.escape_debug())]
+pub struct Inexpressible {
+    pub place: String,
+    pub what: String,
+}
+
+/// The text keeps the program's names. A constant becomes a leaf, whose values the caller must supply.
+pub fn print(program: &Verified, target: &str) -> Result<String, Inexpressible> {
+    if let Some(recipe) = program.buffer().params.im2col_recipes.first() {
+        return Err(Inexpressible { place: recipe.target.clone(), what: "an im2col recipe".into() });
+    }
+    let mut printer = Printer { program, values: HashMap::new(), body: String::new() };
+    for (name, tensor) in &program.buffer().tensors {
+        if program.inputs().contains(name) || tensor.constant_value().is_some() {
+            printer.leaf(name, tensor.role);
+        }
+    }
+    for command in program.commands() {
+        let refusal = |what| Inexpressible { place: command.name().into(), what };
+        for command in raise::to_upstream(program, command).map_err(refusal)? {
+            printer.command(command).map_err(refusal)?;
+        }
+    }
+    let is_computed = |name: &String| program.commands().iter().any(|command| command.dst == *name);
+    if let Some(name) = program.results().iter().find(|name| !is_computed(name)) {
+        return Err(Inexpressible { place: name.clone(), what: "a result that no op computes".into() });
+    }
+    let (target, body) = (Attribute::String(target.into()), printer.body);
+    let header = format!(r#"{PREFIX}version = "0.1", {PREFIX}target = {target}, {PREFIX}abi_version = "0.1""#);
+    Ok(format!("module attributes {{{header}}} {{\n{body}}}\n"))
+}
+
+struct Printer<'a> {
+    program: &'a Verified,
+    /// The SSA name and the type of each value.
+    values: HashMap<String, (String, String)>,
+    body: String,
+}
+
+impl Printer<'_> {
+    fn leaf(&mut self, name: &str, role: Option<Role>) {
+        let role = match role {
+            Some(Role::Weight | Role::Constant) => "weight",
+            Some(Role::Bias) => "bias",
+            Some(Role::Scale) => "scale",
+            _ => "input",
+        };
+        let ty = tensor_type(self.program.type_of(name));
+        let (value, name) = (self.define(name, &ty), Attribute::String(name.into()));
+        self.body += &format!("  {value} = {PREFIX}tensor {{name = {name}, role = \"{role}\"}} : {ty}\n");
+    }
+
+    fn command(&mut self, mut command: Command) -> Result<(), String> {
+        let Op::Upstream(op) = command.op.clone() else { unreachable!("the command has been raised") };
+        let opcode = if matches!(op, UpstreamOp::Matmul { .. }) { "MATMUL_RESIDENT" } else { op.opcode() };
+        let (mnemonic, _, keys) = OPS.iter().find(|entry| entry.1 == opcode).ok_or(opcode)?;
+        let mut operands: Vec<_> = op.keyed_operands().into_iter().map(|(_, name)| name).collect();
+        operands.extend((op == UpstreamOp::Evict).then_some(command.dst.as_str()));
+        if operands.len() != keys.len() {
+            return Err(format!("{opcode} with a scale"));
+        }
+        let (names, types): (Vec<_>, Vec<_>) = operands.iter().map(|&name| self.values[name].clone()).unzip();
+
+        command.layer = None;
+        let mut attributes = Map::new();
+        let ty = match op {
+            UpstreamOp::Evict => "()".into(),
+            UpstreamOp::ResPack { .. } => {
+                attributes.insert("layout".into(), "packed_rhs".into());
+                format!("!{PREFIX}resident")
+            }
+            UpstreamOp::Matmul { ref lhs, .. } => {
+                format!("!{PREFIX}acc<{}>", if self.program.type_of(lhs).dtype.is_float() { "f32" } else { "i32" })
+            }
+            _ => {
+                attributes.insert("name".into(), command.dst.as_str().into());
+                tensor_type(self.program.type_of(&command.dst))
+            }
+        };
+        if let Value::Object(written) = command.to_json_value()["attributes"].take() {
+            attributes.extend(written);
+        }
+        // The dialect has no `params`, so a default that comes from there is spelled out.
+        if let Some(epilogue) = op.epilogue().filter(|epilogue| epilogue.stages().contains(&StageName::Requant)) {
+            attributes.insert("requant_shift".into(), epilogue.shift(&self.program.buffer().params).into());
+        }
+        let attributes = attributes.iter().map(|(key, value)| Ok((key.clone(), attribute(key, value)?)));
+        let attributes = attributes.collect::<Result<merlin_mlir::Attributes, String>>()?;
+        let attributes =
+            if attributes.is_empty() { "".into() } else { format!(" {}", Attribute::Dictionary(attributes)) };
+        let result = if op == UpstreamOp::Evict { "".into() } else { self.define(&command.dst, &ty) + " = " };
+        let (names, types) = (names.join(", "), types.join(", "));
+        self.body += &format!("  {result}{PREFIX}{mnemonic} {names}{attributes} : ({types}) -> {ty}\n");
+        Ok(())
+    }
+
+    /// Upstream's parser takes an operand's SSA name for its tensor's, so a name is kept wherever it can be.
+    fn define(&mut self, name: &str, ty: &str) -> String {
+        let is_word = name.starts_with(|c: char| !c.is_ascii_digit())
+            && name.bytes().all(|c| c.is_ascii_alphanumeric() || c == b'_');
+        let value = if is_word { format!("%{name}") } else { format!("%{}", self.values.len()) };
+        self.values.insert(name.into(), (value.clone(), ty.into()));
+        value
+    }
+}
+
+fn tensor_type(ty: &TensorType) -> String {
+    format!("tensor<{}{}>", ty.shape.iter().map(|extent| format!("{extent}x")).collect::<String>(), ty.dtype)
+}
+
+fn attribute(key: &str, value: &Value) -> Result<Attribute, String> {
+    let typed = |number, ty: &str| Attribute::Typed(Box::new(number), merlin_mlir::Type::Named(ty.into()));
+    Ok(match value {
+        Value::Bool(value) => Attribute::Bool(*value),
+        Value::String(text) => Attribute::String(text.clone()),
+        Value::Array(items) => {
+            let item = |item: &Value| match item.as_i64() {
+                Some(integer) => Ok(Attribute::Number(integer.to_string())),
+                None => attribute(key, item),
+            };
+            Attribute::Array(items.iter().map(item).collect::<Result<_, _>>()?)
+        }
+        Value::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+            // MLIR takes a number for a float only if it has a point.
+            Some(float) if float.fract() == 0.0 => typed(Attribute::Number(format!("{float:.1}")), "f32"),
+            Some(float) => typed(Attribute::Number(float.to_string()), "f32"),
+            None => typed(Attribute::Number(number.to_string()), "i64"),
+        },
+        Value::Null | Value::Object(_) => return Err(format!("the attribute {key:?}")),
+    })
+}
