@@ -1,0 +1,5 @@
+//! The `merlin-target-publish` command.
+
+fn main() -> std::process::ExitCode {
+    merlin::publish_main()
+}
