@@ -110,6 +110,7 @@ fn a_broken_package_is_named() {
         (TOOL, "llvm.return", "llvm.nonsense", "", "llvm.nonsense"),
         (TOOL, "@gemmini_kernel", "@other", "", "undefined symbol: gemmini_kernel"),
         ("tiles/manifest.yaml", "tools/", "../tools/", "", "not a path inside the package"),
+        ("tiles/manifest.yaml", "tools/", "lost/", "", "`entrypoints.tool` names no file"),
         ("tiles/manifest.yaml", "  parse:", "  other:", "", "no command `parse`"),
     ] {
         let sandbox = sandbox();

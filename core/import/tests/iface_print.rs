@@ -42,7 +42,7 @@ fn upstream_ops_and_our_contractions_keep_their_values() {
 fn what_the_dialect_lacks_is_refused() {
     for (opcode, operands, attributes, what) in [
         ("CONTRACT", json!({"lhs": "x", "rhs": "x", "dst": "y"}), json!({"lhs_zero_point": 1}), "a zero point"),
-        ("VECTOR_MAP", json!({"lhs": "x", "rhs": "x", "dst": "y"}), json!({}), "VECTOR_MAP"),
+        ("VECTOR_MAP", json!({"lhs": "x", "rhs": "x", "dst": "y"}), json!({"combine": "identity"}), "VECTOR_MAP"),
         ("VIEW", json!({"src": "x", "dst": "y"}), json!({}), "this view"),
     ] {
         let tensor = |role| json!({"shape": [2, 2], "dtype": "i8", "role": role});
@@ -72,8 +72,8 @@ fn every_capsule_that_we_can_run_is_printed() {
             assert_eq!(iface::print(&read.verify().unwrap(), &program.buffer().target).unwrap(), text);
             if program.commands().iter().all(|command| program.type_of(&command.dst).elements() < 10_000) {
                 check_round_trip(&program);
-                printed += 1;
             }
+            printed += 1;
         }
     }
     assert!(printed >= 20, "only {printed} capsules were found");

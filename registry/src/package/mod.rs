@@ -43,7 +43,10 @@ impl Package {
 
     /// Builds the tool, unless it was built from these very sources. This runs the package's code.
     pub fn build(&self, limit: Duration) -> Result<(), Error> {
-        let Some(build) = &self.manifest.build else { return Ok(()) };
+        let Some(build) = &self.manifest.build else {
+            let missing = || self.fault("`entrypoints.tool` names no file, and there is no `build` to make it");
+            return self.tool()?.is_file().then_some(()).ok_or_else(missing);
+        };
         let io = |error| self.fault(error);
         // Others who need the tool wait here. The lock ends with the file.
         let lock = File::open(&self.folder).map_err(io)?;
