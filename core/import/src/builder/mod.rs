@@ -1,12 +1,14 @@
 //! Builds a command buffer value by value, inferring shapes and inventing names. Front ends share it.
 
+mod folding;
+mod moves;
 mod nests;
 mod products;
 
 pub use products::Arithmetic;
 
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, limits, passes};
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// A failure is its cause alone: the front end knows the file and the place.
 pub type Result<T> = std::result::Result<T, String>;
@@ -46,6 +48,9 @@ pub struct Builder {
     invented: usize,
     /// How many commands were there when the current layer began.
     layer_start: usize,
+    /// The command behind each value that depends only on constants, but is not computed yet.
+    foldable: HashMap<String, usize>,
+    folds_early: bool,
 }
 
 impl Builder {
@@ -77,12 +82,21 @@ impl Builder {
         self.buffer.tensors.get(&value.name)?.constant_value()
     }
 
-    /// Appends a command whose result has an invented name.
+    /// Appends a command whose result has an invented name. An empty result needs none, and is a constant.
     pub fn push(&mut self, op: Op, ty: TensorType) -> Result<Value> {
+        if let Some(empty) = Tensor::from_bytes(ty.clone(), Vec::new()) {
+            return Ok(self.unnamed_constant(empty));
+        }
         check_size(&ty)?;
+        let mut operands = op.operands().into_iter().filter_map(|name| self.buffer.tensors.get(name));
+        if let Some(empty) = operands.find(|operand| operand.ty.elements() == 0) {
+            return Err(format!("cannot compute {ty} from the empty {}", empty.ty));
+        }
         let name = self.invent_name();
         self.buffer.commands.push(Command { layer: Some(self.layer.clone()), ..Command::new(op, &name) });
-        Ok(self.declare(name, Declaration::new(ty, Role::Intermediate)))
+        let value = self.declare(name, Declaration::new(ty, Role::Intermediate));
+        self.track(&value);
+        Ok(value)
     }
 
     /// The same elements under another shape. A constant stays a constant.
@@ -112,6 +126,9 @@ impl Builder {
             self.push(Op::View { src: value.name }, value.ty)?
         };
         self.buffer.tensors.swap_remove(&value.name);
+        if let Some(command) = self.foldable.remove(&value.name) {
+            self.foldable.insert(name.to_owned(), command);
+        }
         if let Some(newest) = self.buffer.commands.last_mut() {
             newest.dst = name.to_owned();
         }
@@ -127,6 +144,7 @@ impl Builder {
             }
         }
         self.buffer.outputs = Some(outputs.iter().map(|output| output.name.clone()).collect());
+        self.drop_folded();
         passes::remove_dead(&mut self.buffer);
         self.buffer
     }

@@ -25,11 +25,11 @@ pub fn import(path: &Path, options: &Options) -> Result<CommandBuffer, ImportErr
 }
 
 fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<CommandBuffer, ImportError> {
-    let graph = decode(path, bytes)?;
+    let (graph, opset) = decode(path, bytes)?;
     refuse_unsupported(path, &graph)?;
     let fault = |place: String| move |cause: String| ImportError::new(path, cause).at(place);
 
-    let mut scope = Scope::new(&graph);
+    let mut scope = Scope::new(&graph, opset);
     // Older exporters list the weights among the inputs too.
     let inputs: Vec<_> = graph.input.iter().filter(|input| !scope.is_initializer(&input.name)).collect();
     let mut unnamed = options.input_shapes.iter().filter(|(name, _)| name.is_none());
@@ -51,7 +51,7 @@ fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<CommandBuff
     Ok(scope.builder.finish(&outputs))
 }
 
-fn decode(path: &Path, bytes: Bytes) -> Result<proto::Graph, ImportError> {
+fn decode(path: &Path, bytes: Bytes) -> Result<(proto::Graph, i64), ImportError> {
     let damaged = |detail: &str| {
         ImportError::new(path, format!("this is not an ONNX model, or it is truncated ({detail})"))
             .next_step("export or download it again")
@@ -64,7 +64,7 @@ fn decode(path: &Path, bytes: Bytes) -> Result<proto::Graph, ImportError> {
         let error = ImportError::new(path, format!("opset {version} is too old"));
         return Err(error.next_step(format!("export the model with opset {OLDEST_OPSET} or later")));
     }
-    Ok(graph)
+    Ok((graph, version))
 }
 
 /// Lists every such node at once, so that the user does not meet them one compile at a time.

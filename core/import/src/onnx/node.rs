@@ -4,7 +4,7 @@ use super::proto::{self, AttributeKind};
 use super::scope::Scope;
 use super::tensors;
 use crate::builder::{Builder, Result, Value};
-use merlin_buffer::Tensor;
+use merlin_buffer::{Scalar, Tensor, limits};
 
 pub struct Node<'s, 'g> {
     pub scope: &'s mut Scope<'g>,
@@ -29,8 +29,13 @@ impl<'g> Node<'_, 'g> {
         self.input_name(index).map(|name| self.scope.value(name)).transpose()
     }
 
+    /// An operand that may be empty, as lists of sizes sometimes are.
+    pub fn any_input(&mut self, index: usize) -> Result<Value> {
+        self.optional_input(index)?.ok_or_else(|| format!("input {index} is missing"))
+    }
+
     pub fn input(&mut self, index: usize) -> Result<Value> {
-        let value = self.optional_input(index)?.ok_or_else(|| format!("input {index} is missing"))?;
+        let value = self.any_input(index)?;
         if value.ty.elements() == 0 { Err(format!("'{}' is empty: {}", value.name, value.ty)) } else { Ok(value) }
     }
 
@@ -43,10 +48,56 @@ impl<'g> Node<'_, 'g> {
         }
     }
 
+    /// An operand whose value is needed now. It may be computed, as long as that is from constants and shapes.
     pub fn constant_input(&mut self, index: usize) -> Result<Tensor> {
-        let value = self.optional_input(index)?.ok_or_else(|| format!("input {index} is missing"))?;
-        let constant = self.scope.builder.constant_value(&value).cloned();
-        constant.ok_or_else(|| format!("'{}' must be a constant; simplify the model with onnxsim", value.name))
+        let value = self.any_input(index)?;
+        self.scope.builder.fold(&value).ok_or_else(|| {
+            format!("'{}' must be a constant, but depends on the inputs' values; fix it when exporting", value.name)
+        })
+    }
+
+    pub fn constant_ints(&mut self, index: usize) -> Result<Vec<i64>> {
+        let constant = self.constant_input(index)?;
+        if constant.dtype().is_float() {
+            return Err(format!("input {index} must hold integers, unlike {}", constant.ty()));
+        }
+        Ok(constant.values().map(Scalar::as_i64).collect())
+    }
+
+    pub fn optional_ints(&mut self, index: usize) -> Result<Option<Vec<i64>>> {
+        self.input_name(index).map(|_| self.constant_ints(index)).transpose()
+    }
+
+    pub fn constant_scalar(&mut self, index: usize) -> Result<Scalar> {
+        match self.constant_input(index)? {
+            constant if constant.ty().elements() == 1 => Ok(constant.get(0)),
+            constant => Err(format!("input {index} must have one element, unlike {}", constant.ty())),
+        }
+    }
+
+    /// A list that older opsets give as an attribute, and newer ones as an operand.
+    pub fn ints_or_input(&mut self, name: &str, index: usize) -> Result<Option<Vec<i64>>> {
+        self.optional_ints(index)?.map_or_else(|| self.ints(name), |ints| Ok(Some(ints)))
+    }
+
+    /// Whether anything reads this output.
+    pub fn wants_output(&self, index: usize) -> bool {
+        self.proto.output.get(index).is_some_and(|name| !name.is_empty() && self.scope.readers(name) > 0)
+    }
+
+    /// Defines an output after the first, which the operator's function returns. The old handle is spent.
+    pub fn define_output(&mut self, index: usize, value: Value) -> Result<Value> {
+        let Some(name) = self.proto.output.get(index).filter(|name| !name.is_empty()) else { return Ok(value) };
+        self.scope.define(name, |builder| builder.name(value, name))?;
+        self.scope.value(name)
+    }
+
+    pub fn ints(&self, name: &str) -> Result<Option<Vec<i64>>> {
+        Ok(self.attribute(name, AttributeKind::Ints)?.map(|attribute| attribute.ints.clone()))
+    }
+
+    pub fn floats(&self, name: &str) -> Result<Option<Vec<f32>>> {
+        Ok(self.attribute(name, AttributeKind::Floats)?.map(|attribute| attribute.floats.clone()))
     }
 
     pub fn int(&self, name: &str, default: i64) -> Result<i64> {
@@ -94,4 +145,23 @@ impl<'g> Node<'_, 'g> {
             found => Ok(found),
         }
     }
+}
+
+/// Distinct axes of a tensor of this rank. A negative one counts from the end.
+pub fn axes_of(axes: &[i64], rank: usize) -> Result<Vec<usize>> {
+    if axes.len() > limits::RANK {
+        return Err(format!("a tensor may have {} axes at most, not {}", limits::RANK, axes.len()));
+    }
+    let mut found = Vec::new();
+    for &axis in axes {
+        let axis = usize::try_from(if axis < 0 { axis + rank as i64 } else { axis }).ok();
+        let axis = axis.filter(|axis| *axis < rank && !found.contains(axis));
+        found.push(axis.ok_or_else(|| format!("{axes:?} are not distinct axes of a tensor that has {rank}"))?);
+    }
+    Ok(found)
+}
+
+pub fn shape_of(sizes: &[i64]) -> Result<Vec<usize>> {
+    let shape: Option<_> = sizes.iter().copied().map(tensors::extent).collect();
+    shape.ok_or_else(|| format!("{sizes:?} are not sizes from 0 to {}", limits::ELEMENTS))
 }

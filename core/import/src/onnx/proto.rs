@@ -59,6 +59,8 @@ pub struct Attribute {
     pub s: Bytes,
     #[prost(message, optional, tag = "5")]
     pub t: Option<Tensor>,
+    #[prost(float, repeated, tag = "7")]
+    pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
     /// An [`AttributeKind`].
@@ -72,6 +74,7 @@ pub enum AttributeKind {
     Int = 2,
     String = 3,
     Tensor = 4,
+    Floats = 6,
     Ints = 7,
 }
 

@@ -8,6 +8,8 @@ use std::collections::HashMap;
 
 pub struct Scope<'g> {
     pub builder: Builder,
+    /// The version of the standard operators.
+    pub opset: i64,
     /// The integers behind each output of a `DequantizeLinear`.
     pub dequantized: HashMap<&'g str, Quantized>,
     /// Products that a `QuantizeLinear` of their output computes in integers instead.
@@ -18,7 +20,7 @@ pub struct Scope<'g> {
 }
 
 impl<'g> Scope<'g> {
-    pub fn new(graph: &'g proto::Graph) -> Self {
+    pub fn new(graph: &'g proto::Graph, opset: i64) -> Self {
         let mut readers = HashMap::new();
         for name in graph.node.iter().flat_map(|node| &node.input).chain(graph.output.iter().map(|value| &value.name)) {
             *readers.entry(name.as_str()).or_default() += 1;
@@ -27,13 +29,18 @@ impl<'g> Scope<'g> {
             .chain(graph.initializer.iter().map(|tensor| &tensor.name))
             .chain(graph.node.iter().flat_map(|node| &node.output));
         Self {
-            builder: Builder::new(names.cloned()),
+            builder: Builder::new(names.cloned()).folding_early(),
+            opset,
             dequantized: HashMap::new(),
             integer_products: HashMap::new(),
             values: HashMap::new(),
             initializers: graph.initializer.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect(),
             readers,
         }
+    }
+
+    pub fn is_defined(&self, name: &str) -> bool {
+        self.values.contains_key(name)
     }
 
     pub fn is_initializer(&self, name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::proto;
 use crate::builder::Result;
-use merlin_buffer::{DType, Tensor, TensorType, limits};
+use merlin_buffer::{DType, Scalar, Tensor, TensorType, limits};
 
 pub fn dtype(code: i64) -> Result<DType> {
     Ok(match code {
@@ -25,6 +25,10 @@ pub fn dtype(code: i64) -> Result<DType> {
 /// A size or a count, small enough that the product of two cannot overflow.
 pub fn extent(value: i64) -> Option<usize> {
     usize::try_from(value).ok().filter(|&value| value <= limits::ELEMENTS)
+}
+
+pub fn integers(shape: &[usize], values: &[i64]) -> Tensor {
+    Tensor::from_fn(TensorType::new(shape, DType::I64), |index| Scalar::Int(values[index]))
 }
 
 /// Raw data is shared with the file's bytes, not copied.

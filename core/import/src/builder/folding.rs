@@ -1,0 +1,60 @@
+//! Values that depend only on constants, computed through the reference interpreter.
+//!
+//! Small ones are computed as they are made, so shape arithmetic leaves no commands. Large ones wait until an
+//! operator needs their value: most, such as dequantised weights, are never read at all.
+
+use super::{Builder, Value};
+use merlin_buffer::{Declaration, Op, Tensor, TensorType, reference};
+
+/// A shape or a list of pads has fewer elements than this.
+const SMALL_ELEMENTS: usize = 64;
+
+impl Builder {
+    /// The value, if it depends on constants alone. It is a constant from then on.
+    pub fn fold(&mut self, value: &Value) -> Option<Tensor> {
+        let mut wanted = vec![value.name.clone()];
+        while let Some(name) = wanted.pop() {
+            let Some(&index) = self.foldable.get(&name) else { continue };
+            let command = &self.buffer.commands[index];
+            let operands = command.op.operands();
+            if let Some(operand) = operands.iter().find(|operand| self.foldable.contains_key(**operand)) {
+                wanted.extend([name, operand.to_string()]);
+                continue;
+            }
+            let constant = |name: &str| self.buffer.tensors[name].constant_value().expect("its operands are folded");
+            let result = reference::evaluate(command, &self.buffer.tensors[&name].ty, &constant);
+            self.foldable.remove(&name);
+            self.buffer.tensors[&name] = Declaration::constant(result);
+        }
+        self.constant_value(value).cloned()
+    }
+
+    /// Notes whether the newest command, which computes `value`, can be folded, and folds it if that is cheap.
+    pub(super) fn track(&mut self, value: &Value) {
+        let index = self.buffer.commands.len() - 1;
+        let op = &self.buffer.commands[index].op;
+        let constant = |name: &str| self.buffer.tensors.get(name)?.constant_value();
+        if !op.operands().iter().all(|&name| constant(name).is_some() || self.foldable.contains_key(name)) {
+            return;
+        }
+        let is_small = |ty: &TensorType| ty.elements() <= SMALL_ELEMENTS;
+        let is_cheap = is_small(&value.ty)
+            && matches!(op, Op::Generic(_))
+            && op.operands().iter().all(|name| constant(name).is_some_and(|operand| is_small(operand.ty())));
+        self.foldable.insert(value.name.clone(), index);
+        if is_cheap && self.folds_early {
+            self.fold(value);
+        }
+    }
+
+    /// Makes the builder compute small values as they are made. Its commands must be ones that the verifier accepts.
+    pub fn folding_early(self) -> Self {
+        Self { folds_early: true, ..self }
+    }
+
+    /// Drops the commands whose results have become constants.
+    pub(super) fn drop_folded(&mut self) {
+        let tensors = &self.buffer.tensors;
+        self.buffer.commands.retain(|command| tensors.get(&command.dst).is_none_or(|dst| dst.data.is_none()));
+    }
+}
