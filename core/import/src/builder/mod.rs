@@ -4,7 +4,10 @@ mod folding;
 mod moves;
 mod nests;
 mod products;
+mod terms;
 
+pub use nests::common_shape;
+pub use terms::Term;
 pub use products::Arithmetic;
 
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, limits, passes};
@@ -167,7 +170,7 @@ impl Builder {
 }
 
 /// The verifier would refuse these too, but later, and without the source program's words for the place.
-fn check_size(ty: &TensorType) -> Result<()> {
+pub fn check_size(ty: &TensorType) -> Result<()> {
     if ty.shape.len() > limits::RANK {
         return Err(format!("a tensor may have {} axes at most, not {}", limits::RANK, ty.shape.len()));
     }
@@ -177,7 +180,7 @@ fn check_size(ty: &TensorType) -> Result<()> {
     }
 }
 
-fn check_same_dtype(first: &Value, second: &Value) -> Result<()> {
+pub fn check_same_dtype(first: &Value, second: &Value) -> Result<()> {
     if first.dtype() == second.dtype() {
         return Ok(());
     }

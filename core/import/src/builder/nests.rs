@@ -11,15 +11,10 @@ impl Builder {
         operands: [&Value; N],
         element: impl FnOnce(&mut Body, [NodeId; N]) -> NodeId,
     ) -> Result<Value> {
-        let shape = operands.iter().try_fold(Vec::new(), |shape, operand| broadcast(&shape, operand.shape()))?;
+        let shape = common_shape(&operands)?;
         let mut body = Body::default();
-        let reads = operands.map(|operand| {
-            let at =
-                operand.shape().iter().zip(shape.len() - operand.rank()..).map(|(&extent, axis)| {
-                    if extent == shape[axis] { Affine::of_loop(axis) } else { Affine::constant(0) }
-                });
-            body.read(operand.dtype(), &operand.name, at.collect())
-        });
+        let reads = operands
+            .map(|operand| body.read(operand.dtype(), &operand.name, broadcast_read(operand, &shape, |axis| axis)));
         let result = element(&mut body, reads);
         let ty = TensorType::new(shape, body.dtype(result));
         self.push(Op::Generic(Generic::map(body.yielding(result))), ty)
@@ -80,4 +75,16 @@ fn broadcast(first: &[usize], second: &[usize]) -> Result<Vec<usize>> {
         _ => Err(format!("the shapes {first:?} and {second:?} do not broadcast together")),
     };
     (0..rank).map(common).collect()
+}
+
+/// The shape that all the operands broadcast to.
+pub fn common_shape(operands: &[&Value]) -> Result<Vec<usize>> {
+    operands.iter().try_fold(Vec::new(), |shape, operand| broadcast(&shape, operand.shape()))
+}
+
+/// Where to read an operand that is broadcast to `shape`, given the loop that runs along each axis of that.
+pub fn broadcast_read(operand: &Value, shape: &[usize], loop_of: impl Fn(usize) -> usize) -> Vec<Affine> {
+    let along =
+        |(&extent, axis)| if extent == shape[axis] { Affine::of_loop(loop_of(axis)) } else { Affine::constant(0) };
+    operand.shape().iter().zip(shape.len() - operand.rank()..).map(along).collect()
 }

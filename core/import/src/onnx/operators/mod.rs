@@ -1,20 +1,34 @@
 //! The table of operators. Each is one function, in the file of its family.
 
+mod control;
+mod conv_transpose;
+mod einsum;
+mod arithmetic;
 mod elementwise;
+mod functions;
+mod normalization;
+mod reductions;
 mod indexing;
+mod integer_product;
+mod layout;
+mod operand;
 mod pooling;
+mod product_table;
 mod products;
+mod qoperators;
 mod quantization;
+mod resize;
 mod shapes;
 mod window;
 
-pub use quantization::{IntegerProduct, Quantized};
+pub use integer_product::IntegerProduct;
+pub use operand::Operand;
 
 use super::node::Node;
 use super::proto;
 use super::scope::Scope;
 use crate::builder::{Result, Value};
-use merlin_buffer::generic::Binary;
+use indexmap::IndexMap;
 
 struct Operator {
     most_inputs: usize,
@@ -26,47 +40,46 @@ struct Operator {
 fn operator(node: &proto::Node) -> Option<Operator> {
     let row = |most_inputs, attributes, translate| Some(Operator { most_inputs, attributes, translate });
     match node.qualified_type().as_str() {
-        "Add" => row(2, &[], |node| elementwise::arithmetic(node, Binary::Add)),
+        "Concat" => row(usize::MAX, &["axis"], layout::concat),
         "Constant" => row(0, &["value", "value_float", "value_floats", "value_int", "value_ints"], shapes::constant),
         "ConstantOfShape" => row(1, &["value"], shapes::constant_of_shape),
-        "Conv" => row(3, &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"], products::conv),
-        "DequantizeLinear" => row(3, &["axis", "block_size"], quantization::dequantize),
-        "Div" => row(2, &[], |node| elementwise::arithmetic(node, Binary::Div)),
+        "DepthToSpace" => row(1, &["blocksize", "mode"], layout::depth_to_space),
         "Dropout" => row(3, &["ratio", "seed"], shapes::dropout),
         "Expand" => row(2, &[], shapes::expand),
         "Flatten" => row(1, &["axis"], shapes::flatten),
         "Gather" => row(2, &["axis"], indexing::gather),
         "GatherElements" => row(2, &["axis"], indexing::gather_elements),
         "GatherND" => row(2, &["batch_dims"], indexing::gather_nd),
-        "Gemm" => row(3, &["alpha", "beta", "transA", "transB"], products::gemm),
-        "GlobalAveragePool" => row(1, &[], pooling::global_average),
         "Identity" => row(1, &[], |node| node.any_input(0)),
-        "MatMul" => row(2, &[], products::matmul),
-        "MaxPool" => row(
-            1,
-            &["auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "storage_order", "strides"],
-            pooling::max,
-        ),
-        "Mul" => row(2, &[], |node| elementwise::arithmetic(node, Binary::Mul)),
+        "If" => row(1, &["else_branch", "then_branch"], control::branch),
         "OneHot" => row(3, &["axis"], indexing::one_hot),
-        "QuantizeLinear" => row(3, &["axis", "block_size", "output_dtype", "saturate"], quantization::quantize),
+        "Pad" => row(4, &["mode"], layout::pad),
         "Range" => row(3, &["stash_type"], shapes::range),
-        "Relu" => row(1, &[], elementwise::relu),
         "Reshape" => row(2, &["allowzero"], shapes::reshape),
+        "Resize" => row(4, resize::ATTRIBUTES, resize::resize),
         "ScatterND" => row(3, &["reduction"], indexing::scatter_nd),
         "Shape" => row(1, &["end", "start"], shapes::shape),
         "Size" => row(1, &[], shapes::size),
+        "Slice" => row(5, &[], layout::slice),
+        "SpaceToDepth" => row(1, &["blocksize", "mode"], layout::space_to_depth),
+        "Split" => row(2, &["axis", "num_outputs", "split"], layout::split),
         "Squeeze" => row(2, &["axes"], shapes::squeeze),
-        "Sub" => row(2, &[], |node| elementwise::arithmetic(node, Binary::Sub)),
+        "Tile" => row(2, &[], layout::tile),
         "Transpose" => row(1, &["perm"], shapes::transpose),
         "Trilu" => row(2, &["upper"], indexing::trilu),
         "Unsqueeze" => row(2, &["axes"], shapes::unsqueeze),
-        _ => None,
+        other => arithmetic::operator(other).or_else(|| product_table::operator(other)),
     }
 }
 
-pub fn is_supported(node: &proto::Node) -> bool {
-    operator(node).is_some()
+/// Lists every unsupported node at once, so that the user does not meet them one compile at a time.
+pub fn check_supported(nodes: &[proto::Node]) -> Result<()> {
+    let mut by_type: IndexMap<String, Vec<String>> = IndexMap::new();
+    for node in nodes.iter().filter(|node| operator(node).is_none()) {
+        by_type.entry(node.qualified_type()).or_default().push(format!("'{}'", node.label()));
+    }
+    let list: Vec<String> = by_type.iter().map(|(ty, nodes)| format!("{ty} (at {})", nodes.join(", "))).collect();
+    if list.is_empty() { Ok(()) } else { Err(format!("unsupported operators: {}", list.join(", "))) }
 }
 
 /// Emits the node's commands and defines its output.
@@ -86,5 +99,6 @@ pub fn translate<'g>(scope: &mut Scope<'g>, proto: &'g proto::Node) -> Result<()
     {
         return Err(format!("its output '{other}' is not supported"));
     }
-    scope.define(output, |builder| builder.name(value, output))
+    scope.define(output, |builder| builder.name(value, output))?;
+    quantization::follow(&mut Node { scope, proto })
 }

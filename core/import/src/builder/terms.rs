@@ -1,0 +1,206 @@
+//! Scalar code written as formulas, and the nests that hold them.
+
+use super::nests::{broadcast_read, common_shape};
+use super::{Builder, Result, Value};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
+use merlin_buffer::{DType, Op, Scalar, TensorType};
+use std::cell::RefCell;
+use std::ops;
+
+/// The body of a nest under construction.
+#[derive(Default)]
+pub struct Nest(RefCell<Body>);
+
+/// One value of a nest. Operating on it appends to the body.
+#[derive(Clone, Copy)]
+pub struct Term<'n> {
+    nest: &'n Nest,
+    id: NodeId,
+}
+
+impl Builder {
+    /// [`Builder::map`], with the element written as a formula.
+    pub fn formula<const N: usize>(
+        &mut self,
+        operands: [&Value; N],
+        element: impl for<'n> FnOnce([Term<'n>; N]) -> Term<'n>,
+    ) -> Result<Value> {
+        let shape = common_shape(&operands)?;
+        self.tabulate(&shape, |nest| element(operands.map(|operand| nest.broadcast(operand, &shape))))
+    }
+
+    /// A tensor whose elements are a formula of their position.
+    pub fn tabulate(&mut self, shape: &[usize], element: impl FnOnce(&Nest) -> Term<'_>) -> Result<Value> {
+        let nest = Nest::default();
+        let result = element(&nest).id;
+        let body = nest.0.into_inner().yielding(result);
+        let ty = TensorType::new(shape, body.dtype(result));
+        self.push(Op::Generic(Generic::map(body)), ty)
+    }
+
+    /// For each element, steps some accumulators through the loops `reduce`, and keeps the first.
+    pub fn iterate<const N: usize>(
+        &mut self,
+        shape: &[usize],
+        reduce: &[usize],
+        starts: [(DType, Scalar); N],
+        step: impl for<'n> FnOnce(&'n Nest, [Term<'n>; N]) -> [Term<'n>; N],
+    ) -> Result<Value> {
+        let mut init = Body::default();
+        init.yields = starts.map(|(dtype, start)| init.constant(dtype, start.cast(dtype))).into();
+        let nest = Nest::default();
+        let so_far = std::array::from_fn(|index| nest.push(starts[index].0, Expr::Accumulator(index)));
+        let yields = step(&nest, so_far).map(|term| term.id).into();
+        let body = Body { yields, ..nest.0.into_inner() };
+        self.push(Op::Generic(Generic { reduce: reduce.to_vec(), init, body }), TensorType::new(shape, starts[0].0))
+    }
+
+    /// Folds operands that broadcast together along `axes`, in row-major order. Those axes stay, with one element.
+    pub fn reduce<const N: usize>(
+        &mut self,
+        operands: [&Value; N],
+        axes: &[usize],
+        start: (DType, Scalar),
+        step: impl for<'n> FnOnce(Term<'n>, [Term<'n>; N]) -> Term<'n>,
+    ) -> Result<Value> {
+        let mut shape = common_shape(&operands)?;
+        let mut loops: Vec<usize> = (0..shape.len()).collect();
+        let mut reduce = Vec::new();
+        let whole = shape.clone();
+        for axis in (0..whole.len()).filter(|axis| axes.contains(axis)) {
+            loops[axis] = whole.len() + reduce.len();
+            reduce.push(std::mem::replace(&mut shape[axis], 1));
+        }
+        if reduce.is_empty() {
+            reduce.push(1);
+        }
+        self.iterate(&shape, &reduce, [start], |nest, [so_far]| {
+            let read = |operand| nest.read(operand, broadcast_read(operand, &whole, |axis| loops[axis]), None);
+            [step(so_far, operands.map(read))]
+        })
+    }
+}
+
+impl Nest {
+    pub fn read(&self, value: &Value, at: Vec<Affine>, outside: Option<Scalar>) -> Term<'_> {
+        let outside = outside.map(|outside| outside.cast(value.dtype()));
+        self.push(value.dtype(), Expr::Read { tensor: value.name.clone(), at, outside })
+    }
+
+    /// The element of `value`, broadcast to `shape`, at the position of the outer loops.
+    pub fn broadcast(&self, value: &Value, shape: &[usize]) -> Term<'_> {
+        self.read(value, broadcast_read(value, shape, |axis| axis), None)
+    }
+
+    pub fn index(&self, of_loop: usize) -> Term<'_> {
+        self.push(DType::I64, Expr::Index(of_loop))
+    }
+
+    fn push(&self, dtype: DType, expr: Expr) -> Term<'_> {
+        Term { nest: self, id: self.0.borrow_mut().push(dtype, expr) }
+    }
+}
+
+/// A term, or a number that takes the type of the term beside it.
+pub trait Operand<'n>: Copy {
+    fn beside(self, other: Term<'n>) -> Term<'n>;
+}
+
+impl<'n> Operand<'n> for Term<'n> {
+    fn beside(self, _: Self) -> Self {
+        self
+    }
+}
+
+impl<'n> Operand<'n> for f64 {
+    fn beside(self, other: Term<'n>) -> Term<'n> {
+        other.nest.push(other.dtype(), Expr::Const(Scalar::Float(self).cast(other.dtype())))
+    }
+}
+
+impl<'n> Term<'n> {
+    pub fn dtype(self) -> DType {
+        self.nest.0.borrow().dtype(self.id)
+    }
+
+    /// A constant of this term's type.
+    pub fn number(self, value: f64) -> Self {
+        value.beside(self)
+    }
+
+    pub fn cast(self, dtype: DType) -> Self {
+        Self { id: self.nest.0.borrow_mut().cast(dtype, self.id), ..self }
+    }
+
+    pub fn unary(self, op: Unary) -> Self {
+        self.nest.push(self.dtype(), Expr::Unary(op, self.id))
+    }
+
+    pub fn binary(self, op: Binary, rhs: impl Operand<'n>) -> Self {
+        self.nest.push(self.dtype(), Expr::Binary(op, self.id, rhs.beside(self).id))
+    }
+
+    pub fn is(self, op: Comparison, rhs: impl Operand<'n>) -> Self {
+        self.nest.push(DType::I1, Expr::Compare(op, self.id, rhs.beside(self).id))
+    }
+
+    /// `then` where this condition holds.
+    pub fn select(self, then: Self, otherwise: impl Operand<'n>) -> Self {
+        let otherwise = otherwise.beside(then).id;
+        self.nest.push(then.dtype(), Expr::Select { condition: self.id, then: then.id, otherwise })
+    }
+
+    pub fn min(self, rhs: impl Operand<'n>) -> Self {
+        self.binary(Binary::Min, rhs)
+    }
+
+    pub fn max(self, rhs: impl Operand<'n>) -> Self {
+        self.binary(Binary::Max, rhs)
+    }
+
+    pub fn abs(self) -> Self {
+        self.unary(Unary::Abs)
+    }
+
+    pub fn sqrt(self) -> Self {
+        self.unary(Unary::Sqrt)
+    }
+
+    pub fn exp(self) -> Self {
+        self.unary(Unary::Exp)
+    }
+
+    pub fn ln(self) -> Self {
+        self.unary(Unary::Log)
+    }
+
+    pub fn tanh(self) -> Self {
+        self.unary(Unary::Tanh)
+    }
+
+    pub fn recip(self) -> Self {
+        self.number(1.0) / self
+    }
+}
+
+impl ops::Neg for Term<'_> {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        self.unary(Unary::Neg)
+    }
+}
+
+macro_rules! infix {
+    ($($symbol:ident $method:ident $op:ident),*) => {$(
+        impl<'n, Rhs: Operand<'n>> ops::$symbol<Rhs> for Term<'n> {
+            type Output = Self;
+
+            fn $method(self, rhs: Rhs) -> Self {
+                self.binary(Binary::$op, rhs)
+            }
+        }
+    )*};
+}
+
+infix!(Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, BitAnd bitand And, BitOr bitor Or, BitXor bitxor Xor);
