@@ -6,6 +6,12 @@ use super::tensors;
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::{Scalar, Tensor, limits};
 
+/// Operators that exporters apply to lists of sizes, which may be empty.
+const SHAPE_ARITHMETIC: &[&str] = &[
+    "Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Div", "Equal", "Floor", "Greater", "Less", "Max", "Min", "Mod",
+    "Mul", "Neg", "Not", "Or", "Sub", "Where",
+];
+
 pub struct Node<'s, 'g> {
     pub scope: &'s mut Scope<'g>,
     pub proto: &'g proto::Node,
@@ -36,7 +42,8 @@ impl<'g> Node<'_, 'g> {
 
     pub fn input(&mut self, index: usize) -> Result<Value> {
         let value = self.any_input(index)?;
-        if value.ty.elements() == 0 { Err(format!("'{}' is empty: {}", value.name, value.ty)) } else { Ok(value) }
+        let is_refused = value.ty.elements() == 0 && !SHAPE_ARITHMETIC.contains(&self.proto.op_type.as_str());
+        if is_refused { Err(format!("'{}' is empty: {}", value.name, value.ty)) } else { Ok(value) }
     }
 
     pub fn float_input(&mut self, index: usize) -> Result<Value> {
@@ -120,6 +127,11 @@ impl<'g> Node<'_, 'g> {
     pub fn tensor(&self, name: &str) -> Result<Option<Tensor>> {
         let attribute = self.attribute(name, AttributeKind::Tensor)?;
         attribute.and_then(|attribute| attribute.t.as_ref()).map(tensors::constant).transpose()
+    }
+
+    pub fn graph(&self, name: &str) -> Result<&'g proto::Graph> {
+        let graph = self.attribute(name, AttributeKind::Graph)?.and_then(|attribute| attribute.g.as_ref());
+        graph.ok_or_else(|| format!("attribute '{name}' is missing"))
     }
 
     /// A list of sizes, none of them below `least`.

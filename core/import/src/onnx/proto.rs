@@ -9,6 +9,29 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub input: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub output: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub node: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opset_import: Vec<OperatorSet>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that have defaults.
+    #[prost(message, repeated, tag = "11")]
+    pub attribute_proto: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -45,6 +68,8 @@ pub struct Node {
     pub attribute: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    #[prost(string, tag = "8")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -59,6 +84,8 @@ pub struct Attribute {
     pub s: Bytes,
     #[prost(message, optional, tag = "5")]
     pub t: Option<Tensor>,
+    #[prost(message, optional, tag = "6")]
+    pub g: Option<Graph>,
     #[prost(float, repeated, tag = "7")]
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
@@ -66,6 +93,9 @@ pub struct Attribute {
     /// An [`AttributeKind`].
     #[prost(int32, tag = "20")]
     pub kind: i32,
+    /// Inside a function: the attribute of the call that gives the value.
+    #[prost(string, tag = "21")]
+    pub ref_attr_name: String,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -74,6 +104,7 @@ pub enum AttributeKind {
     Int = 2,
     String = 3,
     Tensor = 4,
+    Graph = 5,
     Floats = 6,
     Ints = 7,
 }
@@ -98,9 +129,19 @@ pub struct Tensor {
     pub double_data: Vec<f64>,
     #[prost(uint64, repeated, tag = "11")]
     pub uint64_data: Vec<u64>,
+    #[prost(message, repeated, tag = "13")]
+    pub external_data: Vec<Entry>,
     /// `data_location`, whose only other value is `EXTERNAL = 1`.
     #[prost(bool, tag = "14")]
     pub is_external: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Entry {
+    #[prost(string, tag = "1")]
+    pub key: String,
+    #[prost(string, tag = "2")]
+    pub value: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -135,12 +176,34 @@ pub struct Shape {
 pub struct Dimension {
     #[prost(int64, optional, tag = "1")]
     pub dim_value: Option<i64>,
+    #[prost(string, tag = "2")]
+    pub dim_param: String,
+}
+
+impl Graph {
+    /// This graph and those inside its nodes, at any depth.
+    pub fn with_subgraphs(&self) -> Vec<&Self> {
+        let inner = self.node.iter().flat_map(|node| &node.attribute).flat_map(|attribute| &attribute.g);
+        [self].into_iter().chain(inner.flat_map(Self::with_subgraphs)).collect()
+    }
+
+    /// The names that this graph itself defines.
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        (self.input.iter().map(|input| &input.name))
+            .chain(self.initializer.iter().map(|tensor| &tensor.name))
+            .chain(self.node.iter().flat_map(|node| &node.output))
+    }
 }
 
 impl Node {
     /// What reports call the node. Exporters need not name it.
     pub fn label(&self) -> &str {
         [&self.name].into_iter().chain(&self.output).find(|name| !name.is_empty()).unwrap_or(&self.op_type)
+    }
+
+    /// Where a message says that a fault is.
+    pub fn place(&self) -> String {
+        format!("node '{}' ({})", self.label(), self.op_type)
     }
 
     /// The type, after its domain unless that is the standard one.

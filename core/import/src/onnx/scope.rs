@@ -1,6 +1,6 @@
 //! What each name of the graph stands for, as its nodes are translated in order.
 
-use super::operators::{IntegerProduct, Quantized};
+use super::operators::{IntegerProduct, Operand};
 use super::{proto, tensors};
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::TensorType;
@@ -11,9 +11,9 @@ pub struct Scope<'g> {
     /// The version of the standard operators.
     pub opset: i64,
     /// The integers behind each output of a `DequantizeLinear`.
-    pub dequantized: HashMap<&'g str, Quantized>,
+    pub dequantized: HashMap<&'g str, Operand>,
     /// Products that a `QuantizeLinear` of their output computes in integers instead.
-    pub integer_products: HashMap<&'g str, IntegerProduct<'g>>,
+    pub integer_products: HashMap<&'g str, IntegerProduct>,
     values: HashMap<&'g str, Value>,
     initializers: HashMap<&'g str, &'g proto::Tensor>,
     readers: HashMap<&'g str, usize>,
@@ -21,20 +21,22 @@ pub struct Scope<'g> {
 
 impl<'g> Scope<'g> {
     pub fn new(graph: &'g proto::Graph, opset: i64) -> Self {
+        let graphs = graph.with_subgraphs();
+        let operands = graphs.iter().flat_map(|graph| &graph.node).flat_map(|node| &node.input);
+        let results = graphs.iter().flat_map(|graph| &graph.output).map(|value| &value.name);
         let mut readers = HashMap::new();
-        for name in graph.node.iter().flat_map(|node| &node.input).chain(graph.output.iter().map(|value| &value.name)) {
+        for name in operands.chain(results) {
             *readers.entry(name.as_str()).or_default() += 1;
         }
-        let names = (graph.input.iter().map(|input| &input.name))
-            .chain(graph.initializer.iter().map(|tensor| &tensor.name))
-            .chain(graph.node.iter().flat_map(|node| &node.output));
+        let names = graphs.iter().flat_map(|graph| graph.names());
+        let initializers = graphs.iter().flat_map(|graph| &graph.initializer);
         Self {
             builder: Builder::new(names.cloned()).folding_early(),
             opset,
             dequantized: HashMap::new(),
             integer_products: HashMap::new(),
             values: HashMap::new(),
-            initializers: graph.initializer.iter().map(|tensor| (tensor.name.as_str(), tensor)).collect(),
+            initializers: initializers.map(|tensor| (tensor.name.as_str(), tensor)).collect(),
             readers,
         }
     }
@@ -62,6 +64,13 @@ impl<'g> Scope<'g> {
         let value = self.builder.constant(name, tensor);
         self.values.insert(name, value.clone());
         Ok(value)
+    }
+
+    /// Makes a name stand for another value, and returns the one that it had.
+    pub fn replace(&mut self, name: &'g str, value: Value) -> Result<Value> {
+        let old = self.value(name)?;
+        self.values.insert(name, value);
+        Ok(old)
     }
 
     pub fn declare_input(&mut self, name: &'g str, ty: TensorType) -> Result<()> {

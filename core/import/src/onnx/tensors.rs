@@ -1,4 +1,4 @@
-//! ONNX's element types, constants and declared shapes.
+//! ONNX's element types and constants.
 
 use super::proto;
 use crate::builder::Result;
@@ -33,9 +33,6 @@ pub fn integers(shape: &[usize], values: &[i64]) -> Tensor {
 
 /// Raw data is shared with the file's bytes, not copied.
 pub fn constant(tensor: &proto::Tensor) -> Result<Tensor> {
-    if tensor.is_external {
-        return Err("its data is in another file; export the model with external_data=False".into());
-    }
     let shape: Option<Vec<usize>> = tensor.dims.iter().copied().map(extent).collect();
     let shape = shape.ok_or_else(|| format!("{:?} is not a shape", tensor.dims))?;
     let ty = TensorType::new(shape, dtype(tensor.data_type.into())?);
@@ -53,54 +50,4 @@ fn typed_data(tensor: &proto::Tensor, dtype: DType) -> Vec<u8> {
         DType::U32 => tensor.uint64_data.iter().flat_map(|&value| (value as u32).to_le_bytes()).collect(),
         _ => tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())).collect(),
     }
-}
-
-/// The type of a graph input. `given`, the shape of the user's data, fixes the sizes that the model leaves open.
-pub fn input_type(input: &proto::ValueInfo, given: Option<&[usize]>) -> Result<TensorType> {
-    let declared = tensor_type(input).ok_or("only tensors are supported")?;
-    let dtype = dtype(declared.elem_type.into())?;
-    let unknown = "its shape is not fixed; give a sample with --input";
-    let Some(sizes) = sizes(declared) else {
-        return Ok(TensorType::new(given.ok_or(unknown)?, dtype));
-    };
-    if let Some(shape) = sizes.iter().copied().collect::<Option<Vec<usize>>>() {
-        return Ok(TensorType::new(shape, dtype));
-    }
-    let given = given.ok_or(unknown)?;
-    // One more leading axis makes a set of samples.
-    let sample = if given.len() == sizes.len() + 1 { &given[1..] } else { given };
-    if !fits(&sizes, sample) {
-        return Err(format!("the model takes the shape {}, not {given:?}", describe(&sizes)));
-    }
-    Ok(TensorType::new(sample, dtype))
-}
-
-/// Holds a computed output to as much of its type as the model declares.
-pub fn check_output(output: &proto::ValueInfo, found: &TensorType) -> Result<()> {
-    let Some(declared) = tensor_type(output) else { return Ok(()) };
-    if let Some(dtype) = dtype(declared.elem_type.into()).ok().filter(|&dtype| dtype != found.dtype) {
-        return Err(format!("it is declared as {dtype}, but the graph computes {found}"));
-    }
-    match sizes(declared).filter(|sizes| !fits(sizes, &found.shape)) {
-        Some(sizes) => Err(format!("it is declared as {}, but the graph computes {found}", describe(&sizes))),
-        None => Ok(()),
-    }
-}
-
-fn tensor_type(value: &proto::ValueInfo) -> Option<&proto::TensorType> {
-    value.ty.as_ref()?.tensor_type.as_ref()
-}
-
-/// Some exporters write an open size as -1, where others give it a name.
-fn sizes(ty: &proto::TensorType) -> Option<Vec<Option<usize>>> {
-    Some(ty.shape.as_ref()?.dim.iter().map(|dim| usize::try_from(dim.dim_value?).ok()).collect())
-}
-
-fn fits(sizes: &[Option<usize>], shape: &[usize]) -> bool {
-    sizes.len() == shape.len() && sizes.iter().zip(shape).all(|(size, &extent)| size.is_none_or(|size| size == extent))
-}
-
-fn describe(sizes: &[Option<usize>]) -> String {
-    let sizes: Vec<String> = sizes.iter().map(|size| size.map_or("?".into(), |size| size.to_string())).collect();
-    format!("[{}]", sizes.join(", "))
 }

@@ -3,6 +3,7 @@
 mod lowering;
 mod operators;
 mod refusals;
+mod structure;
 
 use super::proto::{self, AttributeKind};
 use crate::{ImportError, Options};
@@ -14,16 +15,20 @@ use std::path::Path;
 #[derive(Clone, Debug)]
 struct Model {
     graph: proto::Graph,
+    functions: Vec<proto::Function>,
     opset: i64,
 }
 
 impl Model {
     /// A negative size is left open.
     fn new(shape: &[i64]) -> Self {
-        let dim = shape.iter().map(|&size| proto::Dimension { dim_value: (size >= 0).then_some(size) }).collect();
+        let dim = shape
+            .iter()
+            .map(|&size| proto::Dimension { dim_value: (size >= 0).then_some(size), ..Default::default() })
+            .collect();
         let tensor_type = Some(proto::TensorType { elem_type: 1, shape: Some(proto::Shape { dim }) });
         let input = vec![proto::ValueInfo { name: "x".into(), ty: Some(proto::Type { tensor_type }) }];
-        Self { graph: proto::Graph { input, ..Default::default() }, opset: 20 }
+        Self { graph: proto::Graph { input, ..Default::default() }, functions: Vec::new(), opset: 20 }
     }
 
     /// Returns the name of the node's output.
@@ -36,7 +41,7 @@ impl Model {
             name,
             op_type: op_type.into(),
             attribute: attributes.to_vec(),
-            domain: String::new(),
+            ..Default::default()
         });
         self.graph.output = vec![proto::ValueInfo { name: output.clone(), ty: None }];
         output
@@ -65,7 +70,8 @@ impl Model {
 
     fn bytes(&self) -> Vec<u8> {
         let opset_import = vec![proto::OperatorSet { domain: String::new(), version: self.opset }];
-        proto::Model { graph: Some(self.graph.clone()), opset_import }.encode_to_vec()
+        proto::Model { graph: Some(self.graph.clone()), opset_import, functions: self.functions.clone() }
+            .encode_to_vec()
     }
 
     fn import(&self, options: &Options) -> Result<Verified, ImportError> {

@@ -120,7 +120,7 @@ fn a_quantized_product_runs_in_integers_only_if_its_bias_is_in_the_units_of_the_
 #[test]
 fn a_sample_or_a_set_of_samples_fixes_open_sizes() {
     for given in [vec![3, 2], vec![9, 3, 2]] {
-        let options = Options { input_shapes: vec![(None, given)] };
+        let options = Options { input_shapes: vec![(None, given)], ..Options::default() };
         let program = Model::of_node("Relu", &[-1, 2], &[], &[]).import(&options).unwrap();
         assert_eq!(program.type_of("n0_out").shape, [3, 2]);
     }

@@ -97,10 +97,6 @@ fn bad_graphs() {
         |graph| graph.initializer[0].dims[0] = 3,
         "initializer 'c0': f32[3, 2, 3, 3] takes 216 bytes, but it has 144",
     );
-    check_node(
-        |graph| graph.initializer[0].is_external = true,
-        "initializer 'c0': its data is in another file; export the model with external_data=False",
-    );
     check(
         &edited(|graph| graph.output[0].ty = graph.input[0].ty.clone()),
         "output 'n0_out': it is declared as [1, 2, 4, 4], but the graph computes f32[1, 2, 2, 2]",
@@ -111,11 +107,13 @@ fn bad_graphs() {
 #[test]
 fn bad_inputs() {
     let relu = |shape| Model::of_node("Relu", shape, &[], &[]);
-    check(&relu(&[-1, 2]), "input 'x': its shape is not fixed; give a sample with --input");
+    check(&relu(&[-1, 2]), "input 'x': its shape [x:0, 2] is not fixed; give a sample with --input, or --dim x:0=N");
     check(
         &relu(&[65536, 65536]),
         "input 'x': a tensor must have from 1 to 268435456 elements, unlike f32[65536, 65536]",
     );
-    let error = relu(&[-1, 2]).import(&Options { input_shapes: vec![(Some("x".into()), vec![2, 3])] }).unwrap_err();
-    assert_eq!(error.to_string(), "m.onnx: input 'x': the model takes the shape [?, 2], not [2, 3]");
+    let error = relu(&[-1, 2])
+        .import(&Options { input_shapes: vec![(Some("x".into()), vec![2, 3])], ..Options::default() })
+        .unwrap_err();
+    assert_eq!(error.to_string(), "m.onnx: input 'x': the model takes the shape [x:0, 2], not [2, 3]");
 }

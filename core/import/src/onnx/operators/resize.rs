@@ -1,0 +1,237 @@
+//! `Resize`, one axis at a time, through tables of source positions and weights.
+
+use super::Node;
+use super::indexing::{look_up, positions};
+use super::layout::tabulated;
+use crate::builder::{Builder, Result, Value, check_size};
+use crate::onnx::node::{axes_of, shape_of};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, Unary};
+use merlin_buffer::{DType, Op, Scalar, Tensor, TensorType};
+
+pub const ATTRIBUTES: &[&str] = &[
+    "antialias",
+    "axes",
+    "coordinate_transformation_mode",
+    "cubic_coeff_a",
+    "exclude_outside",
+    "extrapolation_value",
+    "keep_aspect_ratio_policy",
+    "mode",
+    "nearest_mode",
+];
+
+/// An axis that changes. Coordinates are computed in f32, so that ties fall as they do in onnxruntime.
+struct Stretch {
+    axis: usize,
+    from: usize,
+    to: usize,
+    scale: f32,
+    /// The part of the input that is wanted, as fractions of its length.
+    region: [f32; 2],
+}
+
+/// The position in the input of a position in the output.
+type Rule = fn(&Stretch, f32) -> f32;
+
+struct Filter {
+    /// The coefficient of a cubic filter; `None` for a linear one.
+    cubic: Option<f64>,
+    antialias: bool,
+    exclude_outside: bool,
+}
+
+pub fn resize(node: &mut Node) -> Result<Value> {
+    let input = node.input(0)?;
+    let rule_name = node.string("coordinate_transformation_mode")?.unwrap_or_else(|| "half_pixel".into());
+    let rule = rule(&rule_name).ok_or_else(|| unknown("coordinate_transformation_mode", &rule_name))?;
+    let crops = rule_name == "tf_crop_and_resize";
+    let mut stretches = stretches(node, &input, crops)?;
+    let mut shape = input.shape().to_vec();
+    stretches.iter().for_each(|stretch| shape[stretch.axis] = stretch.to);
+    check_size(&TensorType::new(shape.clone(), input.dtype()))?;
+    stretches.retain(|stretch| (stretch.to, stretch.scale, stretch.region) != (stretch.from, 1.0, [0.0, 1.0]));
+    // Shrinking first keeps every intermediate result within the larger of the input and the output.
+    stretches.sort_by_key(|stretch| stretch.to > stretch.from);
+
+    let mut value = match node.string("mode")?.as_deref() {
+        None | Some("nearest") => nearest(node, &input, &shape, &stretches, rule)?,
+        Some(mode @ ("linear" | "cubic")) => {
+            let cubic = (mode == "cubic").then_some(node.float("cubic_coeff_a", -0.75)?.into());
+            let filter =
+                Filter { cubic, antialias: node.flag("antialias")?, exclude_outside: node.flag("exclude_outside")? };
+            filter.apply(node.builder(), &input, &stretches, rule)?
+        }
+        Some(other) => return Err(unknown("mode", other)),
+    };
+    if crops {
+        let fill = Scalar::Float(node.float("extrapolation_value", 0.0)?.into());
+        for stretch in &stretches {
+            value = extrapolate(node.builder(), &value, stretch, rule, fill)?;
+        }
+    }
+    Ok(value)
+}
+
+fn rule(name: &str) -> Option<Rule> {
+    fn half_pixel(stretch: &Stretch, x: f32) -> f32 {
+        (x + 0.5) / stretch.scale - 0.5
+    }
+    /// The standard divides by the output's length before it is rounded to a whole number.
+    fn along_corners(stretch: &Stretch, x: f32) -> f32 {
+        let exact = stretch.from as f32 * stretch.scale;
+        let length = if (exact - stretch.to as f32).abs() < exact * 1e-6 { stretch.to as f32 } else { exact };
+        x * (stretch.from - 1) as f32 / (length - 1.0)
+    }
+    Some(match name {
+        "half_pixel" => half_pixel,
+        "half_pixel_symmetric" => |stretch, x| {
+            let from = stretch.from as f32;
+            from / 2.0 * (1.0 - stretch.to as f32 / (from * stretch.scale)) + half_pixel(stretch, x)
+        },
+        "pytorch_half_pixel" => |stretch, x| if stretch.to > 1 { half_pixel(stretch, x) } else { 0.0 },
+        "align_corners" => |stretch, x| if stretch.to > 1 { along_corners(stretch, x) } else { 0.0 },
+        "asymmetric" => |stretch, x| x / stretch.scale,
+        "tf_half_pixel_for_nn" => |stretch, x| (x + 0.5) / stretch.scale,
+        "tf_crop_and_resize" => |stretch, x| {
+            let ([start, end], last) = (stretch.region, (stretch.from - 1) as f32);
+            match stretch.to {
+                1 => 0.5 * (start + end) * last,
+                to => start * last + x * (end - start) * last / (to - 1) as f32,
+            }
+        },
+        _ => return None,
+    })
+}
+
+fn stretches(node: &mut Node, input: &Value, crops: bool) -> Result<Vec<Stretch>> {
+    let rank = input.rank();
+    let axes = axes_of(&node.ints("axes")?.unwrap_or_else(|| (0..rank as i64).collect()), rank)?;
+    let from: Vec<usize> = axes.iter().map(|&axis| input.shape()[axis]).collect();
+    let count = axes.len();
+    let region = if crops { constant_floats(node, 1)? } else { Vec::new() };
+    if !region.is_empty() && region.len() != 2 * count {
+        return Err(format!("the region {region:?} does not fit {count} axes"));
+    }
+    let (mut scales, mut sizes) = (constant_floats(node, 2)?, node.optional_ints(3)?.unwrap_or_default());
+    if (sizes.len(), scales.len()) == (0, count) && scales.iter().all(|&scale| scale > 0.0) {
+        sizes = from.iter().zip(&scales).map(|(&from, scale)| (from as f32 * scale) as i64).collect();
+    } else if (sizes.len(), scales.len()) == (count, 0) {
+        scales = from.iter().zip(&sizes).map(|(&from, &to)| to as f32 / from as f32).collect();
+        let common = match node.string("keep_aspect_ratio_policy")?.as_deref() {
+            None | Some("stretch") => None,
+            Some("not_larger") => scales.iter().copied().reduce(f32::min),
+            Some("not_smaller") => scales.iter().copied().reduce(f32::max),
+            Some(other) => return Err(unknown("keep_aspect_ratio_policy", other)),
+        };
+        if let Some(scale) = common {
+            scales.fill(scale);
+            sizes = from.iter().map(|&from| (from as f32 * scale).round() as i64).collect();
+        }
+    } else {
+        return Err(format!("it needs {count} positive scales or {count} sizes, not {scales:?} and {sizes:?}"));
+    }
+    let sizes = shape_of(&sizes)?;
+    let stretch = |index: usize| {
+        let region = if region.is_empty() { [0.0, 1.0] } else { [region[index], region[index + count]] };
+        Stretch { axis: axes[index], from: from[index], to: sizes[index], scale: scales[index], region }
+    };
+    Ok((0..count).map(stretch).collect())
+}
+
+fn constant_floats(node: &mut Node, index: usize) -> Result<Vec<f32>> {
+    let constant = node.input_name(index).map(|_| node.constant_input(index)).transpose()?;
+    Ok(constant.iter().flat_map(Tensor::values).map(|value| value.as_f64() as f32).collect())
+}
+
+fn nearest(node: &mut Node, input: &Value, shape: &[usize], stretches: &[Stretch], rule: Rule) -> Result<Value> {
+    let round: fn(f32) -> f32 = match node.string("nearest_mode")?.as_deref() {
+        None | Some("round_prefer_floor") => |x| (x - 0.5).ceil(),
+        Some("round_prefer_ceil") => f32::round,
+        Some("floor") => f32::floor,
+        Some("ceil") => f32::ceil,
+        Some(other) => return Err(unknown("nearest_mode", other)),
+    };
+    let mut body = Body::default();
+    let mut at = positions(&mut body, 0..shape.len());
+    for stretch in stretches {
+        let index = |x: usize| (round(rule(stretch, x as f32)) as i64).clamp(0, stretch.from as i64 - 1);
+        at[stretch.axis] = tabulated(node.builder(), &mut body, stretch.axis, stretch.to, index);
+    }
+    look_up(node, input, shape, body, at)
+}
+
+impl Filter {
+    fn apply(&self, builder: &mut Builder, input: &Value, stretches: &[Stretch], rule: Rule) -> Result<Value> {
+        let dtype = input.dtype();
+        let mut value = builder.cast(input, if dtype == DType::F64 { dtype } else { DType::F32 })?;
+        for stretch in stretches {
+            value = self.along(builder, &value, stretch, rule)?;
+        }
+        if !dtype.is_float() {
+            value = builder.map([&value], |body, [x]| body.unary(Unary::RoundEven, x))?;
+        }
+        builder.cast(&value, dtype)
+    }
+
+    /// Each element is a weighted sum of neighbouring ones. Those beyond an edge repeat it, as a lookup does.
+    fn along(&self, builder: &mut Builder, input: &Value, stretch: &Stretch, rule: Rule) -> Result<Value> {
+        let (dtype, rank, axis) = (input.dtype(), input.rank(), stretch.axis);
+        let squeeze = if self.antialias { f64::from(stretch.scale).min(1.0) } else { 1.0 };
+        let reach = (if self.cubic.is_some() { 2.0 } else { 1.0 } / squeeze).ceil() as usize;
+        let taps = reach.saturating_mul(2);
+        let table = TensorType::new([stretch.to, taps], dtype);
+        check_size(&table)?;
+        let centre = |x: usize| f64::from(rule(stretch, x as f32)).clamp(-1.0, stretch.from as f64);
+        let first = |x: usize| centre(x).floor() as i64 + 1 - reach as i64;
+        let weight = |x: usize, tap: usize| match first(x) + tap as i64 {
+            index if self.exclude_outside && !(0..stretch.from as i64).contains(&index) => 0.0,
+            index => self.weight((index as f64 - centre(x)).abs() * squeeze),
+        };
+        let totals: Vec<f64> = (0..stretch.to).map(|x| (0..taps).map(|tap| weight(x, tap)).sum()).collect();
+        let weights = Tensor::from_fn(table, |at| Scalar::Float(weight(at / taps, at % taps) / totals[at / taps]));
+
+        let mut init = Body::default();
+        let zero = init.constant(dtype, Scalar::Float(0.0));
+        let mut body = Body::default();
+        let mut at = positions(&mut body, 0..rank);
+        let first = tabulated(builder, &mut body, axis, stretch.to, first);
+        let (first, tap) = (body.cast(DType::I64, first), body.push(DType::I64, Expr::Index(rank)));
+        at[axis] = body.binary(Binary::Add, first, tap);
+        let element = body.push(dtype, Expr::Lookup { tensor: input.name.clone(), at });
+        let weight = body.read(dtype, builder.unnamed_constant(weights).name, [axis, rank].map(Affine::of_loop).into());
+        let (so_far, term) = (body.push(dtype, Expr::Accumulator(0)), body.binary(Binary::Mul, element, weight));
+        let sum = body.binary(Binary::Add, so_far, term);
+        let mut ty = input.ty.clone();
+        ty.shape[axis] = stretch.to;
+        builder
+            .push(Op::Generic(Generic { reduce: vec![taps], init: init.yielding(zero), body: body.yielding(sum) }), ty)
+    }
+
+    /// A triangle, or Keys' cubic.
+    fn weight(&self, distance: f64) -> f64 {
+        match self.cubic {
+            None => (1.0 - distance).max(0.0),
+            Some(a) if distance <= 1.0 => ((a + 2.0) * distance - (a + 3.0)) * distance * distance + 1.0,
+            Some(a) if distance < 2.0 => a * (((distance - 5.0) * distance + 8.0) * distance - 4.0),
+            Some(_) => 0.0,
+        }
+    }
+}
+
+/// Puts `fill` wherever the region leaves the input.
+fn extrapolate(builder: &mut Builder, value: &Value, stretch: &Stretch, rule: Rule, fill: Scalar) -> Result<Value> {
+    let dtype = value.dtype();
+    let is_inside = |x: usize| (0.0..=(stretch.from - 1) as f32).contains(&rule(stretch, x as f32)).into();
+    let mut body = Body::default();
+    let flag = tabulated(builder, &mut body, stretch.axis, stretch.to, is_inside);
+    let zero = body.constant(DType::I32, Scalar::Int(0));
+    let is_inside = body.compare(Comparison::Ne, flag, zero);
+    let (element, fill) =
+        (body.read(dtype, &value.name, Affine::identity(value.rank())), body.constant(dtype, fill.cast(dtype)));
+    let element = body.select(is_inside, element, fill);
+    builder.generate(value.shape(), body.yielding(element))
+}
+
+fn unknown(attribute: &str, value: &str) -> String {
+    format!("attribute '{attribute}' has the unknown value '{value}'")
+}
