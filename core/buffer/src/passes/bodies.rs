@@ -107,7 +107,7 @@ fn position(body: &mut Body, at: &Affine) -> NodeId {
 }
 
 /// `outer`, with each loop's position replaced by its entry in `loops`.
-fn compose(outer: &Affine, loops: &[Affine]) -> Affine {
+pub fn compose(outer: &Affine, loops: &[Affine]) -> Affine {
     let (mut terms, mut offset) = (BTreeMap::<usize, i64>::new(), outer.offset);
     for &(index, factor) in &outer.terms {
         offset = offset.wrapping_add(factor.wrapping_mul(loops[index].offset));

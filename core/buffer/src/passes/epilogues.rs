@@ -4,15 +4,33 @@ use super::bodies::{as_aligned_read, as_map};
 use super::rewriter::Rewriter;
 use super::sink::always_meets_image;
 use crate::generic::{Binary, Expr};
-use crate::op::{Pool, PoolKind, Stage};
+use crate::op::{Contract, Convolve, Pool, PoolKind, Stage};
 use crate::reference::scalar::binary;
-use crate::{Command, Op, Scalar};
+use crate::{Command, DType, Op, Scalar};
 
 pub fn fuse_epilogues(rewriter: &mut Rewriter) {
     while let Some(command) = rewriter.next_command() {
         let fused = fuse_clamp(rewriter, &command).or_else(|| fuse_pool(rewriter, &command));
         rewriter.emit(fused.unwrap_or(command));
     }
+}
+
+pub fn epilogue_of(op: &mut Op) -> Option<&mut Vec<Stage>> {
+    match op {
+        Op::Contract(op) => Some(&mut op.epilogue),
+        Op::Convolve(op) => Some(&mut op.epilogue),
+        _ => None,
+    }
+}
+
+/// The command that writes `name`, if that holds i32 sums with at most a bias, and has one reader.
+pub fn bare_sums<'r>(rewriter: &'r Rewriter, name: &str) -> Option<&'r Command> {
+    let producer = rewriter.producer(name)?;
+    let (Op::Contract(Contract { epilogue, .. }) | Op::Convolve(Convolve { epilogue, .. })) = &producer.op else {
+        return None;
+    };
+    let is_bare = matches!(epilogue[..], [] | [Stage::Bias(_)]) && rewriter.ty(name).dtype == DType::I32;
+    (is_bare && rewriter.has_one_reader(name)).then_some(producer)
 }
 
 /// A copy of the command that writes `src`, now writing the `dst` of its only reader.
@@ -38,11 +56,7 @@ fn fuse_clamp(rewriter: &Rewriter, command: &Command) -> Option<Command> {
         node = &map.nodes[value.0];
     }
     let mut fused = take_over(rewriter, as_aligned_read(rewriter, node, &ty.shape)?, command)?;
-    let epilogue = match &mut fused.op {
-        Op::Contract(op) => &mut op.epilogue,
-        Op::Convolve(op) => &mut op.epilogue,
-        _ => return None,
-    };
+    let epilogue = epilogue_of(&mut fused.op)?;
     for (op, bound) in limits.into_iter().rev() {
         limit(epilogue, op, &|value| binary(op, ty.dtype.of_sums(), value, bound), bound);
     }

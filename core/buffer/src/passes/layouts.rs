@@ -1,6 +1,6 @@
 //! Pushes transposes forward, through the nests that read them, until they cancel or reach constant weights.
 
-use super::bodies::{as_map, inline};
+use super::bodies::{as_map, inline, is_byte};
 use super::rewriter::Rewriter;
 use super::transposes::{Transpose, transposed};
 use crate::generic::{Affine, Body, Expr, Generic};
@@ -50,8 +50,9 @@ fn read_through_transposes(rewriter: &Rewriter, command: &mut Command) -> Vec<us
 
 /// Emits a map in the layout of its first transposed operand, and returns the transpose that is then left to do.
 fn in_source_layout(rewriter: &mut Rewriter, command: &Command, sources: &[usize]) -> Option<Op> {
-    let map = as_map(command).filter(|_| !rewriter.is_result(&command.dst))?;
     let TensorType { shape, dtype } = rewriter.ty(&command.dst).clone();
+    // Nothing can cancel a result's transpose, but one of bytes is cheap and lets a requantisation fuse.
+    let map = as_map(command).filter(|_| !rewriter.is_result(&command.dst) || is_byte(dtype))?;
     let Transpose { src, order } =
         sources.iter().find_map(|&node| Transpose::of_read(rewriter, &map.nodes[node], &shape))?;
     let mut body = Body::default();

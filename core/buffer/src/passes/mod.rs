@@ -1,5 +1,6 @@
 //! Exact rewrites that take an imported program to the form that targets compile.
 
+mod biases;
 mod bodies;
 mod chains;
 mod check;
@@ -8,8 +9,12 @@ mod fold;
 mod fuse;
 mod layouts;
 mod pairs;
+mod recognise;
+mod requantize;
 mod rewriter;
 mod sink;
+#[cfg(test)]
+mod spellings;
 mod tabulate;
 #[cfg(test)]
 mod tests;
@@ -40,6 +45,8 @@ pub fn lower(
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pass {
+    /// Turns loop nests into contractions, convolutions and pools.
+    RecogniseNests,
     /// Computes at compile time what depends only on constants.
     FoldConstants,
     /// Runs max pools, views and transposes on 8-bit values rather than on their dequantised form.
@@ -48,6 +55,10 @@ pub enum Pass {
     TabulateChains,
     /// Pushes transposes forward until they cancel.
     PropagateLayouts,
+    /// Moves the addition of a value for each channel into the integer sums before it.
+    FuseBiases,
+    /// Replaces a chain of maps from integer sums to 8 bits by epilogue stages with the same values.
+    FuseRequantize,
     /// Moves clamps and max pools into the convolution or contraction before them.
     FuseEpilogues,
     /// Merges maps into the loop nests that read them.
@@ -60,11 +71,24 @@ impl Pass {
     /// The passes that suit every target, in order.
     pub fn standard() -> Vec<Self> {
         use Pass::*;
-        vec![FoldConstants, SinkDequantize, TabulateChains, PropagateLayouts, FuseEpilogues, FuseMaps]
+        vec![
+            RecogniseNests,
+            FoldConstants,
+            SinkDequantize,
+            TabulateChains,
+            PropagateLayouts,
+            FuseBiases,
+            FuseRequantize,
+            FuseEpilogues,
+            FuseMaps,
+        ]
     }
 
     fn rewrite(self) -> Rewrite {
         match self {
+            Self::RecogniseNests => recognise::recognise_nests,
+            Self::FuseBiases => biases::fuse_biases,
+            Self::FuseRequantize => requantize::fuse_requantize,
             Self::FoldConstants => fold::fold_constants,
             Self::SinkDequantize => sink::sink_dequantize,
             Self::TabulateChains => tabulate::tabulate_chains,

@@ -1,0 +1,87 @@
+//! Looks for a bias, scale, offset and clamp that rise at the same sums as a tail does.
+//!
+//! Neither ever falls, so if they agree on both sides of each threshold and at both ends, they agree everywhere.
+
+use super::curve::{Curve, any_sum};
+use std::ops::Range;
+
+/// How far from its estimate a bias is looked for.
+const BIAS_SLACK: i64 = 4;
+
+/// The sums that pin a curve down, in rising order, each with its value.
+pub struct Staircase(Vec<(i64, i64)>);
+
+pub struct Fit {
+    /// One for each staircase.
+    pub biases: Vec<i64>,
+    /// One for all, or one for each.
+    pub scales: Vec<f32>,
+    pub offset: i64,
+    pub clamp: (i64, i64),
+}
+
+/// Tries each of the `offsets`. Unless it `may_bias`, the biases are zero.
+pub fn fit(staircases: &[Staircase], offsets: &[i64], may_bias: bool) -> Option<Fit> {
+    let values = || staircases.iter().flat_map(|it| &it.0).map(|point| point.1);
+    let clamp = (values().min()?, values().max()?);
+    offsets.iter().find_map(|&offset| {
+        let fit_one = |staircase: &Staircase| {
+            let guess = staircase.estimated_bias(offset).filter(|_| may_bias).into_iter();
+            let near = guess.flat_map(|guess| (0..=BIAS_SLACK).flat_map(move |miss| [guess + miss, guess - miss - 1]));
+            [0].into_iter().chain(near).find_map(|bias| Some((bias, staircase.scales(bias, offset, clamp)?)))
+        };
+        let (biases, each): (Vec<i64>, Vec<Range<u32>>) = staircases.iter().map(fit_one).collect::<Option<_>>()?;
+        let common = each.iter().map(|it| it.start).max()?..each.iter().map(|it| it.end).min()?;
+        let ranges = if common.is_empty() { each } else { vec![common] };
+        let scales = ranges.into_iter().map(|bits| f32::from_bits(bits.start.midpoint(bits.end - 1))).collect();
+        Some(Fit { biases, scales, offset, clamp })
+    })
+}
+
+impl Staircase {
+    /// `None` unless the curve provably never falls over the range.
+    pub fn of(curve: &Curve, range: (i64, i64)) -> Option<Self> {
+        let steps = curve.never_falls(range).then(|| curve.thresholds(range))?;
+        let sums = [range.0].into_iter().chain(steps.into_iter().flat_map(|sum| [sum - 1, sum])).chain([range.1]);
+        Some(Self(sums.map(|sum| (sum, curve.at(sum))).collect()))
+    }
+
+    /// From the least-squares line through the middles of the risers.
+    fn estimated_bias(&self, offset: i64) -> Option<i64> {
+        let middle = |[before, after]: &[(i64, i64); 2]| (after.0 as f64 - 0.5, (before.1 + after.1) as f64 / 2.0);
+        let risers: Vec<(f64, f64)> = self.0[1..].as_chunks().0.iter().map(middle).collect();
+        let mean =
+            |of: &dyn Fn(f64, f64) -> f64| risers.iter().map(|&(x, y)| of(x, y)).sum::<f64>() / risers.len() as f64;
+        let (sum, value) = (mean(&|x, _| x), mean(&|_, y| y));
+        let run = mean(&|x, y| (x - sum) * (y - value)) / mean(&|_, y| (y - value).powi(2));
+        let bias = (value - offset as f64) * run - sum;
+        (bias.abs() < f64::from(i32::MAX)).then(|| bias.round() as i64)
+    }
+
+    /// The bits of the positive scales that give every point its value. They are a range, because a larger scale
+    /// moves each value away from the offset.
+    fn scales(&self, bias: i64, offset: i64, (least, greatest): (i64, i64)) -> Option<Range<u32>> {
+        let mut bits = f32::MIN_POSITIVE.to_bits()..f32::INFINITY.to_bits();
+        for &(sum, value) in &self.0 {
+            let sum = Some(sum + bias).filter(|sum| (any_sum().0..=any_sum().1).contains(sum))?;
+            let excess = |bits: u32| {
+                let scaled = (sum as f32 * f32::from_bits(bits)).round_ties_even() as i32;
+                ((i64::from(scaled) + offset).clamp(least, greatest) - value) * if sum < 0 { -1 } else { 1 }
+            };
+            bits = first(bits.clone(), |it| excess(it) >= 0)..first(bits, |it| excess(it) > 0);
+            if bits.is_empty() {
+                return None;
+            }
+        }
+        Some(bits)
+    }
+}
+
+/// Where in the range a condition starts to hold for good, or the range's end.
+fn first(Range { mut start, mut end }: Range<u32>, holds: impl Fn(u32) -> bool) -> u32 {
+    while start < end {
+        let middle = start.midpoint(end);
+        if holds(middle) { end = middle } else { start = middle + 1 }
+    }
+    start
+}
