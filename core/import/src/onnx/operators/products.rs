@@ -1,90 +1,193 @@
-//! Convolutions and matrix products.
+//! Convolutions and matrix products, in floats or on the integers behind their operands.
 
 use super::Node;
-use super::quantization::offer_integer_product;
-use super::window::{channels_last, plane, window};
+use super::integer_product::IntegerProduct;
+use super::operand::{Operand, spread, spreads_over};
+use super::window::{as_window, channels_last, image_extents, slides};
 use crate::builder::{Arithmetic, Builder, Result, Value};
 use crate::onnx::tensors::extent;
+use merlin_buffer::DType;
 use merlin_buffer::generic::Binary;
 use merlin_buffer::op::{Window, ZeroPoints};
 
 /// How a product pairs the elements of its operands, whether they are floats or integers.
 #[derive(Clone, Copy)]
 pub enum Product {
+    /// An image by weights, both with channels first and one or two axes after them.
     Conv { window: Window, groups: usize },
-    Matrix { transposed: [bool; 2] },
+    /// Matrices, whose batch axes broadcast.
+    Matrix,
 }
 
 impl Product {
-    pub fn emit(self, builder: &mut Builder, [lhs, rhs]: [&Value; 2], arithmetic: Arithmetic) -> Result<Value> {
-        match self {
-            Self::Conv { window, groups } => {
-                let weights = builder.transpose(rhs, &[2, 3, 1, 0])?;
-                channels_last(builder, lhs, |builder, image| {
-                    builder.convolve(image, &weights, window, groups, arithmetic)
-                })
-            }
-            Self::Matrix { transposed } => {
-                let mut oriented = |matrix: &Value, transposed| match transposed {
-                    true => builder.transpose(matrix, &[1, 0]),
-                    false => Ok(matrix.clone()),
-                };
-                let (lhs, rhs) = (oriented(lhs, transposed[0])?, oriented(rhs, transposed[1])?);
-                builder.contract(&lhs, &rhs, arithmetic)
-            }
-        }
+    pub fn of_conv(node: &Node, [image, weights]: [&Value; 2]) -> Result<Self> {
+        let window = as_window(&slides(node, image, Some(image_extents(weights)?))?)?;
+        Ok(Self::Conv { window, groups: groups(node)? })
     }
 
-    /// The axis of the right operand that runs over output channels.
-    pub fn channel_axis(self, rhs: &Value) -> usize {
+    pub fn emit(self, builder: &mut Builder, [lhs, rhs]: [&Value; 2], arithmetic: Arithmetic) -> Result<Value> {
+        if let Self::Conv { window, groups } = self {
+            let weights = builder.transpose(rhs, &(2..rhs.rank()).chain([1, 0]).collect::<Vec<_>>())?;
+            let weights = builder.view(&weights, &[window.size[0], window.size[1], rhs.shape()[1], rhs.shape()[0]])?;
+            return channels_last(builder, lhs, |builder, image| {
+                builder.convolve(image, &weights, window, groups, arithmetic)
+            });
+        }
+        let [(lhs_batch, lhs_matrix), (rhs_batch, rhs_matrix)] =
+            [lhs, rhs].map(|operand| operand.shape().split_at(operand.rank().saturating_sub(2)));
+        let extent = |batch: &[usize], from_end| batch.iter().rev().nth(from_end).copied().unwrap_or(1);
+        let from_ends = (0..lhs_batch.len().max(rhs_batch.len())).rev();
+        let batch: Vec<usize> = from_ends.map(|axis| extent(lhs_batch, axis).max(extent(rhs_batch, axis))).collect();
+        if !spreads_over(lhs_batch, &batch) || !spreads_over(rhs_batch, &batch) {
+            return Err(format!("the batch axes of {} and {} do not broadcast together", lhs.ty, rhs.ty));
+        }
+        let is_shared = rhs_batch.iter().all(|&extent| extent == 1);
+        let lhs = spread(builder, lhs, &[&batch, lhs_matrix].concat())?;
+        let rhs = match is_shared {
+            true => builder.view(rhs, rhs_matrix)?,
+            false => spread(builder, rhs, &[&batch, rhs_matrix].concat())?,
+        };
+        builder.contract(&lhs, &rhs, arithmetic)
+    }
+
+    /// The shape that broadcasts one value for each output channel over the result.
+    pub fn channel_shape(self, rhs: &Value) -> Vec<usize> {
         match self {
-            Self::Conv { .. } | Self::Matrix { transposed: [_, true] } => 0,
-            Self::Matrix { .. } => rhs.rank().saturating_sub(1),
+            Self::Conv { .. } => [vec![rhs.shape()[0]], vec![1; rhs.rank() - 2]].concat(),
+            Self::Matrix => vec![rhs.ty.as_matrix().1],
         }
     }
+}
+
+pub fn groups(node: &Node) -> Result<usize> {
+    Ok(extent(node.int("group", 1)?).filter(|&groups| groups > 0).ok_or("attribute 'group' is out of range")?)
 }
 
 pub fn conv(node: &mut Node) -> Result<Value> {
-    let (input, weights) = (node.input(0)?, node.input(1)?);
-    let window = window(node, &input, Some(plane(&weights)?))?;
-    let groups =
-        extent(node.int("group", 1)?).filter(|&groups| groups > 0).ok_or("attribute 'group' is out of range")?;
-    whole_node(node, Product::Conv { window, groups })
+    let (image, weights) = (Operand::of_input(node, 0)?, Operand::of_input(node, 1)?);
+    let product = Product::of_conv(node, [&image.values, &weights.values])?;
+    convolution(node, product, [image, weights])
+}
+
+/// The product, with the node's third input as its bias.
+pub fn convolution(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Value> {
+    let bias = optional_operand(node, 2)?;
+    let bias = bias.map(|bias| as_bias(node.builder(), product, &operands[1], &bias)).transpose()?;
+    let (reals, integers) = multiply(node, product, operands, bias)?;
+    offer(node, integers);
+    Ok(reals)
+}
+
+/// One value for each filter, shaped to broadcast over the result.
+pub fn as_bias(builder: &mut Builder, product: Product, weights: &Operand, bias: &Operand) -> Result<Operand> {
+    let shape = product.channel_shape(&weights.values);
+    if bias.values.ty.elements() != shape[0] {
+        return Err(format!("the bias is {}, but there are {} output channels", bias.values.ty, shape[0]));
+    }
+    bias.view(builder, &shape)
 }
 
 pub fn matmul(node: &mut Node) -> Result<Value> {
-    whole_node(node, Product::Matrix { transposed: [false, false] })
+    let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
+    with_vectors(node, operands, |node, matrices, reshaped| {
+        let (reals, integers) = multiply(node, Product::Matrix, matrices, None)?;
+        offer(node, integers.filter(|_| !reshaped));
+        Ok(reals)
+    })
+}
+
+/// Runs `product` with a vector as a row on the left or a column on the right, and drops that axis again.
+pub fn with_vectors(
+    node: &mut Node,
+    [lhs, rhs]: [Operand; 2],
+    product: impl FnOnce(&mut Node, [Operand; 2], bool) -> Result<Value>,
+) -> Result<Value> {
+    if lhs.shape().is_empty() || rhs.shape().is_empty() {
+        return Err(format!("cannot multiply {} by {}: a scalar is not a matrix", lhs.values.ty, rhs.values.ty));
+    }
+    let [row, column] = [&lhs, &rhs].map(|operand| operand.values.rank() == 1);
+    let lhs = if row { lhs.view(node.builder(), &[1, lhs.shape()[0]])? } else { lhs };
+    let rhs = if column { rhs.view(node.builder(), &[rhs.shape()[0], 1])? } else { rhs };
+    let result = product(node, [lhs, rhs], row || column)?;
+    let (batch, matrix) = result.shape().split_at(result.rank() - 2);
+    node.builder().view(&result, &[batch, &matrix[usize::from(row)..2 - usize::from(column)]].concat())
 }
 
 pub fn gemm(node: &mut Node) -> Result<Value> {
-    let product = Product::Matrix { transposed: [node.flag("transA")?, node.flag("transB")?] };
-    let (alpha, beta) = (node.float("alpha", 1.0)?, node.float("beta", 1.0)?);
-    let (lhs, rhs, addend) = (node.input(0)?, node.input(1)?, node.optional_input(2)?);
-    lhs.extents::<2>()?;
-    let columns = rhs.extents::<2>()?[product.channel_axis(&rhs)];
-    let is_bias = |addend: &Value| beta == 1.0 && (addend.shape() == [columns] || addend.shape() == [1, columns]);
-    if alpha == 1.0 && addend.as_ref().is_none_or(is_bias) {
-        return whole_node(node, product);
+    let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
+    let (operands, beta) = (gemm_operands(node, operands)?, node.float("beta", 1.0)?);
+    let addend = optional_operand(node, 2)?.map(|addend| addend.times(node.builder(), beta)).transpose()?;
+    let (reals, integers) = multiply(node, Product::Matrix, operands, addend)?;
+    offer(node, integers);
+    Ok(reals)
+}
+
+/// Applies the attributes `transA`, `transB` and `alpha`.
+pub fn gemm_operands(node: &mut Node, [lhs, rhs]: [Operand; 2]) -> Result<[Operand; 2]> {
+    let [lhs, rhs] = [(lhs, "transA"), (rhs, "transB")].map(|(matrix, flag)| {
+        matrix.values.extents::<2>()?;
+        if node.flag(flag)? { matrix.transpose(node.builder(), &[1, 0]) } else { Ok(matrix) }
+    });
+    let alpha = node.float("alpha", 1.0)?;
+    Ok([lhs?.times(node.builder(), alpha)?, rhs?])
+}
+
+/// The real result, and the integer product that computes it, if there is one.
+pub fn multiply(
+    node: &mut Node,
+    product: Product,
+    operands: [Operand; 2],
+    addend: Option<Operand>,
+) -> Result<(Value, Option<IntegerProduct>)> {
+    let (layer, builder) = (node.proto.label(), node.builder());
+    let addend_type = addend.as_ref().map(|addend| addend.values.ty.clone());
+    let mut integers = IntegerProduct::of(builder, layer, product, operands.each_ref())?;
+    if let Some(addend) = &addend {
+        integers = integers.and_then(|integers| integers.plus(addend.clone()));
     }
-    let sums = in_floats(node, product, None)?;
-    let builder = node.builder();
-    let scaled = builder.binary_with(Binary::Mul, &sums, alpha.into())?;
-    let Some(addend) = addend else { return Ok(scaled) };
-    let scaled_addend = builder.binary_with(Binary::Mul, &addend, beta.into())?;
-    let result = builder.binary(Binary::Add, &scaled, &scaled_addend)?;
-    if result.ty == sums.ty { Ok(result) } else { Err(format!("cannot add {} to a product of {}", addend.ty, sums.ty)) }
+    let reals = match &integers {
+        Some(integers) => integers.reals(builder)?,
+        None => as_they_are(builder, product, &operands, addend)?,
+    };
+    if let (Product::Matrix, Some(addend)) = (product, addend_type) {
+        let [rows, columns] = [operands[0].values.ty.as_matrix().0, operands[1].values.ty.as_matrix().1];
+        if operands[0].values.rank() == 2 && operands[1].values.rank() == 2 && reals.shape() != [rows, columns] {
+            return Err(format!("cannot add {addend} to a product of {rows} rows and {columns} columns"));
+        }
+    }
+    Ok((reals, integers))
 }
 
-/// A node that is nothing but a product and perhaps a bias.
-fn whole_node(node: &mut Node, product: Product) -> Result<Value> {
-    let bias = node.input_name(2).map(|_| node.float_input(2)).transpose()?;
-    let result = in_floats(node, product, bias)?;
-    offer_integer_product(node, product);
-    Ok(result)
+fn as_they_are(
+    builder: &mut Builder,
+    product: Product,
+    operands: &[Operand; 2],
+    addend: Option<Operand>,
+) -> Result<Value> {
+    let (lhs, rhs) = (operands[0].reals(builder)?, operands[1].reals(builder)?);
+    let addend = addend.map(|addend| addend.reals(builder)).transpose()?;
+    let dtype = lhs.dtype();
+    let suits = |value: &Value| value.dtype().is_float() || value.dtype() == DType::I32;
+    if let Some(other) = [&lhs, &rhs].into_iter().chain(&addend).find(|it| !suits(it) || it.dtype() != dtype) {
+        return Err(format!("the operands must share a float type or i32, but '{}' is {}", other.name, other.ty));
+    }
+    let channels = product.channel_shape(&rhs);
+    let is_bias = |addend: &&Value| addend.shape() == channels || addend.shape() == [&[1], &channels[..]].concat();
+    let bias = addend.as_ref().filter(is_bias).cloned();
+    let addend = addend.filter(|_| bias.is_none());
+    let arithmetic = Arithmetic { zero_points: ZeroPoints::default(), bias, stages: Vec::new(), dtype };
+    let result = product.emit(builder, [&lhs, &rhs], arithmetic)?;
+    addend.map_or(Ok(result.clone()), |addend| builder.binary(Binary::Add, &result, &addend))
 }
 
-fn in_floats(node: &mut Node, product: Product, bias: Option<Value>) -> Result<Value> {
-    let (lhs, rhs) = (node.float_input(0)?, node.float_input(1)?);
-    let arithmetic = Arithmetic { zero_points: ZeroPoints::default(), bias, stages: Vec::new(), dtype: lhs.dtype() };
-    product.emit(node.builder(), [&lhs, &rhs], arithmetic)
+/// Lets a `QuantizeLinear` of the output emit the product itself, if nothing else reads the floats.
+fn offer(node: &mut Node, product: Option<IntegerProduct>) {
+    let output = node.output_name();
+    if let Some(product) = product.filter(|_| node.scope.readers(output) == 1) {
+        node.scope.integer_products.insert(output, product);
+    }
+}
+
+fn optional_operand(node: &mut Node, index: usize) -> Result<Option<Operand>> {
+    node.input_name(index).map(|_| Operand::of_input(node, index)).transpose()
 }

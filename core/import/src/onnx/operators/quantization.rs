@@ -1,190 +1,152 @@
-//! `QuantizeLinear`, `DequantizeLinear`, and the products between them that run in integers.
+//! `QuantizeLinear`, `DequantizeLinear`, and what is remembered between them so that products run in integers.
 //!
-//! Every node is first translated literally. When a `QuantizeLinear` ends a quantised product, it emits the
-//! integer form instead, and the float form is dropped for want of a reader.
+//! Every node is translated so that its float result exists. A product reads the integers behind its operands
+//! instead, and a `QuantizeLinear` emits the product again with an epilogue. What is left unread is dropped.
 
 use super::Node;
-use super::products::Product;
-use crate::builder::{Arithmetic, Builder, Result, Value};
+use super::operand::{Grid, Operand};
+use crate::builder::{Builder, Result, Value};
 use crate::onnx::tensors;
-use merlin_buffer::generic::{Binary, Unary};
-use merlin_buffer::op::{Stage, ZeroPoints};
-use merlin_buffer::{DType, Scalar, Tensor, TensorType};
-
-/// Integers, with the constants that turn them into reals.
-#[derive(Clone)]
-pub struct Quantized {
-    integers: Value,
-    grid: Grid,
-}
-
-/// A scale and a zero point for the whole tensor, or one of each for every position along `axis`.
-#[derive(Clone)]
-struct Grid {
-    scales: Vec<f32>,
-    zero_points: Vec<i32>,
-    axis: Option<usize>,
-}
-
-/// A product of quantised operands, waiting to learn how its result is quantised.
-pub struct IntegerProduct<'g> {
-    layer: &'g str,
-    product: Product,
-    operands: [Value; 2],
-    zero_points: ZeroPoints,
-    bias: Option<Value>,
-    /// What one unit of the integer sums is worth, in all channels or in each.
-    scales: Vec<f32>,
-}
-
-/// The second and third operands of either operator, shaped to broadcast over the first.
-struct Parameters {
-    scale: Value,
-    zero_point: Value,
-    axis: Option<usize>,
-}
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, Unary};
+use merlin_buffer::{DType, Op, Scalar, TensorType};
 
 pub fn dequantize(node: &mut Node) -> Result<Value> {
     let integers = node.input(0)?;
-    let parameters = Parameters::read(node, &integers, integers.dtype())?;
-    if parameters.zero_point.dtype() != integers.dtype() {
-        return Err(format!("the zero point is {}, but the input is {}", parameters.zero_point.dtype(), integers.ty));
+    let mut grid = stated_grid(node, &integers, integers.dtype())?;
+    if let Some(dtype) = stated_dtype(node, "output_dtype")? {
+        grid.scale = cast_scale(node.builder(), &grid.scale, dtype)?;
     }
-    if let Some(grid) = parameters.grid(node.builder()) {
-        node.scope.dequantized.insert(node.output_name(), Quantized { integers: integers.clone(), grid });
-    }
-    let centred = parameters.is_centred(node.builder());
-    let Parameters { scale, zero_point, .. } = parameters;
-    node.builder().map([&integers, &scale, &zero_point], |body, [mut steps, factor, zero_point]| {
-        if !centred {
-            let [integer, zero_point] = [steps, zero_point].map(|integer| body.cast(DType::I32, integer));
-            steps = body.binary(Binary::Sub, integer, zero_point);
-        }
-        let [steps, factor] = [steps, factor].map(|operand| body.cast(DType::F32, operand));
-        let real = body.binary(Binary::Mul, steps, factor);
-        body.cast(scale.dtype(), real)
-    })
+    let operand = Operand::on_grid(integers, grid)?;
+    let reals = operand.reals(node.builder())?;
+    node.scope.dequantized.insert(node.output_name(), operand);
+    Ok(reals)
 }
 
 pub fn quantize(node: &mut Node) -> Result<Value> {
-    let reals = node.input(0)?;
-    let stated = Some(node.int("output_dtype", 0)?).filter(|&code| code != 0).map(tensors::dtype).transpose()?;
-    let parameters = Parameters::read(node, &reals, stated.unwrap_or(DType::U8))?;
-    let dtype = parameters.zero_point.dtype();
+    let (reals, stated) = (node.input(0)?, stated_dtype(node, "output_dtype")?);
+    let mut grid = stated_grid(node, &reals, stated.unwrap_or(DType::U8))?;
+    let dtype = grid.zero_point.dtype();
     if stated.is_some_and(|stated| stated != dtype) {
         return Err(format!("attribute 'output_dtype' differs from the zero point's type, {dtype}"));
     }
-    let grid = parameters.grid(node.builder()).filter(|grid| grid.axis.is_none() && dtype.size() == 1);
-    let product = node.input_name(0).and_then(|name| node.scope.integer_products.remove(name));
-    if let (Some(product), Some(grid)) = (product, grid) {
-        return product.emit(node.builder(), &grid, dtype);
+    if let Some(precision) = stated_dtype(node, "precision")? {
+        grid.scale = cast_scale(node.builder(), &grid.scale, precision)?;
     }
-    let centred = parameters.is_centred(node.builder());
-    let Parameters { scale, zero_point, .. } = parameters;
-    node.builder().map([&reals, &scale, &zero_point], |body, [real, divisor, zero_point]| {
-        let real = body.cast(scale.dtype(), real);
-        let quotient = body.binary(Binary::Div, real, divisor);
-        let mut steps = body.unary(Unary::RoundEven, quotient);
-        if !centred {
-            let [rounded, zero_point] = [steps, zero_point].map(|operand| body.cast(DType::F32, operand));
-            steps = body.binary(Binary::Add, rounded, zero_point);
-        }
-        body.cast(dtype, steps)
-    })
+    if let Some(product) = node.input_name(0).and_then(|name| node.scope.integer_products.remove(name))
+        && let Some(integers) = product.requantized(node.builder(), &grid)?
+    {
+        return node.builder().view(&integers, reals.shape());
+    }
+    grid.quantize(node.builder(), &reals)
 }
 
-/// Notes that the node can run in integers, if its operands allow that and nothing else reads its floats.
-pub fn offer_integer_product(node: &mut Node, product: Product) {
+pub fn dynamic_quantize(node: &mut Node) -> Result<Value> {
+    let reals = node.float_input(0)?;
+    let Grid { scale, zero_point } = fitted_grid(node.builder(), &reals)?;
+    let grid = Grid { zero_point: node.define_output(2, zero_point)?, scale: node.define_output(1, scale)? };
+    grid.quantize(node.builder(), &reals)
+}
+
+/// The u8 grid that spans the values and 0.
+pub fn fitted_grid(builder: &mut Builder, reals: &Value) -> Result<Grid> {
+    let [least, greatest] = [Binary::Min, Binary::Max].map(|op| {
+        let (mut init, mut body) = (Body::default(), Body::default());
+        let zero = init.constant(DType::F32, Scalar::Float(0.0));
+        let so_far = body.push(DType::F32, Expr::Accumulator(0));
+        let flat = builder.view(reals, &[reals.ty.elements()])?;
+        let element = body.read(flat.dtype(), &flat.name, Affine::identity(1));
+        let element = body.cast(DType::F32, element);
+        let next = body.binary(op, so_far, element);
+        let nest = Generic { reduce: flat.ty.shape, init: init.yielding(zero), body: body.yielding(next) };
+        builder.push(Op::Generic(nest), TensorType::new([], DType::F32))
+    });
+    let (least, greatest) = (least?, greatest?);
+    let scale = builder.map([&least, &greatest], |body, [least, greatest]| {
+        let [one, steps] = [1.0, 255.0].map(|number| body.constant(DType::F32, Scalar::Float(number)));
+        let range = body.binary(Binary::Sub, greatest, least);
+        let step = body.binary(Binary::Div, range, steps);
+        let all_zero = body.compare(Comparison::Eq, least, greatest);
+        body.select(all_zero, one, step)
+    })?;
+    let zero_point = builder.map([&least, &scale], |body, [least, scale]| {
+        let below = body.unary(Unary::Neg, least);
+        let steps = body.binary(Binary::Div, below, scale);
+        let steps = body.unary(Unary::RoundEven, steps);
+        body.cast(DType::U8, steps)
+    })?;
+    Ok(Grid { scale, zero_point })
+}
+
+/// Carries what is known about the inputs of a node, now translated, over to its output.
+pub fn follow(node: &mut Node) -> Result<()> {
     let output = node.output_name();
-    if let Some(product) = IntegerProduct::of(node, product).filter(|_| node.scope.readers(output) == 1) {
-        node.scope.integer_products.insert(output, product);
+    match node.proto.op_type.as_str() {
+        "Flatten" | "Identity" | "Reshape" | "Squeeze" | "Transpose" | "Unsqueeze" => {
+            let Some(operand) = node.input_name(0).and_then(|name| node.scope.dequantized.get(name)).cloned() else {
+                return Ok(());
+            };
+            let moved = if node.proto.op_type == "Transpose" {
+                let order = node.sizes("perm", 0)?.unwrap_or_else(|| (0..operand.values.rank()).rev().collect());
+                operand.transpose(node.builder(), &order)?
+            } else {
+                let shape = node.scope.value(output)?.ty.shape;
+                operand.view(node.builder(), &shape)?
+            };
+            node.scope.dequantized.insert(output, moved);
+        }
+        "Add" | "Clip" | "Relu" if node.scope.readers(output) == 1 => {
+            let pending = |index| Some((index, node.scope.integer_products.get(node.input_name(index)?)?.clone()));
+            let Some((index, product)) = pending(0).or_else(|| pending(1)) else { return Ok(()) };
+            let extended = match node.proto.op_type.as_str() {
+                "Add" => product.plus(Operand::of_input(node, 1 - index)?),
+                "Relu" => product.clamped([Some(0.0), None]),
+                _ => constant_bounds(node).and_then(|bounds| product.clamped(bounds)),
+            };
+            node.scope.integer_products.extend(extended.map(|product| (output, product)));
+        }
+        _ => {}
     }
+    Ok(())
 }
 
-impl<'g> IntegerProduct<'g> {
-    fn of(node: &Node<'_, 'g>, product: Product) -> Option<Self> {
-        let quantized = |index| node.scope.dequantized.get(node.input_name(index)?);
-        let narrow = |index| quantized(index).filter(|operand| operand.integers.dtype().size() == 1);
-        let (lhs, rhs) = (narrow(0)?, narrow(1)?);
-        if lhs.grid.axis.is_some() || rhs.grid.axis.is_some_and(|axis| axis != product.channel_axis(&rhs.integers)) {
-            return None;
-        }
-        let scales: Vec<f32> = rhs.grid.scales.iter().map(|scale| lhs.grid.scales[0] * scale).collect();
-        let bias = match node.input_name(2) {
-            Some(_) => Some(quantized(2).filter(|bias| bias.grid.counts_in(&scales))?.integers.clone()),
-            None => None,
-        };
-        let rhs_zero_points = match rhs.grid.zero_points.as_slice() {
-            all if all.iter().all(|&zero_point| zero_point == 0) => Vec::new(),
-            all => all.to_vec(),
-        };
-        let zero_points = ZeroPoints { lhs: lhs.grid.zero_points[0], rhs: rhs_zero_points };
-        let operands = [lhs.integers.clone(), rhs.integers.clone()];
-        Some(Self { layer: node.proto.label(), product, operands, zero_points, bias, scales })
-    }
-
-    fn emit(self, builder: &mut Builder, output: &Grid, dtype: DType) -> Result<Value> {
-        // The order of these f32 operations, (input * weight) / output, is onnxruntime's.
-        let scale = Stage::Scale(self.scales.iter().map(|scale| scale / output.scales[0]).collect());
-        let offset = Some(output.zero_points[0]).filter(|&offset| offset != 0).map(Stage::Offset);
-        let stages = [scale].into_iter().chain(offset).collect();
-        builder.begin_layer(self.layer);
-        let arithmetic = Arithmetic { zero_points: self.zero_points, bias: self.bias, stages, dtype };
-        self.product.emit(builder, self.operands.each_ref(), arithmetic)
-    }
+fn constant_bounds(node: &mut Node) -> Option<[Option<f32>; 2]> {
+    let [min, max] = [1, 2].map(|index| match node.input_name(index) {
+        Some(_) => node.constant_scalar(index).ok().map(|bound| Some(bound.as_f64() as f32)),
+        None => Some(None),
+    });
+    Some([min?, max?])
 }
 
-impl Grid {
-    /// Whether integers on this grid can be added as they are to sums whose units are `scales`.
-    fn counts_in(&self, scales: &[f32]) -> bool {
-        // A quantiser may compute the bias's scale in f64 and round it differently.
-        let agree = |(ours, theirs): (&f32, &f32)| (ours - theirs).abs() <= 4.0 * f32::EPSILON * theirs.abs();
-        let channels = self.scales.len().max(scales.len());
-        self.zero_points.iter().all(|&zero_point| zero_point == 0)
-            && self.scales.iter().cycle().zip(scales.iter().cycle()).take(channels).all(agree)
-    }
+fn stated_dtype(node: &Node, name: &str) -> Result<Option<DType>> {
+    Some(node.int(name, 0)?).filter(|&code| code != 0).map(tensors::dtype).transpose()
 }
 
-impl Parameters {
-    /// Without a zero point, it is a zero of `default_dtype`.
-    fn read(node: &mut Node, input: &Value, default_dtype: DType) -> Result<Self> {
-        if node.int("block_size", 0)? != 0 {
-            return Err("blocked quantisation is not supported; quantise per tensor or per channel".into());
-        }
-        let scale = node.float_input(1)?;
-        let zero_point = node.optional_input(2)?.unwrap_or_else(|| {
-            let zeros = Tensor::from_fn(TensorType::new(scale.shape(), default_dtype), |_| Scalar::Int(0));
-            node.builder().unnamed_constant(zeros)
-        });
-        if !matches!(zero_point.dtype(), DType::I8 | DType::U8 | DType::I16 | DType::U16 | DType::I32) {
-            return Err(format!("quantised values cannot be of type {}", zero_point.dtype()));
-        }
-        let count = scale.ty.elements();
-        if zero_point.ty.elements() != count {
-            return Err(format!("the scale is {}, but the zero point is {}", scale.ty, zero_point.ty));
-        }
-        let axis = (count > 1).then(|| node.axis("axis", 1, input.rank(), input.rank())).transpose()?;
-        let shape = match axis {
-            Some(axis) if input.shape()[axis] != count => {
-                return Err(format!("{count} scales do not fit axis {axis} of {}", input.ty));
-            }
-            Some(axis) => [vec![count], vec![1; input.rank() - axis - 1]].concat(),
-            None => Vec::new(),
-        };
-        let builder = node.builder();
-        Ok(Self { scale: builder.view(&scale, &shape)?, zero_point: builder.view(&zero_point, &shape)?, axis })
-    }
+fn cast_scale(builder: &mut Builder, scale: &Value, dtype: DType) -> Result<Value> {
+    if dtype.is_float() { builder.cast(scale, dtype) } else { Err(format!("reals cannot be of type {dtype}")) }
+}
 
-    fn is_centred(&self, builder: &Builder) -> bool {
-        builder.constant_value(&self.zero_point).is_some_and(|zeros| zeros.values().all(|zero| zero.as_i64() == 0))
+/// The second and third operands of either operator, shaped to broadcast over the first.
+fn stated_grid(node: &mut Node, input: &Value, default_dtype: DType) -> Result<Grid> {
+    let grid = Grid::read(node, Some(1), 2, default_dtype)?;
+    if grid.is_uniform() {
+        return Ok(grid);
     }
-
-    /// `None` unless both are constants, and the scales are positive f32 numbers.
-    fn grid(&self, builder: &Builder) -> Option<Grid> {
-        let scales = builder.constant_value(&self.scale).filter(|scales| scales.dtype() == DType::F32)?;
-        let scales: Vec<f32> = scales.values().map(|scale| scale.as_f64() as f32).collect();
-        let zero_points = builder.constant_value(&self.zero_point)?.values().map(|zero| zero.as_i64() as i32).collect();
-        let usable = scales.iter().all(|&scale| scale.is_finite() && scale > 0.0);
-        usable.then_some(Grid { scales, zero_points, axis: self.axis })
+    let (axis, block) = (node.axis("axis", 1, input.rank(), input.rank())?, node.int("block_size", 0)?);
+    if block == 0 {
+        return grid.along(node.builder(), input, axis);
     }
+    let mut blocks = input.shape().to_vec();
+    let size = tensors::extent(block).ok_or("attribute 'block_size' is out of range")?;
+    blocks[axis] = blocks[axis].div_ceil(size);
+    grid.each(node.builder(), |builder, parameter| {
+        if parameter.shape() != blocks {
+            return Err(format!("blocks of {block} in {} need {blocks:?} scales, not {}", input.ty, parameter.ty));
+        }
+        let mut body = Body::default();
+        let mut at: Vec<_> = (0..input.rank()).map(|axis| body.push(DType::I64, Expr::Index(axis))).collect();
+        let block = body.constant(DType::I64, Scalar::Int(block));
+        at[axis] = body.binary(Binary::Div, at[axis], block);
+        let element = body.push(parameter.dtype(), Expr::Lookup { tensor: parameter.name.clone(), at });
+        builder.generate(input.shape(), body.yielding(element))
+    })
 }

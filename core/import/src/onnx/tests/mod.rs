@@ -2,6 +2,7 @@
 
 mod lowering;
 mod operators;
+mod products;
 mod refusals;
 mod structure;
 

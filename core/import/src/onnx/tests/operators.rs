@@ -106,8 +106,8 @@ fn quantized_gemm(bias_scale: f64) -> Model {
 }
 
 #[test]
-fn a_quantized_product_runs_in_integers_only_if_its_bias_is_in_the_units_of_the_sums() {
-    for (bias_scale, steps, operands) in [(0.25, 19., DType::U8), (1., 25., DType::F32)] {
+fn a_quantized_product_runs_in_integers_whatever_the_scale_of_its_bias() {
+    for (bias_scale, steps, operands) in [(0.25, 19., DType::U8), (1., 25., DType::U8)] {
         let program = check(&quantized_gemm(bias_scale), tensor(DType::U8, &[1, 1], &[steps]));
         let products = program.commands().iter().filter_map(|command| match &command.op {
             Op::Contract(op) => Some((command.name(), program.type_of(&op.lhs).dtype)),

@@ -72,7 +72,7 @@ fn bad_operands() {
         ("Relu", floats(&[], &[1.]), "it has 2 inputs, but takes at most 1"),
         ("Reshape", tensor(DType::I64, &[2], &[-1.]), "cannot reshape f32[2, 3] to [-1, -1]"),
         ("QuantizeLinear", floats(&[2], &[1.]), "2 scales do not fit axis 1 of f32[2, 3]"),
-        ("Conv", floats(&[1, 3], &[1.]), "expected 4 axes, but 'c0' is f32[1, 3]; only 2-D windows are supported"),
+        ("Conv", floats(&[1, 3], &[1.]), "expected at least 3 axes, but 'c0' is f32[1, 3]"),
         (
             "MatMul",
             floats(&[2, 3], &[1.]),
