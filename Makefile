@@ -7,7 +7,7 @@ MODELS := $(SHARED)/corpus/models
 MERLIN := $(or $(CARGO_TARGET_DIR),target)/release/merlin
 CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target gemmini --offload
 
-.PHONY: contracts schemas build setup demo test test-corpus test-full lint bench corpus
+.PHONY: contracts schemas build setup demo test test-onnx test-corpus test-full lint bench corpus
 .NOTPARALLEL:
 
 build:
@@ -19,8 +19,13 @@ setup:
 demo: setup build
 	"$(MERLIN)" run examples/lenet5/model.onnx --target gemmini --input examples/lenet5/digit.npy
 
-test: setup
+test:
+	@scripts/setup.sh --tests
 	cargo test --workspace --locked
+
+test-onnx: setup build
+	cargo build --locked -p merlin-import --example evaluate
+	$(PYTHON) tests/onnx/node_tests.py --merlin "$(MERLIN)" --evaluate "$(or $(CARGO_TARGET_DIR),target)/debug/examples/evaluate"
 
 test-corpus: corpus setup build
 	$(CHECK) "$(SHARED)"/corpus/upstream/capsules/*
@@ -28,7 +33,7 @@ test-corpus: corpus setup build
 	$(CHECK) "$(MODELS)/resnet18_int8_qdq_symmetric"
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep
 
-test-full: lint test test-corpus
+test-full: lint test test-onnx test-corpus
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
 contracts: build
@@ -41,9 +46,12 @@ schemas: build
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(PYTHON) -m ruff check --no-cache
+	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx
 
 bench: corpus setup build
 	scripts/bench.sh "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric"
+	python3 scripts/bench-depth.py "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric/model.onnx"
 	scripts/bench-homes.sh "$(MERLIN)" "$(SHARED)/corpus/upstream/contracts/gemmini/target_contract.yaml"
 
 corpus:
