@@ -26,6 +26,20 @@ impl<'a> Supplied<'a> {
         self.0.iter().map(|(file, tensor)| (file.name.clone(), tensor.shape().to_vec())).collect()
     }
 
+    /// Makes a set of samples of each file that holds several of an input's batches, one after another.
+    pub fn split_batches(mut self, program: &Verified) -> Self {
+        for (_, tensor) in &mut self.0 {
+            let types = || program.inputs().iter().map(|name| program.type_of(name));
+            let batched =
+                types().find(|ty| tensor.shape().get(1..).is_some_and(|rest| ty.shape.get(1..) == Some(rest)));
+            if let Some(ty) = batched.filter(|_| types().all(|ty| ty.shape != tensor.shape())) {
+                let shape = [&[tensor.shape()[0] / ty.shape[0]], &ty.shape[..]].concat();
+                *tensor = tensor.reshaped(shape).unwrap_or_else(|| tensor.clone());
+            }
+        }
+        self
+    }
+
     /// An input whose file has no extra axis, or that has no file, is the same in every sample.
     pub fn bind(mut self, program: &Verified) -> Result<Samples> {
         let names = program.inputs();

@@ -6,6 +6,7 @@ mod contract;
 mod gate;
 mod fetch;
 mod publish;
+mod quantize;
 mod run;
 mod target;
 
@@ -15,6 +16,7 @@ pub use contract::{ContractCommand, Evidence, contract, evidence};
 pub use gate::{Gate, Test, gate, test};
 pub use fetch::{Fetch, Trust, fetch_target, trust_target};
 pub use publish::{Publish, publish};
+pub use quantize::{Quantize, quantize};
 pub use run::run;
 pub use target::{Show, list_targets, show_target};
 

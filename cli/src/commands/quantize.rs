@@ -1,0 +1,100 @@
+//! `merlin quantize`: a float ONNX model to an int8 one.
+
+use crate::arguments::{InputFile, Usage, input};
+use crate::files;
+use crate::inputs::Supplied;
+use crate::table::printable;
+use crate::terminal::Terminal;
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use merlin_plugin::Host;
+use merlin_quantize::{Agreement, Job, Top1};
+use serde::Serialize;
+use std::fmt::{self, Display, Formatter};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+#[derive(Args)]
+pub struct Quantize {
+    /// An .onnx file with f32 weights
+    model: PathBuf,
+    /// Typical values of an input, stacked along the first axis. Unnamed files bind in order
+    #[arg(long, required = true, value_name = "[NAME=]FILE.npy", value_parser = input)]
+    calibrate: Vec<InputFile>,
+    /// Where to write the int8 model
+    #[arg(short, long, value_name = "PATH")]
+    output: PathBuf,
+    /// Give weights a scale for each output channel: closer to the float model, but slower on some targets
+    #[arg(long)]
+    per_channel: bool,
+    /// Print one JSON object instead of the text
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Summary {
+    file: String,
+    products: usize,
+    per_channel: bool,
+    samples: usize,
+    outputs: Vec<Agreement>,
+}
+
+pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
+    let Quantize { model: path, calibrate, output, per_channel, json } = arguments;
+    let place = path.display();
+    let sources = calibrate.iter().map(|file| &file.path).chain([path]);
+    let overwrites = output
+        .canonicalize()
+        .is_ok_and(|output| sources.flat_map(|file| file.canonicalize()).any(|file| file == output));
+    ensure!(!overwrites, Usage(format!("{} is one of the files to read; give -o another name", output.display())));
+
+    let supplied = Supplied::read(calibrate)?;
+    let mut options = merlin_import::Options::default();
+    options.input_shapes = supplied.shapes();
+    let program = merlin_import::onnx::import(path, &options)?.verify().with_context(|| place.to_string())?;
+    let samples = supplied.split_batches(&program).bind(&program)?;
+    let missing = &samples.generated;
+    ensure!(missing.is_empty(), "{place}: there are no samples for {missing:?}; add --calibrate NAME=FILE.npy");
+
+    let job = Job { path, program: &program, samples: &samples.values, per_channel: *per_channel };
+    let quantized =
+        merlin_quantize::quantize(&job, &|done, all| terminal.progress(done as u64, all as u64, "calibrating"))?;
+    files::write(output, &quantized.model)?;
+    terminal.clear();
+    let summary = Summary {
+        file: output.display().to_string(),
+        products: quantized.products,
+        per_channel: *per_channel,
+        samples: samples.values.len(),
+        outputs: quantized.outputs,
+    };
+    if *json {
+        super::print_json(&summary)?;
+    } else {
+        files::print(summary.to_string())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Display for Summary {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let scales = if self.per_channel { "per-channel" } else { "per-tensor" };
+        writeln!(f, "Wrote {}: {} products in int8, with {scales} scales.", printable(&self.file), self.products)?;
+        writeln!(f, "Against the float model, on the calibration samples:")?;
+        for output in &self.outputs {
+            write!(f, "  {}: ", printable(&output.name))?;
+            if let Some(Top1 { same, rows }) = output.top1 {
+                write!(f, "the same top-1 on {same} of {rows}, ")?;
+            }
+            writeln!(
+                f,
+                "relative error {:.1}%, largest error {:.2e}",
+                100.0 * output.relative_error,
+                output.largest_error
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! A product with constant weights, and the changes to them that keep the model's meaning.
+
+use crate::proto::Node;
+use crate::scale;
+use crate::values::floats;
+use merlin_buffer::{DType, Tensor};
+use std::collections::HashMap;
+
+pub struct Layer {
+    pub shape: Vec<usize>,
+    pub weights: Vec<f32>,
+    /// One for each output channel. A `MatMul` has no place for it, so there it stays zero.
+    pub bias: Vec<f32>,
+    /// The axis of the weights, 0 or 1, along which output channels lie. Input channels lie along the other.
+    pub output_axis: usize,
+    pub groups: usize,
+}
+
+impl Layer {
+    /// Takes a `Gemm`'s factors out of the node and into the weights and the bias.
+    pub fn of(node: &mut Node, constants: &HashMap<String, Tensor>) -> Option<Self> {
+        let output_axis = match node.kind() {
+            "Conv" => 0,
+            "Gemm" if node.int("transA", 0) == 0 => usize::from(node.int("transB", 0) == 0),
+            "ConvTranspose" | "MatMul" => 1,
+            _ => return None,
+        };
+        let weights = constants.get(node.operand(1)?).filter(|weights| weights.dtype() == DType::F32)?;
+        let (shape, groups) = (weights.shape().to_vec(), node.int("group", 1) as usize);
+        if node.kind() == "MatMul" && shape.len() != 2 {
+            return None;
+        }
+        let outputs = if output_axis == 0 { shape[0] } else { shape[1] * groups };
+        let (alpha, beta) = (node.float("alpha", 1.0), node.float("beta", 1.0));
+        let bias = match node.operand(2) {
+            Some(name) => {
+                let bias =
+                    constants.get(name).filter(|bias| bias.ty().elements() == *bias.shape().last().unwrap_or(&1));
+                floats(bias?).cycle().take(outputs).map(|value| value * beta).collect()
+            }
+            None => vec![0.0; outputs],
+        };
+        node.remove_attribute("alpha");
+        node.remove_attribute("beta");
+        Some(Self { weights: floats(weights).map(|value| value * alpha).collect(), shape, bias, output_axis, groups })
+    }
+
+    /// The output and the input channel of each weight.
+    pub fn channels(&self) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
+        let (rows, columns, taps) = (self.shape[0], self.shape[1], self.shape[2..].iter().product());
+        let (rows_per_group, outputs_first) = (rows / self.groups, self.output_axis == 0);
+        (0..rows * columns).flat_map(move |cell| {
+            let row = cell / columns;
+            let column = row / rows_per_group * columns + cell % columns;
+            std::iter::repeat_n(if outputs_first { (row, column) } else { (column, row) }, taps)
+        })
+    }
+
+    /// Absorbs a `BatchNormalization` of the result, if its parameters are constants.
+    pub fn fold(&mut self, normalization: &Node, constants: &HashMap<String, Tensor>) -> Option<()> {
+        let parameter = |index| {
+            let tensor = constants.get(normalization.operand(index)?)?;
+            Some(tensor.values().map(|value| value.as_f64() as f32).collect::<Vec<_>>())
+        };
+        let (gain, offset, mean, variance) = (parameter(1)?, parameter(2)?, parameter(3)?, parameter(4)?);
+        let epsilon = normalization.float("epsilon", 1e-5);
+        let factors: Vec<_> =
+            gain.iter().zip(variance).map(|(gain, spread)| gain / (spread + epsilon).sqrt()).collect();
+        self.multiply_outputs(&factors);
+        for (channel, bias) in self.bias.iter_mut().enumerate() {
+            *bias += offset[channel] - mean[channel] * factors[channel];
+        }
+        Some(())
+    }
+
+    /// Cross-layer equalisation: multiplies each output channel by a factor, which `next` divides out again.
+    ///
+    /// A channel fills some share of the range of this layer's weights or, by `peaks`, of its results, and some share
+    /// of the range of the next layer's weights. The factor makes the two shares equal.
+    pub fn equalise(&mut self, next: &mut Self, peaks: &[f64]) -> Vec<f32> {
+        let ours = shares(self.peaks(peaks.len(), |(output, _)| output));
+        let results = shares(peaks.iter().map(|&peak| peak as f32).collect());
+        let theirs = shares(next.peaks(peaks.len(), |(_, input)| input));
+        let factors: Vec<_> = (0..peaks.len()).map(|at| (theirs[at] / ours[at].max(results[at])).sqrt()).collect();
+        self.multiply_outputs(&factors);
+        let channels = next.channels();
+        next.weights.iter_mut().zip(channels).for_each(|(weight, (_, input))| *weight /= factors[input]);
+        factors
+    }
+
+    /// One scale, or one for each output channel. A weight matters as much as its input channel's mean square.
+    pub fn scales(&self, mean_squares: &[f64], input_scale: f32, per_channel: bool) -> Vec<f32> {
+        // Half of the range of i32 is left for the sums.
+        let holding = |bias: &f32| bias.abs() / input_scale / (1 << 30) as f32;
+        if per_channel && (self.output_axis == 0 || self.groups == 1) {
+            let peaks = self.peaks(self.bias.len(), |(output, _)| output).into_iter().zip(&self.bias);
+            return peaks.map(|(peak, bias)| scale::covering([peak].into_iter()).max(holding(bias))).collect();
+        }
+        let importance = self.channels().map(|(_, input)| mean_squares[input] as f32);
+        let best = scale::least_error(self.weights.iter().copied().zip(importance));
+        vec![self.bias.iter().map(holding).fold(best, f32::max)]
+    }
+
+    fn multiply_outputs(&mut self, factors: &[f32]) {
+        let channels = self.channels();
+        self.weights.iter_mut().zip(channels).for_each(|(weight, (output, _))| *weight *= factors[output]);
+        self.bias.iter_mut().zip(factors).for_each(|(bias, factor)| *bias *= factor);
+    }
+
+    fn peaks(&self, count: usize, channel: impl Fn((usize, usize)) -> usize) -> Vec<f32> {
+        let mut peaks = vec![0.0; count];
+        for (weight, channel) in self.weights.iter().zip(self.channels().map(channel)) {
+            peaks[channel] = weight.abs().max(peaks[channel]);
+        }
+        peaks
+    }
+}
+
+/// Each peak over the highest, with a floor that keeps the factor of a dead channel finite.
+fn shares(peaks: Vec<f32>) -> Vec<f32> {
+    let highest = peaks.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
+    peaks.into_iter().map(|peak| (peak / highest).max(1e-4)).collect()
+}

@@ -1,0 +1,95 @@
+//! Turns a float ONNX model into a QDQ one with symmetric int8 values.
+//!
+//! This crate knows no target, and no operator's arithmetic: the importer and the reference run every node.
+
+mod agreement;
+mod evaluate;
+mod layer;
+mod network;
+mod proto;
+mod scale;
+mod sweep;
+mod values;
+mod writer;
+
+pub use agreement::{Agreement, Top1};
+
+use bytes::Bytes;
+use evaluate::{Activations, Evaluator};
+use merlin_buffer::{Tensor, Verified};
+use merlin_import::{ImportError, Options};
+use network::Network;
+use prost::Message;
+use std::path::Path;
+use sweep::Sweep;
+use writer::Writer;
+
+/// `DequantizeLinear` has an axis from this opset on.
+const PER_CHANNEL_OPSET: i64 = 13;
+
+pub struct Job<'a> {
+    pub path: &'a Path,
+    /// The same model as imported, which shows that it is well formed.
+    pub program: &'a Verified,
+    /// At least one sample, each with a value for every input of `program`.
+    pub samples: &'a [Vec<Tensor>],
+    /// Whether weights get a scale for each output channel.
+    pub per_channel: bool,
+}
+
+pub struct Quantized {
+    /// An ONNX file that needs no other.
+    pub model: Bytes,
+    /// How many convolutions and matrix products are now in int8.
+    pub products: usize,
+    /// Of `model` itself, on the calibration samples.
+    pub outputs: Vec<Agreement>,
+}
+
+/// `progress` hears how many steps are done, and how many there are.
+pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized, ImportError> {
+    let (shell, graph) = read(job)?;
+    let evaluator = Evaluator { path: job.path, shell: &shell };
+    let column = |index: usize| job.samples.iter().map(|sample| sample[index].clone()).collect();
+    let inputs: Activations = job.program.inputs().iter().cloned().zip((0..).map(column)).collect();
+
+    let network = Network::new(&graph, &evaluator)?;
+    let mut sweep = Sweep::new(network, Writer::new(&graph), &inputs, &evaluator, job.per_channel);
+    for index in 0..graph.node.len() {
+        progress(index, graph.node.len());
+        sweep.visit(index)?;
+    }
+    let Sweep { network, writer, exact, products, .. } = sweep;
+    if products == 0 {
+        let error = ImportError::new(job.path, "it has no f32 convolution or matrix product to quantise");
+        return Err(error.next_step("give the model as exported in float32"));
+    }
+    let model = evaluator.encode(writer.finish(graph, &network.constants));
+
+    let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
+    let mut options = Options::default();
+    options.input_shapes = input_shapes;
+    let results = evaluate::run(&evaluator.import(model.clone(), &options)?, &inputs);
+    let compare = |(name, found): (&String, Vec<_>)| Some(Agreement::of(name, exact.get(name)?, &found));
+    Ok(Quantized { model, products, outputs: network.outputs.iter().zip(results).filter_map(compare).collect() })
+}
+
+/// The model without its graph, and the graph.
+fn read(job: &Job) -> Result<(proto::Model, proto::Graph), ImportError> {
+    let bytes = std::fs::read(job.path).map_err(|error| ImportError::new(job.path, error))?;
+    let mut model = proto::Model::decode(Bytes::from(bytes)).map_err(|error| ImportError::new(job.path, error))?;
+    let graph = model.graph.take().unwrap_or_default();
+    let is_quantised = |op_type: &str| op_type.ends_with("uantizeLinear") || op_type.starts_with("QLinear");
+    if let Some(node) = graph.node.iter().find(|node| is_quantised(&node.op_type)) {
+        let error = ImportError::new(job.path, format!("it is quantised already: it has a {}", node.op_type));
+        return Err(error.next_step("compile it as it is, or give the float model"));
+    }
+    let opset = model.opset_import.iter().find(|opset| proto::is_standard(&opset.domain));
+    if let Some(opset) = opset.filter(|opset| job.per_channel && opset.version < PER_CHANNEL_OPSET) {
+        let error = ImportError::new(job.path, format!("opset {} has no per-channel scales", opset.version));
+        return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
+    }
+    // Before version 4, every initializer had to be an input too.
+    model.ir_version = model.ir_version.max(Some(4));
+    Ok((model, graph))
+}
