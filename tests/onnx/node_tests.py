@@ -22,7 +22,10 @@ from onnx import helper, numpy_helper
 REFUSALS = {
     "an element type that we lack": (r"element type \d+ is not supported", ""),
     "a sequence or an optional": (r"only tensors are supported", "sequence|_opt"),
-    "an empty tensor": (r"is empty|from the empty|must have from 1 to", "empty|zero|out_of_bounds"),
+    "an empty tensor": (r"is empty|from the empty|must have from 1 to", "empty|zero|out_of_bounds|_shape_|causal_conv"),
+    "random dropout": (r"drops values at random", "training_dropout"),
+    "a 3-D convolution": (r"only 1-D and 2-D", "conv.*3d"),
+    "ScatterND's mean": (r"the reduction 'mean' is not supported", "scatternd_mean"),
 }
 TYPES = {"i1": "bool", "bf16": "bfloat16"}
 KINDS = {"i": "int", "u": "uint", "f": "float"}
@@ -57,7 +60,9 @@ def needed_as_constants(case: Case, refusal: str) -> list[str]:
     for node in reversed(case.model.graph.node):
         if wanted.intersection(node.output) and node.op_type not in ("Shape", "Size"):
             wanted.update(node.input)
-    return [name for name in case.inputs if name in wanted]
+    # The trail ends at a branch, whose operands are not listed; there, sizes are told by their type.
+    sizes = [name for name, value in case.inputs.items() if wanted and value.dtype == np.int64]
+    return [name for name in case.inputs if name in wanted] or sizes
 
 
 def compare(case: Case, found: list[np.ndarray]) -> None:

@@ -74,6 +74,7 @@ pub fn scatter_nd(node: &mut Node) -> Result<Value> {
         Some("mul") => Some(Binary::Mul),
         Some("max") => Some(Binary::Max),
         Some("min") => Some(Binary::Min),
+        Some("mean") => return Err("the reduction 'mean' is not supported; scatter sums and divide them".into()),
         Some(other) => return Err(format!("attribute 'reduction' has the unknown value '{other}'")),
     };
     let count = TensorType::new(outer, dtype).elements();

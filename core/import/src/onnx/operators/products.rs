@@ -117,16 +117,24 @@ pub fn gemm(node: &mut Node) -> Result<Value> {
     let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
     let (operands, beta) = (gemm_operands(node, operands)?, node.float("beta", 1.0)?);
     let addend = optional_operand(node, 2)?.map(|addend| addend.times(node.builder(), beta)).transpose()?;
-    let (reals, integers) = multiply(node, Product::Matrix, operands, addend)?;
-    offer(node, integers);
-    Ok(reals)
+    with_vectors(node, operands, |node, matrices, reshaped| {
+        let (reals, integers) = multiply(node, Product::Matrix, matrices, addend)?;
+        offer(node, integers.filter(|_| !reshaped));
+        Ok(reals)
+    })
 }
 
 /// Applies the attributes `transA`, `transB` and `alpha`.
 pub fn gemm_operands(node: &mut Node, [lhs, rhs]: [Operand; 2]) -> Result<[Operand; 2]> {
+    rhs.values.extents::<2>()?;
+    // Since opset 29, the left operand may also be a vector or a batch of matrices.
     let [lhs, rhs] = [(lhs, "transA"), (rhs, "transB")].map(|(matrix, flag)| {
-        matrix.values.extents::<2>()?;
-        if node.flag(flag)? { matrix.transpose(node.builder(), &[1, 0]) } else { Ok(matrix) }
+        match (node.flag(flag)?, matrix.values.rank().checked_sub(2)) {
+            (true, Some(rows)) => {
+                matrix.transpose(node.builder(), &(0..rows).chain([rows + 1, rows]).collect::<Vec<_>>())
+            }
+            _ => Result::Ok(matrix),
+        }
     });
     let alpha = node.float("alpha", 1.0)?;
     Ok([lhs?.times(node.builder(), alpha)?, rhs?])

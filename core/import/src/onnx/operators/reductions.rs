@@ -1,6 +1,7 @@
 //! Operators that combine the elements along axes: Reduce*, ArgMax, Softmax and running sums.
 
 use super::Node;
+use super::functions::ln_1p;
 use crate::builder::{Builder, Result, Term, Value};
 use crate::onnx::node::axes_of;
 use merlin_buffer::generic::Comparison::{Eq, Lt, Ne};
@@ -122,8 +123,10 @@ pub fn log_softmax(node: &mut Node) -> Result<Value> {
     along_rows(node, |builder, input, axis| {
         let most = max(builder, input, &[axis])?;
         let shifted = builder.formula([input, &most], |[x, most]| real(x) - real(most))?;
-        let sum = sum_of(builder, &shifted, &[axis], |x| x.exp())?;
-        let log = builder.formula([&sum], |[sum]| sum.ln())?;
+        // The maximum's own term, 1, stays out of the sum, where it would swamp small ones.
+        let rest = sum_of(builder, &shifted, &[axis], |x| x.is(Ne, 0.0).select(x.exp(), 0.0))?;
+        let maxima = sum_of(builder, &shifted, &[axis], |x| x.is(Eq, 0.0).cast(x.dtype()))?;
+        let log = builder.formula([&rest, &maxima], |[rest, maxima]| ln_1p(rest + (maxima - 1.0)))?;
         builder.formula([&shifted, &log], |[x, log]| (x - log).cast(input.dtype()))
     })
 }

@@ -76,11 +76,8 @@ fn rule(name: &str) -> Option<Rule> {
     fn half_pixel(stretch: &Stretch, x: f32) -> f32 {
         (x + 0.5) / stretch.scale - 0.5
     }
-    /// The standard divides by the output's length before it is rounded to a whole number.
     fn along_corners(stretch: &Stretch, x: f32) -> f32 {
-        let exact = stretch.from as f32 * stretch.scale;
-        let length = if (exact - stretch.to as f32).abs() < exact * 1e-6 { stretch.to as f32 } else { exact };
-        x * (stretch.from - 1) as f32 / (length - 1.0)
+        x * (stretch.from - 1) as f32 / (stretch.to - 1) as f32
     }
     Some(match name {
         "half_pixel" => half_pixel,
