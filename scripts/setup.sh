@@ -1,5 +1,6 @@
 #!/bin/sh
 # Installs what building and running Merlin need and this machine lacks, and says so first.
+# With --tests, also what only the tests need.
 set -eu
 
 have() { command -v "$1" >/dev/null 2>&1; }
@@ -11,8 +12,9 @@ packages=
 have cc || packages=" gcc libc6-dev"
 have git || packages="$packages git"
 pkg-config --exists openssl 2>/dev/null || packages="$packages pkg-config libssl-dev"
-have_llvm clang && have_llvm ld.lld || packages="$packages clang-22 lld-22 llvm-22"
+have_llvm clang && have_llvm ld.lld && have_llvm llvm-ar || packages="$packages clang-22 lld-22 llvm-22"
 have_llvm mlir-translate || packages="$packages mlir-22-tools"
+[ "${1-}" != --tests ] || have riscv64-unknown-elf-gcc || packages="$packages gcc-riscv64-unknown-elf"
 [ -n "$packages" ] || exit 0
 
 have apt-get || { echo "Install these, or set MERLIN_LLVM_BIN to LLVM 22's bin folder:$packages" >&2; exit 1; }

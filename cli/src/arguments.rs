@@ -24,6 +24,9 @@ pub enum Command {
     /// Compile a program, run it and gate the results; or run a finished executable
     #[command(after_help = "Example:\n  merlin run model.onnx --target gemmini --input cat.npy")]
     Run(Run),
+    /// Turn a float ONNX model into an int8 one, and report how well the two agree
+    #[command(after_help = "Example:\n  merlin quantize model.onnx --calibrate samples.npy -o int8.onnx")]
+    Quantize(crate::commands::Quantize),
     /// Certify cases, or folders of cases, on their default inputs and on seeded full-range ones
     Gate(crate::commands::Gate),
     /// Fetch, inspect and manage targets
@@ -62,12 +65,15 @@ pub enum TargetCommand {
 pub struct Compile {
     #[command(flatten)]
     pub common: Common,
-    /// Where to write; `-` is standard output [default: named after the program, in this folder]
+    /// Where to write; a folder, or `-` for standard output [default: named after the program, in this folder]
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
-    /// What to write: `buffer`, or a kind of the target's, such as `elf`, `c` or `asm` [default: its executable]
+    /// What to write: `buffer`, or a kind of the target's, such as `elf`, `lib`, `c` or `asm` [default: its executable]
     #[arg(long, value_name = "KIND")]
     pub emit: Option<String>,
+    /// What the symbols and the header of `lib` and `c` are named after [default: the output file]
+    #[arg(long, value_name = "NAME", value_parser = crate::destination::prefix, requires = "emit")]
+    pub prefix: Option<String>,
     /// Go on as `merlin run`, on this simulator
     #[arg(long, value_name = "SIM", visible_alias = "sim")]
     pub run: Option<String>,
@@ -96,12 +102,21 @@ pub struct Common {
     /// Values for an input. Unnamed files bind in order; an extra leading axis makes a set of samples
     #[arg(long = "input", value_name = "[NAME=]FILE.npy", value_parser = input)]
     pub inputs: Vec<InputFile>,
+    /// Fix a size that an ONNX model leaves open, such as batch=1. The files of --input fix sizes too
+    #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
+    pub dimensions: Vec<(String, usize)>,
     /// Set one of the target's options
     #[arg(long = "set", value_name = "KEY=VALUE", value_parser = setting)]
     pub settings: Vec<(String, String)>,
     /// Write the results there as output_0.npy, output_1.npy and so on
     #[arg(long, value_name = "DIR")]
     pub save: Option<PathBuf>,
+    /// Report top-1 accuracy against these class numbers, one for each sample
+    #[arg(long, value_name = "FILE.npy", conflicts_with = "layer")]
+    pub labels: Option<PathBuf>,
+    /// Build only this layer of the report, with the inputs that the reference gives it
+    #[arg(long, value_name = "NAME")]
+    pub layer: Option<String>,
     /// Print one JSON object instead of the tables
     #[arg(long)]
     pub json: bool,
@@ -130,12 +145,17 @@ pub struct InputFile {
 #[error("{0}")]
 pub struct Usage(pub String);
 
-fn input(text: &str) -> Result<InputFile, Infallible> {
+pub fn input(text: &str) -> Result<InputFile, Infallible> {
     // A path may hold `=` too, as in `runs/seed=3/x.npy`.
     Ok(match text.split_once('=').filter(|_| !Path::new(text).exists()) {
         Some((name, path)) => InputFile { name: Some(name.into()), path: path.into() },
         None => InputFile { name: None, path: text.into() },
     })
+}
+
+fn dimension(text: &str) -> Result<(String, usize), &'static str> {
+    let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+    parsed.filter(|&(_, size)| size > 0).ok_or("expected NAME=N, with N at least 1")
 }
 
 pub fn setting(text: &str) -> Result<(String, String), &'static str> {

@@ -6,7 +6,7 @@ use crate::champion;
 use crate::table::printable;
 use anyhow::Result;
 use merlin_plugin::{Client, Context, Description, Host, Target};
-use merlin_registry::{Places, Registry};
+use merlin_registry::{Home, Places, Registry};
 use std::env;
 use tracing::Level;
 
@@ -18,6 +18,7 @@ pub fn registry() -> Result<Registry> {
 pub struct Backend<'a> {
     pub client: Client,
     pub description: Description,
+    pub home: Home,
     target: Target,
     host: &'a dyn Host,
 }
@@ -37,7 +38,7 @@ impl<'a> Backend<'a> {
         target.llvm_directory = env::var_os("MERLIN_LLVM_BIN").filter(|path| !path.is_empty()).map(Into::into);
         let client = binding.connect()?;
         let description = client.describe(&Context { target: &target, host })?;
-        let mut backend = Self { client, description, target, host };
+        let mut backend = Self { client, description, home: home.clone(), target, host };
         for (key, value) in &arguments.settings {
             backend.check_setting(key, value)?;
             backend.target.options.insert(key.clone(), value.clone());

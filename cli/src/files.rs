@@ -4,10 +4,25 @@ use anyhow::{Context, Result};
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use tempfile::TempPath;
 
 pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    replace(path, contents).with_context(|| format!("cannot write {}", path.display()))
+    write_all(&[(path.into(), contents)])
+}
+
+/// No file takes its place until all are written.
+pub fn write_all(files: &[(PathBuf, impl AsRef<[u8]>)]) -> Result<()> {
+    let failure = |path: &Path| format!("cannot write {}", path.display());
+    let mut staged = Vec::new();
+    for (path, contents) in files {
+        if is_special(path) {
+            fs::write(path, contents).with_context(|| failure(path))?;
+        } else {
+            staged.push(stage(path, contents.as_ref()).with_context(|| failure(path))?);
+        }
+    }
+    staged.into_iter().try_for_each(|(file, path)| file.persist(&path).with_context(|| failure(&path)))
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
@@ -21,10 +36,15 @@ pub fn print(contents: impl AsRef<[u8]>) -> io::Result<()> {
     stdout.flush()
 }
 
-fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
-    // Renaming would replace a device, a pipe or a symbolic link instead of writing through it.
-    if path.exists() && !path.is_file() {
-        return fs::write(path, contents);
+/// A device or a pipe, which renaming would replace instead of writing through.
+pub fn is_special(path: &Path) -> bool {
+    path.exists() && !path.is_file() && !path.is_dir()
+}
+
+/// The contents in a temporary file, and the path to rename it to: where `path` leads, if it is a symbolic link.
+fn stage(path: &Path, contents: &[u8]) -> io::Result<(TempPath, PathBuf)> {
+    if path.is_dir() {
+        return Err(io::ErrorKind::IsADirectory.into());
     }
     let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
     let mut builder = tempfile::Builder::new();
@@ -32,6 +52,5 @@ fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     // The temporary file's name would only confuse a message.
     let mut file = builder.tempfile_in(path.parent().unwrap_or(&path)).map_err(|error| error.kind())?;
     file.write_all(contents)?;
-    file.persist(&path)?;
-    Ok(())
+    Ok((file.into_temp_path(), path))
 }

@@ -8,8 +8,11 @@ mod bundled;
 mod champion;
 mod certify;
 mod commands;
+mod destination;
 mod files;
 mod inputs;
+mod labels;
+mod layers;
 mod npy;
 mod pipeline;
 mod report;
@@ -74,6 +77,7 @@ fn execute(arguments: Arguments) -> ExitCode {
         Command::Contract(command) => commands::contract(command, &terminal),
         Command::Target(TargetCommand::Evidence(evidence)) => commands::evidence(evidence),
         Command::Run(run) => commands::run(run, &terminal),
+        Command::Quantize(quantize) => commands::quantize(quantize, &terminal),
         Command::Gate(gate) => commands::gate(gate, &terminal),
         Command::Target(TargetCommand::Test(test)) => commands::test(test, &terminal),
         Command::Target(TargetCommand::Build(build)) => commands::build_target(build, &terminal),

@@ -4,15 +4,16 @@ use crate::arguments::Common;
 use crate::backend::Backend;
 use crate::champion::Champion;
 use crate::inputs::{Samples, Supplied};
-use crate::report::{Report, Status};
+use crate::labels::Labels;
+use crate::report::{Report, Status, WrongLayer};
 use crate::terminal::{Supervisor, Terminal};
-use crate::{files, npy};
+use crate::{files, layers, npy};
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use merlin_buffer::passes::{self, Lowered, Pass};
-use merlin_buffer::{Tensor, Verified};
+use merlin_buffer::{Tensor, Verified, reference};
 use merlin_plugin::{
     Artifact, Comparison, Context, Emit, ErrorKind, Execution, ForeignKernel, Host, Job, Output, Placement, Reading,
-    Run, Source, Transcript,
+    Readings, Run, Source, Transcript,
 };
 use std::fs;
 use std::io::Write;
@@ -27,29 +28,46 @@ pub struct Pipeline<'a> {
     pub lowered: Lowered,
     pub samples: Samples,
     pub champion: Option<Champion>,
+    labels: Option<Labels>,
 }
 
 impl<'a> Pipeline<'a> {
     pub fn prepare(arguments: &'a Common, backend: &'a Backend) -> Result<Self> {
         let supplied = Supplied::read(&arguments.inputs)?;
-        let imported = import(arguments, backend, &supplied)?;
-        let samples = supplied.bind(&imported)?;
-        let lowered = lower(&imported, backend, arguments.dump_dir.as_deref())?;
-        Ok(Self { arguments, backend, imported, lowered, samples, champion: Champion::choose(arguments, backend)? })
+        let mut imported = import(arguments, backend, &supplied)?;
+        let mut samples = supplied.bind(&imported)?;
+        let mut lowered = lower(&imported, backend, arguments.dump_dir.as_deref())?;
+        let champion = Champion::choose(arguments, backend)?;
+        if let Some(name) = &arguments.layer {
+            if let Some(champion) = &champion {
+                return Err(champion.refuse("compiles whole programs, not the layers that --layer names"));
+            }
+            imported = layers::alone(&lowered.program, name)?;
+            for inputs in &mut samples.values {
+                *inputs = layers::inputs_of(&imported, &lowered.program, inputs);
+            }
+            lowered = Lowered { program: imported.clone(), stand_ins: Default::default() };
+        }
+        let labels = arguments.labels.as_deref().map(|path| Labels::read(path, &imported, samples.values.len()));
+        Ok(Self { arguments, backend, imported, lowered, samples, champion, labels: labels.transpose()? })
     }
 
-    /// Makes the target's executable, or a file of another `kind` that it offers.
-    pub fn compile(&self, kind: &str) -> Result<Artifact> {
+    /// Makes the target's executable.
+    pub fn compile(&self) -> Result<Artifact> {
+        self.make(&self.backend.description.artifact, |job| self.backend.client.compile(&self.backend.context(), &job))
+    }
+
+    /// Makes a file of another `kind` that the target offers.
+    pub fn emit(&self, kind: &str, prefix: &str) -> Result<Artifact> {
+        let request = |job| Emit { kind: kind.into(), prefix: prefix.into(), job };
+        self.make(kind, |job| self.backend.client.emit(&self.backend.context(), &request(job)))
+    }
+
+    fn make(&self, kind: &str, stage: impl FnOnce(Job) -> merlin_plugin::Result<Artifact>) -> Result<Artifact> {
         debug!("making {kind}");
         let kernel = self.champion.as_ref().map(|champion| self.foreign_kernel(champion, kind)).transpose()?;
         let job = Job { program: self.lowered.program.clone(), samples: self.samples.values.clone(), kernel };
-        let (client, context) = (self.backend.client, self.backend.context());
-        let is_executable = kind == self.backend.description.artifact;
-        let artifact = match is_executable {
-            true => client.compile(&context, &job),
-            false => client.emit(&context, &Emit { kind: kind.into(), job }),
-        };
-        let artifact = artifact.map_err(|error| match (&self.champion, error.kind) {
+        let artifact = stage(job).map_err(|error| match (&self.champion, error.kind) {
             (Some(champion), _) => champion.unlinkable(&error),
             (_, ErrorKind::Refused) => anyhow!(error).context(self.arguments.program.display().to_string()),
             _ => error.into(),
@@ -64,14 +82,68 @@ impl<'a> Pipeline<'a> {
         let report = Report::compiled(&self.arguments.target, &self.lowered.program, artifact, &self.samples);
         match &self.champion {
             Some(champion) => report.by_package(champion.identity.clone()),
-            None => report,
+            None => report.with_advice(&self.arguments.program, &self.lowered.program),
         }
     }
 
     /// Runs an executable from [`Self::compile`], and gates and saves its results as the user asked.
     pub fn run(&self, artifact: Artifact, simulator: &str, terminal: &Terminal) -> Result<Report> {
         let mut report = self.report(&artifact);
-        let program = &self.lowered.program;
+        let samples = self.samples.values.len();
+        let (execution, readings) = self.observe(&self.lowered.program, samples, artifact, simulator, terminal)?;
+        report.record(execution, &readings);
+        if let Some(folder) = &self.arguments.save {
+            save(folder, &report)?;
+        }
+        report.accuracy = self.labels.as_ref().map(|labels| labels.score(&report.outputs[0].readings)).transpose()?;
+        if !self.arguments.no_verify {
+            let names = self.imported.results().to_vec();
+            let comparison = Comparison { names, expected: self.expected(terminal)?, actual: readings.samples };
+            report.mismatches = self.backend.client.gate(&self.backend.context(), &comparison)?.mismatches;
+            report.status = if report.mismatches.is_empty() { Status::Verified } else { Status::Mismatch };
+        }
+        if let Some(mismatch) = report.mismatches.first() {
+            // A search that fails must not hide the mismatch that started it.
+            match self.first_wrong_layer(mismatch.sample, simulator, terminal) {
+                Ok(layer) => report.first_wrong_layer = Some(layer),
+                Err(error) => report.why_no_wrong_layer = Some(format!("{error:#}")),
+            }
+        }
+        Ok(report)
+    }
+
+    /// Compiles and runs one sample again with every layer's result exposed, which asks nothing more of a plugin.
+    fn first_wrong_layer(&self, sample: usize, simulator: &str, terminal: &Terminal) -> Result<WrongLayer> {
+        ensure!(self.champion.is_none(), "a package's kernel does not show its layers");
+        debug!("looking for the first wrong layer of sample {sample}");
+        let inputs = self.samples.values.get(sample).context("the plugin's gate names a sample that does not exist")?;
+        let (client, context) = (self.backend.client, self.backend.context());
+        let job = Job { program: layers::exposed(&self.lowered.program)?, samples: vec![inputs.clone()], kernel: None };
+        let program = &job.program;
+        let again = || self.observe(program, 1, client.compile(&context, &job)?, simulator, terminal);
+        let (_, readings) = again().context("the run that exposes every layer failed")?;
+        let (names, expected) = (program.results().to_vec(), vec![reference::run(program, inputs)]);
+        let verdict = client.gate(&context, &Comparison { names, expected, actual: readings.samples })?;
+        let wrong = program.commands().iter().find_map(|command| {
+            let mismatch = verdict.mismatches.iter().find(|mismatch| mismatch.tensor == command.dst)?;
+            let mismatch = merlin_plugin::Mismatch { sample, ..mismatch.clone() };
+            Some(WrongLayer { name: command.name().into(), op: command.op.kind(), mismatch })
+        });
+        wrong.context(
+            "every layer is right when this sample runs alone and each result has a buffer of its own; \
+             suspect shared memory, timing, or state left by an earlier sample",
+        )
+    }
+
+    /// Runs an executable of `program`, and reads what it prints.
+    fn observe(
+        &self,
+        program: &Verified,
+        samples: usize,
+        artifact: Artifact,
+        simulator: &str,
+        terminal: &Terminal,
+    ) -> Result<(Execution, Readings)> {
         let names = if artifact.console_names.is_empty() { program.results() } else { &artifact.console_names };
         let output =
             |(name, result): (&String, &String)| Output { name: name.clone(), ty: program.type_of(result).clone() };
@@ -81,21 +153,8 @@ impl<'a> Pipeline<'a> {
         let run = Run { artifact, simulator: simulator.into() };
         let execution = execute(self.arguments, self.backend, &run, terminal, &mut console)?;
         ensure!(execution.exit_status == 0, "the compiled program exited with status {}", execution.exit_status);
-
-        let (client, context) = (self.backend.client, self.backend.context());
-        let transcript = Transcript { console: console.into(), outputs, samples: self.samples.values.len() };
-        let readings = client.parse(&context, &transcript)?;
-        report.record(execution, &readings);
-        if let Some(folder) = &self.arguments.save {
-            save(folder, &report)?;
-        }
-        if !self.arguments.no_verify {
-            let names = self.imported.results().to_vec();
-            let comparison = Comparison { names, expected: self.expected(terminal)?, actual: readings.samples };
-            report.mismatches = client.gate(&context, &comparison)?.mismatches;
-            report.status = if report.mismatches.is_empty() { Status::Verified } else { Status::Mismatch };
-        }
-        Ok(report)
+        let transcript = Transcript { console: console.into(), outputs, samples };
+        Ok((execution, self.backend.client.parse(&self.backend.context(), &transcript)?))
     }
 
     fn foreign_kernel(&self, champion: &Champion, kind: &str) -> Result<ForeignKernel> {
@@ -163,10 +222,15 @@ fn import(arguments: &Common, backend: &Backend, supplied: &Supplied) -> Result<
         let source = Source { path: path.clone(), contents: fs::read(path).with_context(place)?.into() };
         backend.client.import(&backend.context(), &source)?.program.into_buffer()
     } else {
-        merlin_import::load(path, &merlin_import::Options { input_shapes: supplied.shapes() })?
+        let dimensions = arguments.dimensions.clone();
+        let llvm_directory = backend.context().target.llvm_directory.clone();
+        merlin_import::load(
+            path,
+            &merlin_import::Options { input_shapes: supplied.shapes(), dimensions, llvm_directory },
+        )?
     };
-    if arguments.save.is_some() {
-        // A digest cannot be saved as values.
+    if arguments.save.is_some() || arguments.labels.is_some() {
+        // A digest can be neither saved as values nor scored.
         buffer.params.console_value_cap = None;
     }
     buffer.verify().with_context(place)
@@ -189,14 +253,15 @@ fn lower(imported: &Verified, backend: &Backend, dump_folder: Option<&Path>) -> 
 }
 
 fn save(folder: &Path, report: &Report) -> Result<()> {
-    files::create_folder(folder)?;
+    let mut outputs = Vec::new();
     for (index, output) in report.outputs.iter().enumerate() {
         let parts = output.readings.iter().map(|reading| match reading {
             Reading::Values(tensor) => Ok(tensor),
             Reading::Digest(_) => bail!("cannot save {:?}: the program printed only its digest", output.name),
         });
         let file = npy::encode(&output.ty, &parts.collect::<Result<Vec<_>>>()?)?;
-        files::write(&folder.join(format!("output_{index}.npy")), &file)?;
+        outputs.push((folder.join(format!("output_{index}.npy")), file));
     }
-    Ok(())
+    files::create_folder(folder)?;
+    files::write_all(&outputs)
 }

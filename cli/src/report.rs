@@ -2,9 +2,11 @@
 
 use crate::champion::Identity;
 use crate::inputs::Samples;
+use crate::labels::Accuracy;
 use merlin_buffer::{TensorType, Verified};
 use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Placement, Reading, Readings};
 use serde::Serialize;
+use std::path::Path;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -18,12 +20,31 @@ pub struct Report {
     pub outputs: Vec<Output>,
     pub metrics: Metrics,
     pub layers: Vec<Layer>,
+    /// What to do about a program whose floats keep all its work on the CPU.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub oracle: Option<Oracle>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instruction_classes: Option<Metrics>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mismatches: Vec<Mismatch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_wrong_layer: Option<WrongLayer>,
+    /// Why a mismatch could not be traced to a layer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub why_no_wrong_layer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<Accuracy>,
+}
+
+/// The earliest layer whose result differs from the reference's, on the first sample that fails.
+#[derive(Serialize)]
+pub struct WrongLayer {
+    pub name: String,
+    pub op: &'static str,
+    #[serde(flatten)]
+    pub mismatch: Mismatch,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
@@ -91,10 +112,31 @@ impl Report {
             outputs: program.results().iter().map(output).collect(),
             metrics: [("macs".into(), macs), ("macs_on_accelerator".into(), offloaded)].into(),
             layers,
+            advice: None,
             oracle: None,
             instruction_classes: None,
             mismatches: Vec::new(),
+            first_wrong_layer: None,
+            why_no_wrong_layer: None,
+            accuracy: None,
         }
+    }
+
+    /// Points to `merlin quantize` if the target declined every product, and they are all in floats.
+    pub fn with_advice(mut self, file: &Path, program: &Verified) -> Self {
+        let mut products = program.commands().iter().filter(|command| program.macs(command) > 0);
+        let in_floats = products.all(|command| program.type_of(command.op.operands()[0]).dtype.is_float());
+        let declined = self.layers.iter().any(|layer| layer.macs > 0 && layer.reason.is_some());
+        if in_floats && declined && self.metrics.get("macs_on_accelerator") == Some(&0) {
+            let is_onnx = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
+            let (step, model) = match is_onnx {
+                true => ("Quantise it", file.to_string_lossy()),
+                false => ("Export it as ONNX and quantise it", "model.onnx".into()),
+            };
+            let model = shlex::try_quote(&model).unwrap_or_default();
+            self.advice = Some(format!("{step}: merlin quantize {model} --calibrate samples.npy -o int8.onnx"));
+        }
+        self
     }
 
     /// Nobody has told us where a package's kernel does its work, so no share is claimed.

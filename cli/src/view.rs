@@ -1,5 +1,6 @@
 //! A report as a person reads it.
 
+use crate::labels;
 use crate::report::{Layer, Output, Report, Status};
 use crate::table::{self, Column, printable};
 use indicatif::HumanCount;
@@ -19,6 +20,10 @@ impl Display for Report {
         } else if !self.layers.is_empty() {
             writeln!(f, "{}\n{}", layers(self), totals(self))?;
         }
+        if let Some(advice) = &self.advice {
+            writeln!(f, "Nothing was offloaded to {}, because the program computes in floats.", self.target)?;
+            writeln!(f, "{}", printable(advice))?;
+        }
         if !self.generated_inputs.is_empty() {
             let names = printable(&self.generated_inputs.join(", "));
             writeln!(f, "No --input for {names}: the values are generated.")?;
@@ -26,6 +31,10 @@ impl Display for Report {
         let Some(oracle) = &self.oracle else { return Ok(()) };
         writeln!(f)?;
         self.outputs.iter().try_for_each(|output| output.fmt(f))?;
+        if let Some(accuracy) = &self.accuracy {
+            let percent = 100.0 * accuracy.top1;
+            writeln!(f, "\ntop-1 accuracy: {} of {} ({percent:.1}%)", accuracy.correct, accuracy.total)?;
+        }
         let results = match self.samples {
             1 => format!("the results on {} ({})", self.target, oracle.kind),
             count => format!("the results of {count} samples on {} ({})", self.target, oracle.kind),
@@ -48,12 +57,28 @@ pub fn mismatches(report: &Report) -> String {
     if report.mismatches.len() > SAMPLES_SHOWN {
         text += &format!("\n  and {} more, which --json lists", report.mismatches.len() - SAMPLES_SHOWN);
     }
+    if let Some(layer) = &report.first_wrong_layer {
+        let (name, mismatch) = (printable(&layer.name), &layer.mismatch);
+        let sample = if report.samples > 1 { format!(", on sample {}", mismatch.sample) } else { String::new() };
+        text += &format!("\nthe first layer that goes wrong is {name} ({}){sample}\n  {mismatch}", layer.op);
+        text += &format!("\n--layer {} builds it alone", shlex::try_quote(&name).unwrap_or_default());
+    }
+    if let Some(why) = &report.why_no_wrong_layer {
+        text += &format!("\nno layer can be blamed: {why}");
+    }
     text
 }
 
 fn layers(report: &Report) -> String {
     let layers = || report.layers.iter();
-    let place = |layer: &Layer| if layer.placement == Placement::Host { "CPU" } else { &report.target };
+    // Many layers share a reason, so each is a numbered note below the table.
+    let mut seen = BTreeSet::new();
+    let reasons: Vec<_> = layers().filter_map(|layer| layer.reason.as_ref()).filter(|why| seen.insert(*why)).collect();
+    let place = |layer: &Layer| {
+        let place = if layer.placement == Placement::Host { "CPU" } else { &report.target };
+        let note = reasons.iter().position(|&why| Some(why) == layer.reason.as_ref());
+        note.map_or(place.into(), |note| format!("{place} [{}]", note + 1))
+    };
     let mut columns = vec![
         Column::text("layer", layers().map(|layer| &layer.name)),
         Column::text("op", layers().map(|layer| layer.op)),
@@ -63,8 +88,8 @@ fn layers(report: &Report) -> String {
     for name in layers().flat_map(|layer| layer.metrics.keys()).collect::<BTreeSet<_>>() {
         columns.push(Column::counts(&label(name), layers().map(|layer| layer.metrics.get(name).copied())));
     }
-    columns.push(Column::text("why", layers().map(|layer| layer.reason.as_deref().unwrap_or_default())));
-    table::render(columns)
+    let notes: String = reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}\n", printable(why))).collect();
+    table::render(columns) + if notes.is_empty() { "" } else { "\n" } + &notes
 }
 
 fn totals(report: &Report) -> String {
@@ -112,9 +137,10 @@ fn glimpse(tensor: &Tensor) -> String {
     if count > VALUES_SHOWN {
         text += " ...";
     }
-    if count > 1 && tensor.shape().contains(&count) {
-        let value = |index| tensor.get(index).as_f64();
-        let largest = (0..count).fold(0, |best, index| if value(index) > value(best) { index } else { best });
+    if count > 1
+        && tensor.shape().contains(&count)
+        && let Some(largest) = labels::largest(tensor, 0..count)
+    {
         text += &format!("  (largest at index {largest})");
     }
     text

@@ -177,7 +177,7 @@ impl Sandbox {
 }
 
 /// One of LLVM's programs, looked for where `merlin` looks.
-fn llvm(tool: &str) -> PathBuf {
+pub fn llvm(tool: &str) -> PathBuf {
     let folders = std::env::var_os("MERLIN_LLVM_BIN").or_else(|| std::env::var_os("PATH"));
     let find = |name: String| which::which_in(name, folders.as_ref(), "/");
     find(format!("{tool}-22")).or_else(|_| find(tool.into())).expect("the tests need LLVM; `make setup` installs it")

@@ -69,7 +69,7 @@ impl Bench<'_> {
         pipeline.samples.stacked |= self.samples > 0;
         result.samples = pipeline.samples.values.len();
 
-        let artifact = pipeline.compile(&self.backend.description.artifact)?;
+        let artifact = pipeline.compile()?;
         result.metrics = pipeline.report(&artifact).metrics;
         let program = &pipeline.lowered.program;
         // A package does not say where its layers run, so it is judged by what the accelerator executes.

@@ -4,7 +4,7 @@ mod abi;
 mod bind;
 
 use crate::arguments::Common;
-use crate::backend::{self, Backend};
+use crate::backend::Backend;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use merlin_buffer::{CommandBuffer, Tensor, Verified};
 use merlin_import::iface;
@@ -34,8 +34,7 @@ pub struct Identity {
 impl Champion {
     /// `None` if the target's plugin is to compile. This runs none of the package's code.
     pub fn choose(arguments: &Common, backend: &Backend) -> Result<Option<Self>> {
-        let registry = backend::registry()?;
-        let home = registry.resolve(&arguments.target)?;
+        let home = &backend.home;
         let Some(package) = package(arguments, home)? else { return Ok(None) };
         let (id, target) = (package.id().escape_debug().to_string(), &arguments.target);
         if package.manifest.commands.is_empty() {

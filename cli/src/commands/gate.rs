@@ -89,6 +89,7 @@ struct Flags {
 pub fn gate(Gate { common, more, flags }: &Gate, terminal: &Terminal) -> Result<ExitCode> {
     ensure!(!common.no_verify, Usage("a gate always verifies; use `merlin run --no-verify`".into()));
     let quiet = terminal.without_progress();
+    anyhow::ensure!(common.labels.is_none(), Usage("a gate reports no accuracy; give --labels to `merlin run`".into()));
     let backend = Backend::open(common, &quiet)?;
     let cases = discover::cases(iter::once(&common.program).chain(more), &backend.description.sources)?;
     let record = flags.certify(common, &backend, cases, terminal)?;

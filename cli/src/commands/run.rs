@@ -23,7 +23,7 @@ pub fn run(arguments: &Run, terminal: &Terminal) -> Result<ExitCode> {
         return run_executable(arguments, &backend, terminal);
     }
     let pipeline = Pipeline::prepare(common, &backend)?;
-    let report = pipeline.run(pipeline.compile(executable)?, &arguments.sim, terminal)?;
+    let report = pipeline.run(pipeline.compile()?, &arguments.sim, terminal)?;
     conclude(&report, common.json, terminal)
 }
 
@@ -34,6 +34,10 @@ fn run_executable(arguments: &Run, backend: &Backend, terminal: &Terminal) -> Re
     ensure!(
         common.inputs.is_empty() && common.save.is_none() && common.dump_dir.is_none() && !common.require_offload,
         Usage(format!("{place} is already compiled; --input, --save, --dump-dir and --require-offload need the model"))
+    );
+    ensure!(
+        common.layer.is_none() && common.labels.is_none(),
+        Usage(format!("{place} is already compiled; --layer and --labels need the model"))
     );
     let contents = fs::read(&common.program).with_context(|| place.to_string())?.into();
     let run =

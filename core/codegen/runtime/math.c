@@ -1,6 +1,5 @@
 /* Elementary functions in double precision. Errors of a few units in the last place are far below half
    an f32 step, so kernels that round these results agree with the reference. */
-#include "scalar.h"
 
 #define NAN __builtin_nan("")
 #define INFINITY __builtin_inf()
@@ -10,7 +9,7 @@
 
 static double power_of_two(int64_t exponent) { return MERLIN_BITCAST(int64_t, double, (exponent + 1023) << 52); }
 
-float merlin_from_f16(uint16_t bits) {
+MERLIN_LOCAL float merlin_from_f16(uint16_t bits) {
   int exponent = bits >> 10 & 31, fraction = bits & 1023;
   double magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
                      : exponent == 0 ? fraction * 0x1p-24
@@ -18,7 +17,7 @@ float merlin_from_f16(uint16_t bits) {
   return bits >> 15 ? -magnitude : magnitude;
 }
 
-uint16_t merlin_to_f16(float x) {
+MERLIN_LOCAL uint16_t merlin_to_f16(float x) {
   uint32_t bits = MERLIN_BITCAST(float, uint32_t, x), sign = bits >> 16 & 0x8000;
   int64_t exponent = merlin_max((int64_t)(bits >> 23 & 255) - 127, -14);
   if (x != x) return sign | 0x7e00;
@@ -35,14 +34,14 @@ static double exp_minus_one(double r) {
   return sum;
 }
 
-double merlin_exp(double x) {
+MERLIN_LOCAL double merlin_exp(double x) {
   if (!(merlin_abs(x) < 750)) return x < 0 ? 0 : x * INFINITY;
   int64_t k = merlin_roundeven(x * (1 / (LN2_HIGH + LN2_LOW)));
   /* Scaling in two steps reaches subnormal results and overflows only when the result does. */
   return (1 + exp_minus_one(x - k * LN2_HIGH - k * LN2_LOW)) * power_of_two(k / 2) * power_of_two(k - k / 2);
 }
 
-double merlin_log(double x) {
+MERLIN_LOCAL double merlin_log(double x) {
   if (!(x > 0 && x < INFINITY)) return x == 0 ? -INFINITY : x < 0 ? NAN : x;
   int64_t shift = x < 0x1p-1022 ? 54 : 0;
   int64_t bits = MERLIN_BITCAST(double, int64_t, x * power_of_two(shift));
@@ -54,7 +53,7 @@ double merlin_log(double x) {
   return (k - shift) * LN2_HIGH + (2 * s * series + (k - shift) * LN2_LOW);
 }
 
-double merlin_pow(double x, double y) {
+MERLIN_LOCAL double merlin_pow(double x, double y) {
   int is_whole = merlin_floor(y) == y, is_odd = is_whole && merlin_floor(y / 2) != y / 2;
   double base = merlin_abs(x), magnitude = 1;
   if (y == 0 || x == 1) return 1;
@@ -69,7 +68,7 @@ double merlin_pow(double x, double y) {
   return is_odd ? __builtin_copysign(magnitude, x) : magnitude;
 }
 
-double merlin_tanh(double x) {
+MERLIN_LOCAL double merlin_tanh(double x) {
   double twice = 2 * merlin_abs(x);
   if (twice > 40) return __builtin_copysign(1, x);
   double t = twice < 0.34 ? exp_minus_one(twice) : merlin_exp(twice) - 1;
@@ -77,7 +76,7 @@ double merlin_tanh(double x) {
 }
 
 /* 2 / sqrt(pi) exp(-x^2) times the sum of 2^n x^(2n+1) / (2n+1)!!, whose terms share one sign. */
-double merlin_erf(double x) {
+MERLIN_LOCAL double merlin_erf(double x) {
   if (!(merlin_abs(x) < 6)) return x == x ? __builtin_copysign(1, x) : x;
   double term = x, sum = x;
   for (double odd = 3; sum + term != sum; odd += 2) {
@@ -87,16 +86,21 @@ double merlin_erf(double x) {
   return 1.1283791670955126 * merlin_exp(-x * x) * sum;
 }
 
+MERLIN_INLINE double fused(double a, double b, double c) {
+  __asm__("fmadd.d %0, %1, %2, %0" : "+f"(c) : "f"(a), "f"(b));
+  return c;
+}
+
 /* sin(x + quarters pi / 2). The two-part reduction is accurate for |x| below 2^40. */
 static double shifted_sine(double x, int64_t quarters) {
   if (!(merlin_abs(x) < INFINITY)) return NAN;
   double k = merlin_roundeven(x * 0.6366197723675814), series = 1;
-  double r = k == 0 ? x : __builtin_fma(-k, 6.123233995736766e-17, __builtin_fma(-k, 1.5707963267948966, x));
+  double r = k == 0 ? x : fused(-k, 6.123233995736766e-17, fused(-k, 1.5707963267948966, x));
   quarters += merlin_truncate(k) & 3;
   for (int n = quarters & 1 ? 18 : 19; n > 1; n -= 2) series = 1 - series * r * r / (n * (n - 1));
   series *= quarters & 1 ? 1 : r;
   return quarters & 2 ? -series : series;
 }
 
-double merlin_sin(double x) { return shifted_sine(x, 0); }
-double merlin_cos(double x) { return shifted_sine(x, 1); }
+MERLIN_LOCAL double merlin_sin(double x) { return shifted_sine(x, 0); }
+MERLIN_LOCAL double merlin_cos(double x) { return shifted_sine(x, 1); }

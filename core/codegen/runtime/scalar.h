@@ -1,8 +1,14 @@
 /* Scalar helpers for generated kernels. They need no C library. */
 #include <stdint.h>
 
-#define MERLIN_INLINE static inline __attribute__((always_inline))
+#define MERLIN_INLINE static inline __attribute__((always_inline, unused))
+#define MERLIN_LOCAL static __attribute__((noinline, unused))
 #define MERLIN_BITCAST(From, To, value) ((union { From from; To to; }){value}.to)
+
+/* The arena holds each type in turn, so memory is reached through types that may alias. */
+#define MERLIN_ANY(type) typedef type __attribute__((may_alias)) any_##type;
+MERLIN_ANY(int8_t) MERLIN_ANY(int16_t) MERLIN_ANY(int32_t) MERLIN_ANY(int64_t)
+MERLIN_ANY(uint8_t) MERLIN_ANY(uint16_t) MERLIN_ANY(uint32_t) MERLIN_ANY(float) MERLIN_ANY(double)
 
 MERLIN_INLINE int64_t merlin_min(int64_t a, int64_t b) { return a < b ? a : b; }
 MERLIN_INLINE int64_t merlin_max(int64_t a, int64_t b) { return a > b ? a : b; }
@@ -45,8 +51,9 @@ MERLIN_INLINE float merlin_negf(float x) { return -x; }
 MERLIN_INLINE double merlin_neg(double x) { return -x; }
 MERLIN_INLINE float merlin_absf(float x) { return __builtin_fabsf(x); }
 MERLIN_INLINE double merlin_abs(double x) { return __builtin_fabs(x); }
-MERLIN_INLINE float merlin_sqrtf(float x) { return __builtin_sqrtf(x); }
-MERLIN_INLINE double merlin_sqrt(double x) { return __builtin_sqrt(x); }
+/* The builtins would call libm to set errno. */
+MERLIN_INLINE float merlin_sqrtf(float x) { __asm__("fsqrt.s %0, %0" : "+f"(x)); return x; }
+MERLIN_INLINE double merlin_sqrt(double x) { __asm__("fsqrt.d %0, %0" : "+f"(x)); return x; }
 
 MERLIN_INLINE float merlin_from_bf16(uint16_t bits) { return MERLIN_BITCAST(uint32_t, float, (uint32_t)bits << 16); }
 
@@ -54,14 +61,3 @@ MERLIN_INLINE uint16_t merlin_to_bf16(float x) {
   uint32_t bits = MERLIN_BITCAST(float, uint32_t, x);
   return x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : bits >> 16 | 0x40;
 }
-
-/* In math.c. */
-float merlin_from_f16(uint16_t bits);
-uint16_t merlin_to_f16(float x);
-double merlin_exp(double x);
-double merlin_log(double x);
-double merlin_pow(double x, double y);
-double merlin_tanh(double x);
-double merlin_erf(double x);
-double merlin_sin(double x);
-double merlin_cos(double x);

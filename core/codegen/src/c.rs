@@ -6,10 +6,15 @@ use merlin_buffer::generic::Comparison;
 use merlin_buffer::{DType, Scalar};
 use std::fmt::{self, Display, Formatter, Write};
 
+const MATH: &str = include_str!("../runtime/math.c");
+
 impl Kernel {
     /// One translation unit. Its constants are declared as `<entry>_constant<N>` and defined elsewhere.
     pub fn to_c(&self) -> String {
-        Unit(self).to_string()
+        let code = Unit(self).to_string();
+        let mut defined = MATH.lines().filter_map(|line| line.strip_prefix("MERLIN_LOCAL ")?.split([' ', '(']).nth(1));
+        let math = if defined.any(|function| code.contains(function)) { MATH } else { "" };
+        format!("{}\n{math}{code}", include_str!("../runtime/scalar.h"))
     }
 
     pub(crate) fn constant_symbol(&self, number: usize) -> String {
@@ -22,7 +27,6 @@ struct Unit<'a>(&'a Kernel);
 impl Display for Unit<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let kernel = self.0;
-        writeln!(out, "{}", include_str!("../runtime/scalar.h"))?;
         for (number, bytes) in kernel.constants.iter().enumerate() {
             writeln!(out, "extern const char {}[{}];", kernel.constant_symbol(number), bytes.len())?;
         }
@@ -42,7 +46,7 @@ impl Printer<'_> {
     fn function(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let function = self.function;
         let linkage = match function.kind {
-            FunctionKind::TargetOp => "static inline __attribute__((always_inline)) ",
+            FunctionKind::TargetOp => "static inline __attribute__((always_inline, unused)) ",
             FunctionKind::Layer => "static __attribute__((noinline)) ",
             FunctionKind::Entry => "",
         };
@@ -73,7 +77,13 @@ impl Printer<'_> {
                 }
                 Stmt::Assign { variable, value } => write!(out, "{} = {};", self.value(variable), self.value(value))?,
                 Stmt::Store { address, value } => {
-                    write!(out, "*({} *)({}) = {};", c_type(value.dtype), self.address(address), self.value(value))?;
+                    write!(
+                        out,
+                        "*(any_{} *)({}) = {};",
+                        c_type(value.dtype),
+                        self.address(address),
+                        self.value(value)
+                    )?;
                 }
                 Stmt::For { var, start, end, body } => {
                     let (i, start, end) = (self.name(*var), self.index(start), self.index(end));
@@ -107,7 +117,7 @@ impl Printer<'_> {
         let expression = match compute {
             Compute::Const(value) => literal(dtype, *value),
             Compute::Index(index) => self.index(index),
-            Compute::Load(address) => format!("*(const {} *)({})", c_type(dtype), self.address(address)),
+            Compute::Load(address) => format!("*(const any_{} *)({})", c_type(dtype), self.address(address)),
             Compute::Variable(value) | Compute::Convert(value) => self.value(value),
             Compute::Arithmetic(op, lhs, rhs) => {
                 // Unsigned arithmetic wraps, where signed overflow would be undefined.
@@ -228,7 +238,7 @@ fn list<T>(items: &[T], print: impl Fn(&T) -> String) -> String {
 }
 
 /// Users' text, unable to end the comment or the line.
-fn comment(text: &str) -> String {
+pub(crate) fn comment(text: &str) -> String {
     text.escape_default().to_string().replace('*', "\\x2a")
 }
 
@@ -243,7 +253,7 @@ fn literal(dtype: DType, value: Scalar) -> String {
     }
 }
 
-fn c_type(dtype: DType) -> &'static str {
+pub(crate) fn c_type(dtype: DType) -> &'static str {
     match dtype {
         DType::I8 => "int8_t",
         DType::I1 | DType::U8 => "uint8_t",

@@ -8,13 +8,11 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-const RUNTIME: [(&str, &str); 6] = [
+const RUNTIME: [(&str, &str); 4] = [
     ("start.S", include_str!("../runtime/start.S")),
     ("link.ld", include_str!("../runtime/link.ld")),
     ("harness.h", include_str!("../runtime/harness.h")),
     ("harness.c", include_str!("../runtime/harness.c")),
-    ("scalar.h", include_str!("../runtime/scalar.h")),
-    ("math.c", include_str!("../runtime/math.c")),
 ];
 
 /// The name under which each result is printed. A name that would not stay one word, or that would be
@@ -86,8 +84,8 @@ pub(crate) fn link(
     linker_flags: &[&str],
 ) -> Result<Vec<u8>, ToolchainError> {
     RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
-    toolchain.clang(folder, &[&["-c", "start.S", "harness.c", "main.c", "math.c", "data.S"], kernel].concat())?;
-    let objects = ["start.o", "harness.o", "main.o", "math.o", "kernel.o", "data.o"];
+    toolchain.clang(folder, &[&["-c", "start.S", "harness.c", "main.c", "data.S"], kernel].concat())?;
+    let objects = ["start.o", "harness.o", "main.o", "kernel.o", "data.o"];
     toolchain
         .link(folder, &[linker_flags, &["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects].concat())?;
     Ok(fs::read(folder.join("program.elf"))?)

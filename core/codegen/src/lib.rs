@@ -4,6 +4,7 @@
 //! [`ir`], and hands the rest to [`host`]. This crate knows no accelerator.
 
 mod arena;
+pub mod artifact;
 mod assemble;
 mod c;
 mod contraction;
@@ -11,6 +12,7 @@ mod executable;
 mod foreign;
 pub mod host;
 pub mod ir;
+mod library;
 mod toolchain;
 
 pub use assemble::{KernelBuilder, LayerBuilder, Refusal};
@@ -18,4 +20,5 @@ pub use contraction::Contraction;
 pub use executable::{Executable, console_names};
 pub use foreign::{ForeignBuffer, ForeignExecutable};
 pub use ir::{Kernel, Layer, Placement};
+pub use library::Library;
 pub use toolchain::{Toolchain, ToolchainError};

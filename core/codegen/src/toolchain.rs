@@ -37,6 +37,11 @@ impl Toolchain {
         run(&find(self.directory.as_deref(), "mlir-translate")?, folder, arguments)
     }
 
+    /// Runs `llvm-ar`, which only libraries need.
+    pub(crate) fn archive(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
+        run(&find(self.directory.as_deref(), "llvm-ar")?, folder, arguments)
+    }
+
     /// Runs clang for bare-metal RV64GC in `folder`.
     pub(crate) fn clang(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
         const FLAGS: &[&str] = &[
@@ -50,8 +55,6 @@ impl Toolchain {
             // The reference rounds every product, so nothing may fuse.
             "-ffp-contract=off",
             "-fno-math-errno",
-            // The arena holds each type in turn.
-            "-fno-strict-aliasing",
         ];
         run(&self.clang, folder, FLAGS.iter().chain(arguments))
     }

@@ -155,6 +155,9 @@ impl Client {
 type Checked = std::result::Result<(), &'static str>;
 
 fn check_artifact(artifact: &Artifact, job: &Job) -> Checked {
+    if artifact.companions.iter().any(|file| std::path::Path::new(&file.name).file_name() != Some(file.name.as_ref())) {
+        return Err("a companion's name is not a plain file name");
+    }
     if artifact.layers.iter().any(|layer| layer.command >= job.program.commands().len()) {
         return Err("a layer refers to a command that the program does not have");
     }

@@ -122,6 +122,9 @@ pub struct ForeignKernel {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Emit {
     pub kind: String,
+    /// A C identifier with which the names of global symbols and of companions start.
+    #[serde(default)]
+    pub prefix: String,
     pub job: Job,
 }
 
@@ -130,6 +133,9 @@ pub struct Emit {
 pub struct Artifact {
     #[serde(with = "attached")]
     pub contents: Bytes,
+    /// Files that belong beside this one, such as a library's header. Only `emit` makes any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub companions: Vec<Companion>,
     #[serde(default)]
     pub layers: Vec<Layer>,
     /// What the console calls each result; empty if results go by their own names.
@@ -138,6 +144,14 @@ pub struct Artifact {
     /// Whatever the plugin's `run` should know about this artifact.
     #[serde(default)]
     pub notes: Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Companion {
+    /// A file name with no folder.
+    pub name: String,
+    #[serde(with = "attached")]
+    pub contents: Bytes,
 }
 
 /// Where one command of the program runs.

@@ -98,8 +98,9 @@ fn errors_keep_their_kind_and_words() {
 
 #[test]
 fn a_panic_or_a_bad_reply_is_an_error_that_names_the_plugin() {
-    let emit =
-        |kind: &str| with_context(&(), |context| parrot().emit(context, &Emit { kind: kind.into(), job: job() }));
+    let emit = |kind: &str| {
+        with_context(&(), |context| parrot().emit(context, &Emit { kind: kind.into(), prefix: "p".into(), job: job() }))
+    };
     assert_eq!(emit("seeds").unwrap_err().message, "the polly plugin broke in `emit`: it panicked: no seeds today");
     assert!(
         emit("layers").unwrap_err().message.ends_with("a layer refers to a command that the program does not have")

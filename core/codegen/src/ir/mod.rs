@@ -169,7 +169,7 @@ pub enum Compute {
     /// As a C cast, except that i1 keeps the lowest bit. A float must fit the integer type.
     Convert(Value),
     Bitcast(Value),
-    /// A function of `runtime/scalar.h`, without its `merlin_` prefix.
+    /// A function of `runtime/scalar.h` or `runtime/math.c`, without its `merlin_` prefix.
     Runtime(&'static str, Vec<Value>),
 }
 

@@ -6,11 +6,9 @@ mod foreign;
 mod simulate;
 
 use merlin_buffer::passes::Pass;
-use merlin_codegen::{Executable, Kernel, Toolchain};
+use merlin_codegen::{Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
-use merlin_plugin::{
-    Artifact, Context, Description, Emit, Error, Execution, Job, Layer, Placement, Plugin, Result, Run, TargetOption,
-};
+use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, TargetOption};
 use simulate::Landmarks;
 
 /// The home's data, for a host that bundles it.
@@ -22,8 +20,6 @@ pub const HOME_FILES: &[(&str, &str)] = &[
     ("AGENT.md", include_str!("../../AGENT.md")),
 ];
 
-const ELF: &str = "elf";
-
 pub struct Gemmini;
 
 impl Plugin for Gemmini {
@@ -34,8 +30,8 @@ impl Plugin for Gemmini {
             choices: facts::DIMS.map(|dim| dim.to_string()).into(),
         };
         Ok(Description {
-            artifact: ELF.into(),
-            emits: vec!["c".into(), "asm".into()],
+            artifact: artifact::EXECUTABLE.into(),
+            emits: artifact::EMITS.map(String::from).into(),
             simulators: vec![simulate::NAME.into()],
             passes: Pass::standard().iter().chain([&Pass::TabulatePairs]).map(Pass::to_string).collect(),
             options: vec![dim],
@@ -45,14 +41,16 @@ impl Plugin for Gemmini {
     }
 
     fn emit(context: &Context, request: Emit) -> Result<Artifact> {
-        build(context, &request.job, &request.kind)
+        artifact::emit(context.target, &kernel(context, &request.job)?, &request)
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
-        match &job.kernel {
-            Some(kernel) => foreign::link(context, &job, kernel),
-            None => build(context, &job, ELF),
+        if let Some(kernel) = &job.kernel {
+            return foreign::link(context, &job, kernel);
         }
+        let kernel = kernel(context, &job)?;
+        let notes = serde_json::json!(Landmarks::of(&kernel, job.samples.len()));
+        Ok(Artifact { notes, ..artifact::executable(context.target, &kernel, &job)? })
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
@@ -63,33 +61,7 @@ impl Plugin for Gemmini {
     }
 }
 
-fn build(context: &Context, job: &Job, kind: &str) -> Result<Artifact> {
+fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
     let hardware = facts::hardware(context.target)?;
-    let kernel = merlin_gemmini_compiler::compile(&job.program, &hardware, claims::claims(context.target)?)
-        .map_err(Error::refused)?;
-    let executable = Executable::new(&kernel, &job.program, &job.samples);
-    let toolchain = || Toolchain::find(context.target.llvm_directory.as_deref()).map_err(Error::failed);
-    let contents = match kind {
-        ELF => executable.elf(&toolchain()?).map_err(Error::failed)?,
-        "asm" => executable.assembly(&toolchain()?).map_err(Error::failed)?.into(),
-        "c" => kernel.to_c().into(),
-        _ => return Err(Error::refused(format!("Gemmini cannot emit {kind:?}"))),
-    };
-    Ok(Artifact {
-        contents: contents.into(),
-        layers: layers(&kernel),
-        console_names: merlin_codegen::console_names(&job.program),
-        notes: serde_json::json!(Landmarks::of(&kernel, job.samples.len())),
-    })
-}
-
-fn layers(kernel: &Kernel) -> Vec<Layer> {
-    let layer = |layer: &merlin_codegen::Layer| {
-        let (placement, reason) = match &layer.placement {
-            merlin_codegen::Placement::Accelerator => (Placement::Accelerator, None),
-            merlin_codegen::Placement::Host { reason } => (Placement::Host, Some(reason.clone())),
-        };
-        Layer { command: layer.command, placement, reason }
-    };
-    kernel.layers.iter().map(layer).collect()
+    merlin_gemmini_compiler::compile(&job.program, &hardware, claims::claims(context.target)?).map_err(Error::refused)
 }
