@@ -2,6 +2,7 @@
 
 mod builder;
 pub mod iface;
+mod linalg;
 mod load;
 pub mod onnx;
 

@@ -14,6 +14,10 @@ const KINDS: &str = "give an .onnx, .mlir or .json file, or a capsule folder";
 pub struct Options {
     /// Shapes that fix dynamic sizes. Those without a name bind to the inputs in order.
     pub input_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// The folder that holds `mlir-opt`. Without one, it is looked for on `PATH`.
+    pub llvm_directory: Option<PathBuf>,
+    /// Values for the sizes that an ONNX model leaves open, by name.
+    pub dimensions: Vec<(String, usize)>,
 }
 
 /// Why a program cannot be read. Prints as `file: place: cause; next step`.
@@ -52,38 +56,39 @@ impl fmt::Display for ImportError {
 /// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
 pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
+    if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
+        let error = ImportError::new(path, "--dim names the sizes of ONNX models only");
+        return Err(error.next_step("give a sample with --input"));
+    }
     if metadata.is_dir() {
-        return load_capsule(path);
+        return load_capsule(path, options);
     }
     let folder = path.parent().unwrap_or(path);
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("onnx") => crate::onnx::import(path, options),
         Some("json") => CommandBuffer::from_json(&read_text(path)?)
             .map_err(|error| ImportError::new(path, error.cause).at(error.place)),
-        Some("mlir") => load_mlir(path, &Capsule::read(folder)?),
-        _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder),
+        Some("mlir") => load_mlir(path, &Capsule::read(folder)?, options),
+        _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder, options),
         _ => Err(ImportError::new(path, "this kind of file is not known").next_step(KINDS)),
     }
 }
 
-fn load_capsule(folder: &Path) -> Result<CommandBuffer, ImportError> {
+fn load_capsule(folder: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
     let capsule = Capsule::read(folder)?;
     let path = folder.join(capsule.interface());
     if !path.exists() {
         let cause = format!("the folder has no {}", capsule.interface().display());
         return Err(ImportError::new(folder, cause).next_step(KINDS));
     }
-    load_mlir(&path, &capsule)
+    load_mlir(&path, &capsule, options)
 }
 
 /// `capsule` is that of the file's folder, and applies only if it is about this file.
-fn load_mlir(path: &Path, capsule: &Capsule) -> Result<CommandBuffer, ImportError> {
+fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<CommandBuffer, ImportError> {
     let text = read_text(path)?;
-    if !text.lines().any(|line| !line.trim_start().starts_with("//") && line.contains(iface::PREFIX)) {
-        let cause = "this is not a merlin_iface program, and linalg and other dialects are not supported";
-        return Err(ImportError::new(path, cause).next_step("export the model as ONNX"));
-    }
-    let mut buffer = iface::import(path, &text)?;
+    let is_iface = text.lines().any(|line| !line.trim_start().starts_with("//") && line.contains(iface::PREFIX));
+    let mut buffer = if is_iface { iface::import(path, &text)? } else { crate::linalg::import(path, text, options)? };
     buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
     Ok(buffer)
 }

@@ -99,7 +99,7 @@ fn mistakes_are_named_with_their_line() {
 
 #[test]
 fn other_files_are_refused() {
-    check_error(load_text("func.func @forward() { return }"), "linalg and other dialects are not supported; export");
+    check_error(load_text("func.func @forward() { return }"), "returns nothing and writes to none");
     check_error(load_files(&[("a.pt", "")], "a.pt"), "a.pt: this kind of file is not known; give an .onnx");
     check_error(load_files(&[("a.json", "{\n\"a\"")], "a.json"), "a.json: line 2 column 3: this is not valid JSON");
     check_error(load_files(&[], ""), "the folder has no capsule.interface.mlir");
@@ -147,7 +147,6 @@ fn capsules_give_their_digests() {
 #[ignore = "needs the shared corpus"]
 fn unsupported_capsules_are_refused_by_name() {
     check_error(load_shared("capsules/AT4_bf16_scale"), "line 6 column 61: expected an attribute, found `'acc_scale'");
-    check_error(load_shared("capsules/AF6_add_bf16_pt"), "linalg");
     let error = load_shared("capsules/SY_attention_mxfp4_aligned").unwrap().verify().unwrap_err().to_string();
     assert!(error.starts_with("tensor `Q`: f4E2M1FN is not supported"), "{error}");
 }

@@ -132,7 +132,7 @@ fn open_sizes() {
     let check = |flags: &[(&str, usize)], file: &[usize], expected: &str| {
         let dimensions = flags.iter().map(|&(name, size)| (name.into(), size)).collect();
         let input_shapes = Vec::from_iter((!file.is_empty()).then(|| (None, file.to_vec())));
-        let found = match model.import(&Options { input_shapes, dimensions }) {
+        let found = match model.import(&Options { input_shapes, dimensions, ..Options::default() }) {
             Ok(program) => format!("{} {}", program.type_of("x"), program.type_of("mask")),
             Err(error) => error.cause,
         };

@@ -1,0 +1,133 @@
+//! Reads and replaces a strided box of a tensor.
+
+use super::interpreter::{Interpreter, Item};
+use super::module::list;
+use super::types;
+use crate::builder::{Result, Value};
+use merlin_buffer::generic::{Binary, Comparison};
+use merlin_mlir::{Operation, Type};
+
+/// In a list of static sizes, this stands for the next operand.
+const DYNAMIC: i64 = i64::MIN;
+
+#[derive(Clone)]
+pub struct Slice(Vec<Range>);
+
+#[derive(Clone)]
+struct Range {
+    /// Only this may be unknown until run time.
+    offset: Item,
+    size: usize,
+    stride: i64,
+    /// Whether the slice has this axis; one of size 1 may be dropped.
+    is_kept: bool,
+}
+
+/// A list whose dynamic entries are taken from `operands`.
+pub fn mixed<'i>(op: &Operation, name: &str, operands: &mut impl Iterator<Item = &'i Item>) -> Vec<Item> {
+    let entry = |entry| if entry == DYNAMIC { operands.next().cloned() } else { Some(Item::index(entry)) };
+    list(op, name).iter().filter_map(|entry| entry.as_i64()).filter_map(entry).collect()
+}
+
+impl Slice {
+    /// The box of `whole` that an op describes, whose contents have the type `part`.
+    pub fn of(op: &Operation, dynamic: &[Item], whole: &[usize], part: &Type) -> Result<Self> {
+        let mut dynamic = dynamic.iter();
+        let [offsets, sizes, strides] =
+            ["static_offsets", "static_sizes", "static_strides"].map(|name| mixed(op, name, &mut dynamic));
+        let mut kept = types::extents(part).iter().peekable();
+        let mut ranges = Vec::new();
+        for (axis, offset) in offsets.into_iter().enumerate() {
+            let is_unit = list(op, "static_sizes")[axis].as_i64() == Some(1);
+            let is_kept = kept.next_if(|extent| !is_unit || **extent == Some(1)).is_some();
+            ranges.push(Range { offset, size: sizes[axis].size()?, stride: strides[axis].integer()?, is_kept });
+        }
+        Self(ranges).within(whole)
+    }
+
+    /// The box of one element.
+    pub fn point(at: &[Item], whole: &[usize]) -> Result<Self> {
+        let range = |offset: &Item| Range { offset: offset.clone(), size: 1, stride: 1, is_kept: false };
+        Self(at.iter().map(range).collect()).within(whole)
+    }
+
+    pub fn dense(offsets: &[Item], sizes: &[usize]) -> Self {
+        let range = |(offset, &size): (&Item, _)| Range { offset: offset.clone(), size, stride: 1, is_kept: true };
+        Self(offsets.iter().zip(sizes).map(range).collect())
+    }
+
+    pub fn shape(&self) -> Vec<usize> {
+        self.0.iter().filter(|range| range.is_kept).map(|range| range.size).collect()
+    }
+
+    fn within(self, whole: &[usize]) -> Result<Self> {
+        for (axis, (range, &extent)) in self.0.iter().zip(whole).enumerate() {
+            let Ok(first) = range.offset.integer() else { continue };
+            let last = first.saturating_add(range.stride.saturating_mul((range.size as i64 - 1).max(0)));
+            if first.min(last) < 0 || first.max(last) >= extent as i64 {
+                return Err(format!("the slice takes {first} to {last} on axis {axis} of the shape {whole:?}"));
+            }
+        }
+        Ok(self)
+    }
+
+    fn covers(&self, whole: &[usize]) -> bool {
+        let covers = |(range, &extent): (&Range, _)| range.size == extent && range.offset.integer() == Ok(0);
+        self.0.iter().zip(whole).all(covers)
+    }
+}
+
+impl Interpreter<'_> {
+    pub fn extract(&mut self, whole: &Value, slice: &Slice) -> Result<Value> {
+        if slice.covers(whole.shape()) {
+            return self.builder.view(whole, &slice.shape());
+        }
+        self.generate(&slice.shape(), |this, nest, at| {
+            let (mut kept, mut source) = (at.iter(), Vec::new());
+            for range in &slice.0 {
+                let offset = this.element(nest, &range.offset, &[])?;
+                source.push(range.is_kept.then(|| kept.next()).flatten().map_or(offset, |&position| {
+                    let distance = nest.binary_with(Binary::Mul, position, range.stride);
+                    nest.binary(Binary::Add, distance, offset)
+                }));
+            }
+            this.element(nest, &Item::Tensor(whole.clone()), &source)
+        })
+    }
+
+    /// `whole` with `part` in the place of the slice, which may overhang it.
+    pub fn insert(&mut self, whole: &Value, slice: &Slice, part: &Value) -> Result<Value> {
+        if part.shape() != slice.shape() {
+            return Err(format!(
+                "{} does not fit the shape {:?}; check the shapes of the inputs",
+                part.ty,
+                slice.shape()
+            ));
+        }
+        if slice.covers(whole.shape()) {
+            return self.builder.view(part, whole.shape());
+        }
+        let is_plain = slice.0.iter().all(|range| range.is_kept && range.stride == 1 && range.offset.integer().is_ok());
+        let padding = self.uniform(whole).filter(|_| is_plain);
+        self.generate(whole.shape(), |this, nest, at| {
+            let (mut source, mut conditions) = (Vec::new(), Vec::new());
+            for (range, &position) in slice.0.iter().zip(at) {
+                let offset = this.element(nest, &range.offset, &[])?;
+                let distance = nest.binary(Binary::Sub, position, offset);
+                let steps = nest.binary_with(Binary::Div, distance, range.stride);
+                conditions.push(nest.is_within(steps, range.size));
+                if range.stride != 1 {
+                    let reached = nest.binary_with(Binary::Mul, steps, range.stride);
+                    conditions.push(nest.compare(Comparison::Eq, reached, distance));
+                }
+                source.extend(range.is_kept.then_some(steps));
+            }
+            let new = nest.read(part, &source, padding);
+            if padding.is_some() {
+                return Ok(new);
+            }
+            let (is_inside, old) = (nest.all(conditions), nest.read(whole, at, None));
+            Ok(nest.select(is_inside, new, old))
+        })
+    }
+}
