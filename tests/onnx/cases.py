@@ -36,7 +36,7 @@ def node_cases() -> Iterator[Case]:
             named = {value.name: array(data) for value, data in zip(model.graph.input, inputs, strict=True)}
             if re.search("logsoftmax_small_log_probability.*expanded", test.name):
                 # These keep LogSoftmax's values, which their own graph rounds away when it adds them to 1.
-                outputs = list(ReferenceEvaluator(model).run(None, named))
+                outputs = [array(value) for value in ReferenceEvaluator(model).run(None, named)]
             elif re.search("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True", test.name):
                 # This one divides by cells beyond the padding, unlike onnxruntime.
                 outputs = onnxruntime.InferenceSession(model.SerializeToString()).run(None, named)
