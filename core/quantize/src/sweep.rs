@@ -65,7 +65,7 @@ impl<'a> Sweep<'a> {
         let mut exact = self.run_layer(&node, &layer, &self.exact)?;
         let axis = if node.kind() == "MatMul" { exact[0].shape().len() - 1 } else { 1 };
         let (low, high) = self.network.bounds(index);
-        let partner = self.network.partner(index).filter(|_| !self.per_channel);
+        let partner = self.network.partner(index);
         if let Some(next) = partner.and_then(|next| self.network.layers.get_mut(&next)) {
             let peaks =
                 fold_channels(&exact, axis, |peak, value| value.max(low.into()).min(high.into()).abs().max(peak));
