@@ -5,7 +5,9 @@ PYTHON ?= python3
 SHARED := $(abspath $(MERLIN_SHARED))
 MODELS := $(SHARED)/corpus/models
 MERLIN := $(or $(CARGO_TARGET_DIR),target)/release/merlin
-CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target gemmini --offload
+CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target gemmini --samples
+FLOAT_MODELS = $(wildcard $(MODELS)/*f32* $(MODELS)/*fp32*)
+INT8_MODELS = $(filter-out $(FLOAT_MODELS) %.md,$(wildcard $(MODELS)/*))
 
 .PHONY: contracts schemas build setup demo test test-onnx test-corpus test-full lint bench corpus
 .NOTPARALLEL:
@@ -28,9 +30,8 @@ test-onnx: setup build
 	$(PYTHON) tests/onnx/node_tests.py --merlin "$(MERLIN)" --evaluate "$(or $(CARGO_TARGET_DIR),target)/debug/examples/evaluate"
 
 test-corpus: corpus setup build
-	$(CHECK) "$(SHARED)"/corpus/upstream/capsules/*
-	$(CHECK) --samples "$(MODELS)/lenet5_int8_qdq_symmetric"
-	$(CHECK) "$(MODELS)/resnet18_int8_qdq_symmetric"
+	$(CHECK) --offload "$(SHARED)"/corpus/upstream/capsules/* $(INT8_MODELS)
+	$(CHECK) $(FLOAT_MODELS)
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep
 
 test-full: lint test test-onnx test-corpus

@@ -5,8 +5,8 @@
 mod arguments;
 mod backend;
 mod bundled;
-mod champion;
 mod certify;
+mod champion;
 mod commands;
 mod destination;
 mod files;

@@ -9,10 +9,10 @@ mod fetch;
 mod home;
 #[allow(unsafe_code)]
 mod library;
+mod package;
 mod places;
 pub mod publish;
 pub mod remote;
-mod package;
 mod sdk;
 mod search;
 mod trust;
@@ -20,8 +20,8 @@ mod trust;
 pub use binding::Binding;
 pub use fetch::{Fetch, Fetched, Progress};
 pub use home::{Bundled, Home, Origin};
-pub use places::Places;
 pub use package::{MANIFEST_FILE, Package, Products};
+pub use places::Places;
 pub use search::{Broken, Registry};
 pub use trust::Trust;
 

@@ -7,8 +7,8 @@ mod products;
 mod terms;
 
 pub use nests::common_shape;
-pub use terms::Term;
 pub use products::Arithmetic;
+pub use terms::Term;
 
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, limits, passes};
 use std::collections::{HashMap, HashSet};

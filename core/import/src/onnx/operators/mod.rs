@@ -1,22 +1,22 @@
 //! The table of operators. Each is one function, in the file of its family.
 
+mod arithmetic;
 mod control;
 mod conv_transpose;
 mod einsum;
-mod arithmetic;
 mod elementwise;
 mod functions;
-mod normalization;
-mod reductions;
 mod indexing;
 mod integer_product;
 mod layout;
+mod normalization;
 mod operand;
 mod pooling;
 mod product_table;
 mod products;
 mod qoperators;
 mod quantization;
+mod reductions;
 mod resize;
 mod shapes;
 mod window;
