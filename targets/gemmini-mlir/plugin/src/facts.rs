@@ -59,6 +59,7 @@ fn read(target: &Target) -> std::result::Result<Hardware, String> {
         scratchpad: memory("scratchpad", size_of::<i8>())?,
         accumulator: memory("accumulator", size_of::<i32>())?,
         dma_bytes: dma_bytes as usize,
+        ..Hardware::chipyard_default()
     })
 }
 
