@@ -1,6 +1,6 @@
 //! What the device has done: instructions by class, and memory traffic.
 
-use crate::Instruction;
+use crate::{Instruction, Unit};
 
 /// The classes of instruction, as contracts name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,11 +64,17 @@ pub struct Counters {
     pub dram_bytes_read: u64,
     pub dram_bytes_written: u64,
     instructions: [u64; Class::ALL.len()],
+    pub(crate) busy: [u64; Unit::ALL.len()],
 }
 
 impl Counters {
     pub fn instructions(&self, class: Class) -> u64 {
         self.instructions[class as usize]
+    }
+
+    /// The estimated cycles in which a unit had work in hand. They are 0 with timing off, and complete after a fence.
+    pub fn busy_cycles(&self, unit: Unit) -> u64 {
+        self.busy[unit as usize]
     }
 
     pub(crate) fn record(&mut self, class: Class) {
@@ -84,6 +90,7 @@ impl std::ops::Sub for Counters {
             dram_bytes_read: self.dram_bytes_read - earlier.dram_bytes_read,
             dram_bytes_written: self.dram_bytes_written - earlier.dram_bytes_written,
             instructions: Class::ALL.map(|class| self.instructions(class) - earlier.instructions(class)),
+            busy: Unit::ALL.map(|unit| self.busy_cycles(unit) - earlier.busy_cycles(unit)),
         }
     }
 }

@@ -11,12 +11,14 @@ mod load;
 mod local;
 mod scale;
 mod store;
+mod timing;
 
 pub use counters::{Class, Counters};
 pub use fault::Fault;
 pub use instruction::{
     Dataflow, ExecuteConfig, ExecuteMode, Instruction, LoadConfig, LocalAddress, Pooling, StoreConfig, Tile,
 };
+pub use timing::{Span, Timing, Unit};
 
 use execute::Executor;
 use local::Local;
@@ -33,6 +35,8 @@ pub struct Gemmini {
     store: StoreConfig,
     executor: Executor,
     counters: Counters,
+    timing: Timing,
+    timeline: Vec<Span>,
 }
 
 impl Gemmini {
@@ -44,7 +48,20 @@ impl Gemmini {
             store: StoreConfig::default(),
             executor: Executor::new(hardware.dim),
             counters: Counters::default(),
+            timing: Timing::default(),
+            timeline: Vec::new(),
         }
+    }
+
+    /// Chooses how much the device knows of time. The default is [`Timing::On`].
+    pub fn with_timing(mut self, timing: Timing) -> Self {
+        self.timing = timing;
+        self
+    }
+
+    /// What the units have finished since reset. It is empty unless timing is [`Timing::Traced`].
+    pub fn timeline(&self) -> &[Span] {
+        &self.timeline
     }
 
     /// The totals since reset. Subtract an earlier reading to measure a stretch of the program.
