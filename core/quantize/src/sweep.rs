@@ -1,13 +1,11 @@
-//! Quantises node by node, carrying all the samples through the float model and the rounded one side by side.
-//!
-//! So each layer's bias can cancel the mean error of everything up to it, in a single pass.
+//! Quantises node by node, carrying all the samples through the float model.
 
 use crate::evaluate::{self, Activations, Evaluator};
 use crate::layer::Layer;
 use crate::network::Network;
 use crate::proto::Node;
 use crate::scale;
-use crate::values::{channel_means, float_tensor, floats, fold_channels, map, map_channels};
+use crate::values::{channel_means, float_tensor, floats, fold_channels, map_channels};
 use crate::writer::Writer;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 use merlin_import::ImportError;
@@ -22,8 +20,6 @@ pub struct Sweep<'a> {
     pub exact: Activations,
     /// How many products are quantised.
     pub products: usize,
-    /// The quantised model's values.
-    rounded: Activations,
     /// The scale of each value that lies on an int8 grid.
     scales: HashMap<String, f32>,
     /// For a float value that a product reads, the name of its copy on a grid.
@@ -40,8 +36,8 @@ impl<'a> Sweep<'a> {
         evaluator: &'a Evaluator,
         per_channel: bool,
     ) -> Self {
-        let (exact, rounded, scales, copies) = (inputs.clone(), inputs.clone(), HashMap::new(), HashMap::new());
-        Self { network, writer, exact, products: 0, rounded, scales, copies, evaluator, per_channel }
+        let (exact, scales, copies) = (inputs.clone(), HashMap::new(), HashMap::new());
+        Self { network, writer, exact, products: 0, scales, copies, evaluator, per_channel }
     }
 
     pub fn visit(&mut self, index: usize) -> Result<()> {
@@ -52,17 +48,15 @@ impl<'a> Sweep<'a> {
             None => self.other(index, node.clone())?,
         }
         for name in node.operands().filter(|name| !self.network.is_needed_after(name, index)) {
-            for name in [name].into_iter().chain(self.copies.get(name)) {
-                self.exact.remove(name);
-                self.rounded.remove(name);
-            }
+            self.exact.remove(name);
         }
         Ok(())
     }
 
     fn layer(&mut self, index: usize, mut node: Node, mut layer: Layer) -> Result<()> {
+        let float_node = node.clone();
         let (input, result) = (node.input[0].clone(), node.output[0].clone());
-        let mut exact = self.run_layer(&node, &layer, &self.exact)?;
+        let mut exact = self.run_layer(&node, &layer)?;
         let axis = if node.kind() == "MatMul" { exact[0].shape().len() - 1 } else { 1 };
         let (low, high) = self.network.bounds(index);
         let partner = self.network.partner(index);
@@ -85,7 +79,6 @@ impl<'a> Sweep<'a> {
             *weight = f32::from(step) * scale;
             steps.push(step);
         }
-        let mut rounded = self.run_layer(&node, &layer, &self.rounded)?;
         let weights = integers(&layer.shape, DType::I8, &steps);
         let stem = node.input[1].clone();
         node.input[1] = self.writer.dequantized(&stem, &weights, &scales, layer.output_axis);
@@ -93,21 +86,21 @@ impl<'a> Sweep<'a> {
         if node.kind() != "MatMul" {
             let units: Vec<_> = scales.iter().map(|scale| input_scale * scale).collect();
             let unit = |channel: usize| units[channel % units.len()];
+            // Only this layer's own error: cancelling that of earlier layers too makes deep networks diverge.
+            let rounded = self.run_layer(&float_node, &layer)?;
             let [wanted, found] = [&exact, &rounded].map(|samples| channel_means(samples, axis, |value| value));
             let corrected = |at: usize| ((layer.bias[at] + (wanted[at] - found[at]) as f32) / unit(at)).round() as i32;
             let bias: Vec<_> = (0..wanted.len()).map(corrected).collect();
-            map_channels(&mut rounded, axis, |value, at| value - layer.bias[at] + bias[at] as f32 * unit(at));
             let stem = node.operand(2).cloned().unwrap_or(stem + "_bias");
             node.input.truncate(2);
             node.input.push(self.writer.dequantized(&stem, &integers(&[bias.len()], DType::I32, &bias), &units, 0));
         }
         self.exact.insert(result.clone(), exact);
-        self.rounded.insert(result, rounded);
         self.products += 1;
         self.write_rounded(index, node, None)
     }
 
-    fn run_layer(&self, node: &Node, layer: &Layer, activations: &Activations) -> Result<Vec<Tensor>> {
+    fn run_layer(&self, node: &Node, layer: &Layer) -> Result<Vec<Tensor>> {
         let mut node = node.clone();
         node.input.truncate(1);
         let mut constants = HashMap::new();
@@ -118,8 +111,8 @@ impl<'a> Sweep<'a> {
             constants.insert(name.clone(), float_tensor(&shape, values.iter().copied()));
             node.input.push(name);
         }
-        let program = self.evaluator.node(&node, &node.output, &constants, activations)?;
-        Ok(evaluate::run(&program, activations).remove(0))
+        let program = self.evaluator.node(&node, &node.output, &constants, &self.exact)?;
+        Ok(evaluate::run(&program, &self.exact).remove(0))
     }
 
     fn other(&mut self, index: usize, mut node: Node) -> Result<()> {
@@ -149,8 +142,6 @@ impl<'a> Sweep<'a> {
             }
             self.products += 1;
         }
-        let program = self.evaluator.node(&node, &results, &self.network.constants, &self.rounded)?;
-        self.rounded.extend(results.iter().cloned().zip(evaluate::run(&program, &self.rounded)));
 
         let scale_of = |operand| node.operand(operand).and_then(|name| self.scales.get(name).copied());
         let (first, second) = (scale_of(0), scale_of(1));
@@ -204,14 +195,11 @@ impl<'a> Sweep<'a> {
             let scale = scale::covering(floats(constant));
             let steps: Vec<_> = floats(constant).map(|value| scale::steps(value, scale)).collect();
             let copy = self.writer.dequantized(name, &integers(constant.shape(), DType::I8, &steps), &[scale], 0);
-            let reals = float_tensor(constant.shape(), steps.iter().map(|&step| f32::from(step) * scale));
-            self.network.constants.insert(copy.clone(), reals);
             self.scales.insert(copy.clone(), scale);
             copy
         } else {
             let scale = self.choose_scale(name, (f32::NEG_INFINITY, f32::INFINITY), false)?;
             let copy = self.writer.fresh_name(name, "dequantized");
-            self.rounded.insert(copy.clone(), self.rounded[name].clone());
             self.round(name, name, scale, &copy);
             copy
         };
@@ -222,9 +210,6 @@ impl<'a> Sweep<'a> {
     fn round(&mut self, stem: &str, source: &str, scale: f32, result: &str) {
         self.writer.round(stem, source, scale, result);
         self.scales.insert(result.into(), scale);
-        if let Some(samples) = self.rounded.get_mut(result) {
-            map(samples, |value| f32::from(scale::steps(value, scale)) * scale);
-        }
     }
 
     fn choose_scale(&self, name: &str, (low, high): (f32, f32), clips_nothing: bool) -> Result<f32> {

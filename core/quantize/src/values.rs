@@ -11,13 +11,7 @@ pub fn float_tensor(shape: &[usize], values: impl Iterator<Item = f32>) -> Tenso
     Tensor::from_bytes(TensorType::new(shape, DType::F32), bytes).expect("there is a value for each element")
 }
 
-pub fn map(samples: &mut [Tensor], change: impl Fn(f32) -> f32) {
-    for sample in samples {
-        *sample = float_tensor(sample.shape(), floats(sample).map(&change));
-    }
-}
-
-/// As [`map`], also giving each value's position along `axis`.
+/// Changes each value, knowing its position along `axis`.
 pub fn map_channels(samples: &mut [Tensor], axis: usize, change: impl Fn(f32, usize) -> f32) {
     for sample in samples {
         let changed = with_channels(sample, axis).map(|(value, channel)| change(value, channel));
