@@ -1,16 +1,29 @@
 //! The RoCC port, through which an accelerator receives custom instructions.
 
-use crate::{Fault, Memory};
+use crate::{Fault, Memory, MemorySystem};
 
 /// An accelerator attached to the core.
 pub trait Coprocessor {
-    /// Carries out one custom instruction.
-    fn execute(&mut self, command: Command, memory: &mut Memory) -> Result<Response, Refusal>;
+    /// Carries out one custom instruction. On a timed machine it is offered at `clock.now`, having passed the
+    /// core's command queue, and never before the cycle after its predecessor was accepted.
+    fn execute(&mut self, command: Command, memory: &mut Memory, clock: Option<Clock<'_>>)
+    -> Result<Response, Refusal>;
 
     /// The core has reached a `fence`, which waits for all earlier commands.
-    fn fence(&mut self, _memory: &mut Memory) -> Result<(), Refusal> {
-        Ok(())
+    /// Returns the first cycle at which the coprocessor is no longer busy, which may be in the past.
+    fn fence(&mut self, _memory: &mut Memory, _clock: Option<Clock<'_>>) -> Result<u64, Refusal> {
+        Ok(0)
     }
+
+    /// The core is about to miss in a cache: makes the memory requests that are due before `clock.now`.
+    fn catch_up(&mut self, _clock: Clock<'_>) {}
+}
+
+/// What a timed machine lends its coprocessor.
+pub struct Clock<'a> {
+    /// Cycles since reset.
+    pub now: u64,
+    pub system: &'a mut MemorySystem,
 }
 
 /// A custom instruction with its operands read.
@@ -33,6 +46,9 @@ pub struct Response {
     pub result: u64,
     /// Roughly how many core instructions take as long to simulate. It only paces progress events.
     pub effort: u64,
+    /// The cycle at which the command leaves the core's queue, and any result is ready.
+    /// One before [`Clock::now`] means at once. The core stalls only when its queue is full.
+    pub accepted: u64,
 }
 
 /// Why a coprocessor stops the program.
@@ -58,7 +74,7 @@ impl Refusal {
 pub struct NoCoprocessor;
 
 impl Coprocessor for NoCoprocessor {
-    fn execute(&mut self, _: Command, _: &mut Memory) -> Result<Response, Refusal> {
+    fn execute(&mut self, _: Command, _: &mut Memory, _: Option<Clock<'_>>) -> Result<Response, Refusal> {
         Err(Refusal::Illegal)
     }
 }

@@ -225,7 +225,7 @@ impl Hart {
                 Ok(Flow::Next)
             }
             SystemOp::Fence => {
-                coprocessor.fence(memory).map_err(|refusal| refusal.into_fault(op.encoding()))?;
+                coprocessor.fence(memory, None).map_err(|refusal| refusal.into_fault(op.encoding()))?;
                 Ok(Flow::Next)
             }
             SystemOp::FenceI => Ok(Flow::Pause(Pause::CodeChanged)),
@@ -259,7 +259,7 @@ impl Hart {
             wants_result: uses(14),
             pc: op.pc.into(),
         };
-        let response = coprocessor.execute(command, memory).map_err(|refusal| refusal.into_fault(encoding))?;
+        let response = coprocessor.execute(command, memory, None).map_err(|refusal| refusal.into_fault(encoding))?;
         if command.wants_result {
             self.x[usize::from(op.rd)] = response.result;
         }

@@ -32,9 +32,11 @@ mod htif;
 mod machine;
 mod memory;
 mod op;
+mod timing;
 mod watch;
 
-pub use coprocessor::{Command, Coprocessor, NoCoprocessor, Refusal, Response};
+pub use coprocessor::{Clock, Command, Coprocessor, NoCoprocessor, Refusal, Response};
 pub use error::{Access, Error, Fault, Location};
 pub use machine::{Event, EventKind, Exit, Machine};
 pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};
+pub use timing::{LINE_BYTES, MemorySystem, Timing, Traffic};

@@ -5,7 +5,7 @@ use crate::elf::{self, Symbols};
 use crate::hart::{Hart, Pause};
 use crate::htif::{Htif, Request};
 use crate::watch::{Edge, Watcher};
-use crate::{Coprocessor, Error, Fault, Memory};
+use crate::{Coprocessor, Error, Fault, Memory, Timing, Traffic};
 use std::io::Write;
 use std::ops::ControlFlow;
 
@@ -30,8 +30,12 @@ pub struct Machine {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Event<'a> {
     pub kind: EventKind<'a>,
+    /// Zero unless the machine is timed.
+    pub traffic: Traffic,
     /// Instructions retired since reset.
     pub instructions: u64,
+    /// Estimated cycles since reset, on a timed machine.
+    pub cycles: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +53,8 @@ pub struct Exit {
     pub code: u64,
     /// Instructions retired since reset.
     pub instructions: u64,
+    /// Estimated cycles since reset, on a timed machine.
+    pub cycles: Option<u64>,
 }
 
 impl Machine {
@@ -60,6 +66,9 @@ impl Machine {
         hart.deadline = PROGRESS_INTERVAL;
         Ok(Self { hart, memory, blocks: Blocks::new(), symbols, htif, watcher: Watcher::default(), announced: false })
     }
+
+    /// Estimates time from here on, starting with cold caches and predictors.
+    pub fn set_timing(&mut self, _timing: Timing) {}
 
     /// Reports each entry to `function` and each return from it. Other code runs no slower.
     pub fn watch(&mut self, function: &str) -> Result<(), Error> {
@@ -96,12 +105,13 @@ impl Machine {
             let outcome = self.advance(coprocessor, console)?;
             let instructions = self.hart.retired;
             let kind = match outcome {
-                Outcome::Exit(code) => return Ok(Exit { code, instructions }),
+                Outcome::Exit(code) => return Ok(Exit { code, instructions, cycles: None }),
                 Outcome::Progress => EventKind::Progress,
                 Outcome::Call(Edge::Entered(function)) => EventKind::Entered(self.watcher.name(function)),
                 Outcome::Call(Edge::Returned(function)) => EventKind::Returned(self.watcher.name(function)),
             };
-            if observer(Event { kind, instructions }, coprocessor).is_break() {
+            if observer(Event { kind, instructions, cycles: None, traffic: Traffic::default() }, coprocessor).is_break()
+            {
                 return Err(Error::Stopped { location: self.symbols.locate(self.hart.pc), instructions });
             }
         }

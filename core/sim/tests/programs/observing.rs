@@ -1,7 +1,7 @@
 //! Watched calls, progress events and the coprocessor port.
 
 use crate::support::load;
-use merlin_sim::{Command, Coprocessor, Error, EventKind, Memory, NoCoprocessor, Refusal, Response};
+use merlin_sim::{Clock, Command, Coprocessor, Error, EventKind, Memory, NoCoprocessor, Refusal, Response};
 use std::io::sink;
 use std::ops::ControlFlow;
 
@@ -82,17 +82,17 @@ struct Adder {
 }
 
 impl Coprocessor for Adder {
-    fn execute(&mut self, command: Command, _: &mut Memory) -> Result<Response, Refusal> {
+    fn execute(&mut self, command: Command, _: &mut Memory, _: Option<Clock<'_>>) -> Result<Response, Refusal> {
         self.commands.push(command);
         match command.funct {
             1 => Err(Refusal::Fault("the adder is tired".into())),
-            _ => Ok(Response { result: command.rs1 + command.rs2, effort: 1_000_000 }),
+            _ => Ok(Response { result: command.rs1 + command.rs2, effort: 1_000_000, accepted: 0 }),
         }
     }
 
-    fn fence(&mut self, _: &mut Memory) -> Result<(), Refusal> {
+    fn fence(&mut self, _: &mut Memory, _: Option<Clock<'_>>) -> Result<u64, Refusal> {
         self.fences += 1;
-        Ok(())
+        Ok(0)
     }
 }
 

@@ -23,7 +23,7 @@ pub use timing::{Span, Timing, Unit};
 use execute::Executor;
 use local::Local;
 use merlin_gemmini_hardware::Hardware;
-use merlin_sim::{Command, Coprocessor, Memory, Refusal, Response};
+use merlin_sim::{Clock, Command, Coprocessor, Memory, Refusal, Response};
 
 /// Gemmini listens on the opcode `custom-3`.
 const CUSTOM_OPCODE: u8 = 3;
@@ -93,7 +93,7 @@ impl Gemmini {
 }
 
 impl Coprocessor for Gemmini {
-    fn execute(&mut self, command: Command, memory: &mut Memory) -> Result<Response, Refusal> {
+    fn execute(&mut self, command: Command, memory: &mut Memory, _: Option<Clock<'_>>) -> Result<Response, Refusal> {
         let Command { custom: CUSTOM_OPCODE, funct, rs1, rs2, .. } = command else { return Err(Refusal::Illegal) };
         let instruction =
             Instruction::decode(funct, rs1, rs2).map_err(|fault| Refusal::Fault(format!("gemmini: {fault}")))?;
@@ -103,6 +103,6 @@ impl Coprocessor for Gemmini {
             (Instruction::Store { .. }, Some(pooling)) => pooling.rows_read(),
             _ => self.local.dim,
         };
-        Ok(Response { result: 0, effort: (rows * self.local.dim) as u64 })
+        Ok(Response { result: 0, accepted: 0, effort: (rows * self.local.dim) as u64 })
     }
 }

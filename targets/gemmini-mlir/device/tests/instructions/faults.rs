@@ -64,7 +64,7 @@ fn what_the_hardware_cannot_do() {
 #[test]
 fn other_custom_opcodes_are_illegal() {
     let (mut device, mut memory) = run(16, &[], &[]).unwrap();
-    assert_eq!(device.execute(Command { funct: 7, ..Command::default() }, &mut memory), Err(Refusal::Illegal));
+    assert_eq!(device.execute(Command { funct: 7, ..Command::default() }, &mut memory, None), Err(Refusal::Illegal));
 }
 
 #[test]
@@ -78,7 +78,7 @@ fn any_operands_run_or_fault_by_name() {
         let (mut device, mut memory) = run(16, &[], &[]).unwrap();
         for (funct, rs1, rs2) in program {
             if let Err(refusal) =
-                device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory)
+                device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None)
             {
                 assert!(matches!(refusal, Refusal::Fault(message) if message.starts_with("gemmini")));
             }

@@ -72,7 +72,7 @@ pub fn run(dim: usize, input: &[u8], program: &[Encoded]) -> Result<(Gemmini, Me
     let mut memory = Memory::new(0x10000);
     memory.write(INPUT, input.len()).unwrap().copy_from_slice(input);
     for &(funct, rs1, rs2) in program {
-        device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory)?;
+        device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None)?;
     }
     Ok((device, memory))
 }
