@@ -24,57 +24,79 @@ static void flush(void) {
 
 static void put(const char *text) {
   for (; *text; text++) {
-    pending[pending_length++] = *text;
     if (pending_length == sizeof pending) flush();
+    pending[pending_length++] = *text;
   }
 }
 
-/* A space and the number. The text lasts until the next call. */
-static const char *decimal(uint64_t bits, int is_signed) {
-  static char digits[24];
-  int negative = is_signed && (int64_t)bits < 0;
-  char *first = digits + sizeof digits - 1;
-  *first = 0;
-  if (negative) bits = -bits;
-  do *--first = '0' + bits % 10;
-  while (bits /= 10);
-  if (negative) *--first = '-';
-  *--first = ' ';
-  return first;
+/* A space, a sign and twenty digits. */
+enum { DECIMAL_LIMIT = 22 };
+
+/* Writes a space and the number, and returns their end. On RTL this costs more than most kernels do. */
+static inline char *decimal(char *to, uint64_t bits, int is_signed) {
+  *to++ = ' ';
+  if (is_signed && (int64_t)bits < 0) *to++ = '-', bits = -bits;
+  for (uint64_t bound = 10; bits >= bound; bound *= 10) {
+    to++;
+    if (bound > UINT64_MAX / 10) break;
+  }
+  char *end = to + 1;
+  /* Rocket multiplies a byte a cycle, so small numbers take a shorter reciprocal than a compiler's. */
+  while (bits >= 10) {
+    uint64_t tenth = bits < 1 << 16 ? bits * 0xcccd >> 19 : bits / 10;
+    *to-- = '0' + bits - tenth * 10;
+    bits = tenth;
+  }
+  *to = '0' + bits;
+  return end;
 }
 
-static const char *element(const struct merlin_result *result, size_t index) {
-  const uint8_t *bytes = (const uint8_t *)result->values + index * result->element_size;
-  int unused = 64 - 8 * result->element_size;
-  uint64_t bits = 0;
-  for (int i = 0; i < result->element_size; i++) bits |= (uint64_t)bytes[i] << 8 * i;
-  return decimal(result->is_signed ? (uint64_t)((int64_t)(bits << unused) >> unused) : bits, result->is_signed);
+static inline void put_decimal(uint64_t bits, int is_signed) {
+  if (pending_length > sizeof pending - DECIMAL_LIMIT) flush();
+  pending_length = decimal(pending + pending_length, bits, is_signed) - pending;
+}
+
+static inline uint64_t element(struct merlin_result result, size_t index) {
+  const void *values = result.values;
+  uint64_t bits = result.element_size == 4   ? ((const uint32_t *)values)[index]
+                  : result.element_size == 1 ? ((const uint8_t *)values)[index]
+                  : result.element_size == 2 ? ((const uint16_t *)values)[index]
+                                             : ((const uint64_t *)values)[index];
+  int unused = 64 - 8 * result.element_size;
+  return result.is_signed ? (uint64_t)((int64_t)(bits << unused) >> unused) : bits;
 }
 
 /* FNV-1a over the text that OUT would print, with upstream's own offset. */
-static void put_digest(const struct merlin_result *result) {
+static void put_digest(struct merlin_result result) {
   uint64_t hash = 1469598103934665603u;
-  for (size_t i = 0; i < result->rows * result->columns; i++)
-    for (const char *text = element(result, i); *text; text++) hash = (hash ^ *text) * 1099511628211u;
+  for (size_t i = 0; i < result.rows * result.columns; i++) {
+    char text[DECIMAL_LIMIT], *end = decimal(text, element(result, i), result.is_signed);
+    for (const char *next = text; next < end; next++) hash = (hash ^ *next) * 1099511628211u;
+  }
   put(" ");
   for (int shift = 60; shift >= 0; shift -= 4) put((char[]){"0123456789abcdef"[hash >> shift & 15], 0});
 }
 
-static void put_result(const struct merlin_result *result) {
-  put(result->as_digest ? "OUTSUM " : "OUT ");
-  put(result->name);
-  put(decimal(result->rows, 0));
-  put(decimal(result->columns, 0));
-  if (result->as_digest)
+static void put_result(struct merlin_result result) {
+  put(result.as_digest ? "OUTSUM " : "OUT ");
+  put(result.name);
+  put_decimal(result.rows, 0);
+  put_decimal(result.columns, 0);
+  if (result.as_digest)
     put_digest(result);
   else
-    for (size_t i = 0; i < result->rows * result->columns; i++) put(element(result, i));
+    for (size_t i = 0; i < result.rows * result.columns; i++) put_decimal(element(result, i), result.is_signed);
   put("\n");
 }
 
 /* Compilers call these two even in freestanding code. */
 void *memset(void *to, int byte, size_t length) {
-  for (size_t i = 0; i < length; i++) ((volatile char *)to)[i] = byte;
+  typedef uint64_t __attribute__((may_alias)) word;
+  volatile char *next = to, *end = next + length;
+  if ((uintptr_t)to % sizeof(word) == 0)
+    for (; (size_t)(end - next) >= sizeof(word); next += sizeof(word))
+      *(volatile word *)next = (uint8_t)byte * 0x0101010101010101u;
+  while (next < end) *next++ = byte;
   return to;
 }
 
@@ -96,9 +118,9 @@ _Noreturn void merlin_exit(int status) {
 
 _Noreturn void merlin_trap(uint64_t cause, uint64_t pc) {
   put("\nTRAP cause");
-  put(decimal(cause, 0));
+  put_decimal(cause, 0);
   put(" at");
-  put(decimal(pc, 0));
+  put_decimal(pc, 0);
   put("\n");
   merlin_exit(99);
 }
@@ -112,12 +134,12 @@ int main(void) {
       memset(result->values, 0xa5, result->rows * result->columns * result->element_size);
     struct merlin_counters taken = merlin_call(sample);
     if (sample == 0) first = taken;
-    for (const struct merlin_result *result = merlin_results; result->name; result++) put_result(result);
+    for (const struct merlin_result *result = merlin_results; result->name; result++) put_result(*result);
   }
   put("METRIC cycles");
-  put(decimal(first.cycles, 0));
+  put_decimal(first.cycles, 0);
   put("\nMETRIC instructions");
-  put(decimal(first.instructions, 0));
+  put_decimal(first.instructions, 0);
   put("\nDONE\n");
   return 0;
 }
