@@ -9,6 +9,10 @@ use std::collections::BTreeSet;
 /// The plugin's own model, which needs nothing installed.
 const BUILTIN: &str = "builtin";
 
+pub fn is_command(simulator: &str) -> bool {
+    simulator.split_once(':').is_some_and(|(name, _)| name == merlin_plugin::external::COMMAND)
+}
+
 pub struct Ladder {
     /// The tiers above L0, lowest first, each with its simulator. L0 always runs, since it makes the expected values.
     pub rungs: Vec<(Tier, String)>,
@@ -16,13 +20,15 @@ pub struct Ladder {
 
 impl Ladder {
     /// With no tier `asked` for, takes those that need no outside simulator. `chosen` adds the tier that the
-    /// contract gives that simulator, or else replaces the simulator of L2.
+    /// contract gives that simulator, or else replaces the simulator of L2. The user's own command could be
+    /// anything, so it takes the highest tier that they ask for.
     pub fn new(backend: &Backend, contract: &Contract, asked: &[Tier], chosen: Option<&str>) -> Result<Self> {
         let description = &backend.description;
         let declared = |tier: Tier| contract.runner.tier_sim.get(&tier.to_string()).map(String::as_str);
         let chosen = chosen.map(|simulator| {
             let tier = Tier::ALL[1..].iter().rfind(|&&tier| declared(tier) == Some(simulator));
-            (tier.copied().unwrap_or(Tier::L2), simulator)
+            let highest = asked.iter().filter(|tier| tier.needs_rtl() && is_command(simulator)).max();
+            (tier.or(highest).copied().unwrap_or(Tier::L2), simulator)
         });
         let simulator = |tier: Tier| match (tier, chosen) {
             (_, Some((replaced, simulator))) if replaced == tier => Some(simulator),

@@ -102,7 +102,11 @@ impl Bench<'_> {
             let oracle = report.oracle.clone().unwrap_or_default();
             anyhow::ensure!(
                 oracle.derived_from_rtl || !tier.needs_rtl(),
-                "{tier} needs RTL, but {simulator} is not derived from it; correct the contract's runner.tier_sim"
+                "{tier} needs RTL, but {simulator} is not derived from it; {}",
+                match super::ladder::is_command(simulator) {
+                    true => "if it is, say so with --set rtl=true",
+                    false => "correct the contract's runner.tier_sim",
+                }
             );
             let mut problems = self.wrong_values(&pipeline, report, &expected, manifest.policy())?;
             match &report.instruction_classes {

@@ -11,6 +11,7 @@ pub mod console;
 mod error;
 #[allow(unsafe_code)]
 mod export;
+pub mod external;
 pub mod gate;
 mod logging;
 pub mod message;

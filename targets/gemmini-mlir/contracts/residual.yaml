@@ -29,6 +29,13 @@ encoding:
 harness_abi:
   entry_symbol: gemmini_kernel
 
+runner:
+  tier_sim: {L2: builtin, L3: verilator}
+oracle_ladder:
+  level_0: {name: reference, derived_from_rtl: false}
+  level_1: {name: builtin, derived_from_rtl: false}
+  level_2: {name: verilator, derived_from_rtl: true}
+
 compiler_obligations:
   - keep_tiles_within_the_mesh
   - keep_resident_data_within_local_memory

@@ -32,6 +32,21 @@ encoding:
   rocc_custom_slot: 3
 harness_abi:
   entry_symbol: gemmini_kernel
+runner:
+  tier_sim:
+    L2: builtin
+    L3: verilator
+  suite: gemmini-capsule-bench
+oracle_ladder:
+  level_0:
+    name: reference
+    derived_from_rtl: false
+  level_1:
+    name: builtin
+    derived_from_rtl: false
+  level_2:
+    name: verilator
+    derived_from_rtl: true
 compiler_obligations:
 - keep_tiles_within_the_mesh
 - keep_resident_data_within_local_memory
@@ -43,8 +58,6 @@ runtime_promises:
 - command_buffer
 - metrics
 endpoint_kind: inline_asm_insn
-runner:
-  suite: gemmini-capsule-bench
 runtime:
   backends:
   - simulator

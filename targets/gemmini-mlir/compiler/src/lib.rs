@@ -49,6 +49,9 @@ fn offload(layer: &mut LayerBuilder, hardware: &Hardware, claims: Claims) -> Res
             Transfer::AddBias { .. } => claimed(claims.elementwise_map, "elementwise_map")?,
             _ => claimed(claims.movement, "movement")?,
         }
+        if !hardware.features.full_width_reads && !matches!(transfer, Transfer::Copy(_)) {
+            return Err(readout::NO_FULL_WIDTH.into());
+        }
         transfer.emit(layer, hardware);
         return Ok(());
     }

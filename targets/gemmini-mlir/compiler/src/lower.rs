@@ -28,8 +28,13 @@ pub fn contraction<'a>(
     let operands = Operands::new(program, op, bias)?;
     let known = operands.known_terms().map(|terms| KnownWeights::new(op, &operands, terms, hardware.dim));
     let plan_with = |store: &Store| best_plan(problem(op, &operands, known.as_ref(), store, hardware), hardware);
-    let complete = exact_store(stages, program.type_of(&layer.command.dst).dtype).and_then(|store| plan_with(&store));
+    let exact = exact_store(stages, program.type_of(&layer.command.dst).dtype);
+    let lacking = exact.as_ref().and_then(|store| store.supported(&hardware.features).err());
+    let complete = exact.filter(|_| lacking.is_none()).and_then(|store| plan_with(&store));
     let cpu_finishes = complete.is_none();
+    if cpu_finishes {
+        Store::SUMS.supported(&hardware.features).map_err(|reason| lacking.unwrap_or(reason))?;
+    }
     let (schedule, padded) = complete
         .or_else(|| plan_with(&Store::SUMS))
         .ok_or("the scratchpad or the accumulator cannot hold two tiles")?;

@@ -4,6 +4,9 @@ use crate::isa::POOL_LIMIT;
 use crate::problem::{Pool, Readout};
 use merlin_buffer::DType;
 use merlin_buffer::op::{Stage, Window};
+use merlin_gemmini_hardware::Features;
+
+pub const NO_FULL_WIDTH: &str = "this Gemmini cannot store int32 sums (no ACC_READ_FULL_WIDTH)";
 
 /// A store that leaves the CPU nothing to do.
 pub struct Store {
@@ -13,6 +16,16 @@ pub struct Store {
 
 impl Store {
     pub const SUMS: Self = Self { readout: Readout::Sums, pool: None };
+
+    /// Fails with what the hardware lacks for this store.
+    pub fn supported(&self, features: &Features) -> Result<(), &'static str> {
+        match self.readout {
+            Readout::Sums if !features.full_width_reads => Err(NO_FULL_WIDTH),
+            Readout::Scaled { .. } if !features.scaled_reads => Err("this Gemmini cannot scale its sums"),
+            _ if self.pool.is_some() && !features.pooling => Err("this Gemmini has no pooling"),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// The store that equals `stages` followed by saturation to `result`, if there is one.

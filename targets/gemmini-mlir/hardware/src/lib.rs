@@ -7,7 +7,8 @@ pub struct Hardware {
     pub dim: usize,
     pub scratchpad: Memory,
     pub accumulator: Memory,
-    /// The most bytes that one row of a load or store may move.
+    /// The most bytes of one DMA request, and so of one row of a load or store. A single local row may be longer,
+    /// as 32 sums are; the DMA splits it.
     pub dma_bytes: usize,
     pub isa: Isa,
     pub features: Features,

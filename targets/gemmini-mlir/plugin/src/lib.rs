@@ -1,14 +1,16 @@
 //! The Gemmini target: its compiler and its device model behind the plugin table.
 
 mod claims;
+mod elsewhere;
 mod facts;
 mod foreign;
+mod instance;
 mod simulate;
 
 use merlin_buffer::passes::Pass;
 use merlin_codegen::{Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
-use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, TargetOption};
+use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, external};
 use simulate::Landmarks;
 
 /// The home's data, for a host that bundles it.
@@ -24,17 +26,14 @@ pub struct Gemmini;
 
 impl Plugin for Gemmini {
     fn describe(_: &Context) -> Result<Description> {
-        let dim = TargetOption {
-            name: "dim".into(),
-            help: "the side of the systolic array; the memories keep their bytes".into(),
-            choices: facts::DIMS.map(|dim| dim.to_string()).into(),
-        };
+        let mut options = instance::options();
+        options.push(external::rtl_option());
         Ok(Description {
             artifact: artifact::EXECUTABLE.into(),
             emits: artifact::EMITS.map(String::from).into(),
-            simulators: vec![simulate::NAME.into()],
+            simulators: [simulate::NAME].into_iter().chain(elsewhere::NAMES).map(String::from).collect(),
             passes: Pass::standard().iter().chain([&Pass::TabulatePairs]).map(Pass::to_string).collect(),
-            options: vec![dim],
+            options,
             links_kernels: true,
             ..Description::default()
         })
@@ -54,14 +53,18 @@ impl Plugin for Gemmini {
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
+        let hardware = instance::hardware(context.target)?;
         if run.simulator != simulate::NAME {
-            return Err(Error::refused(format!("there is no simulator {:?}; use {}", run.simulator, simulate::NAME)));
+            return elsewhere::simulator(context, &run.simulator)?.run(context, &run.artifact);
         }
-        simulate::run(&facts::hardware(context.target)?, &run.artifact, context.host)
+        simulate::run(&hardware, &run.artifact, context.host)
     }
 }
 
 fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
-    let hardware = facts::hardware(context.target)?;
+    let hardware = instance::hardware(context.target)?;
+    if !hardware.features.dataflows.weight_stationary {
+        return Err(Error::refused("this backend emits weight-stationary code, which --set dataflow=os rules out"));
+    }
     merlin_gemmini_compiler::compile(&job.program, &hardware, claims::claims(context.target)?).map_err(Error::refused)
 }

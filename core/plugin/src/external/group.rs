@@ -1,0 +1,101 @@
+//! A program and all that it starts, which never outlive the run.
+
+use crate::Host;
+use std::io::{self, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{self, RecvTimeoutError, SyncSender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+/// Leads the process group, and ends it when its own input ends. That also happens when the host is interrupted or
+/// killed, and a plugin has no business with the host's signals. Unless a line came first, the program is still
+/// running, and gets a second to withdraw a remote job.
+const WARDEN: &str = "trap '' HUP TERM TTIN TTOU; read -r line || { kill -s TERM 0; sleep 1; }; kill -s KILL 0";
+
+const POLL: Duration = Duration::from_millis(10);
+
+/// A daemon that left the group, such as a shared SSH connection, may hold the pipes open for ever.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// How much of standard error is kept.
+const ERROR_BYTES: usize = 2000;
+
+pub struct Group {
+    warden: Child,
+    program: Child,
+}
+
+pub struct Ending {
+    pub status: ExitStatus,
+    /// The end of standard error.
+    pub last_errors: Vec<u8>,
+}
+
+enum Printed {
+    Console(Vec<u8>),
+    Error(Vec<u8>),
+}
+
+impl Group {
+    pub fn start(mut command: Command) -> io::Result<Self> {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", WARDEN]).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut warden = shell.process_group(0).spawn()?;
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        match command.process_group(warden.id().cast_signed()).spawn() {
+            Ok(program) => Ok(Self { warden, program }),
+            Err(error) => warden.kill().and(warden.wait()).and(Err(error)),
+        }
+    }
+
+    /// Passes standard output to the host's console until the program ends, or gives `None` if the host cancels.
+    pub fn finish(mut self, host: &dyn Host) -> io::Result<Option<Ending>> {
+        let (sender, receiver) = mpsc::sync_channel(16);
+        forward(self.program.stdout.take(), Printed::Console, sender.clone());
+        forward(self.program.stderr.take(), Printed::Error, sender);
+        let (mut last_errors, mut last_heard) = (Vec::new(), Instant::now());
+        while !host.cancelled() {
+            let status = self.program.try_wait()?;
+            if let Some(mut input) = self.warden.stdin.take_if(|_| status.is_some()) {
+                // This fails only if the group has already been killed.
+                _ = input.write_all(b"\n");
+                last_heard = Instant::now();
+            }
+            match (receiver.recv_timeout(POLL), status) {
+                (Ok(printed), _) => {
+                    match printed {
+                        Printed::Console(text) => host.console(&text),
+                        Printed::Error(text) => last_errors.extend(text),
+                    }
+                    last_errors.drain(..last_errors.len().saturating_sub(ERROR_BYTES));
+                    last_heard = Instant::now();
+                }
+                (Err(RecvTimeoutError::Disconnected), None) => thread::sleep(POLL),
+                (Err(RecvTimeoutError::Timeout), _) if status.is_none() || last_heard.elapsed() < LAST_WORDS => {}
+                (Err(_), status) => return Ok(status.map(|status| Ending { status, last_errors })),
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        // Waiting closes the warden's input. The program itself may have left the group.
+        _ = self.warden.wait();
+        _ = self.program.kill().and(self.program.wait());
+    }
+}
+
+fn forward(pipe: Option<impl Read + Send + 'static>, wrap: fn(Vec<u8>) -> Printed, sender: SyncSender<Printed>) {
+    let mut pipe = pipe.expect("the program's output is piped");
+    thread::spawn(move || {
+        let mut buffer = [0; 1 << 14];
+        while let Ok(length @ 1..) = pipe.read(&mut buffer) {
+            if sender.send(wrap(buffer[..length].into())).is_err() {
+                break;
+            }
+        }
+    });
+}

@@ -1,0 +1,91 @@
+//! Runs an ELF on a simulator that is another program: Spike, a Verilator model or the user's own command.
+
+mod group;
+
+use crate::{Artifact, Context, Error, ErrorKind, Execution, Oracle, Result, TargetOption};
+use group::Group;
+use std::ffi::{OsStr, OsString};
+use std::io::Write;
+use std::process::Command;
+use tracing::Level;
+
+/// For [`crate::Description::simulators`]; users write `cmd:TEMPLATE`.
+pub const COMMAND: &str = "cmd";
+
+/// Stands for the ELF's path in a simulator's arguments.
+pub const ELF: &str = "{elf}";
+
+const RTL_OPTION: &str = "rtl";
+
+/// The option by which a user says what their command runs. A target that offers [`COMMAND`] declares it.
+pub fn rtl_option() -> TargetOption {
+    TargetOption {
+        name: RTL_OPTION.into(),
+        help: "whether --sim cmd: runs RTL, so that its cycles count and it can certify".into(),
+        choices: vec!["true".into(), "false".into()],
+    }
+}
+
+/// A program that prints an ELF's console on its standard output, and exits with the ELF's status.
+#[derive(Debug)]
+pub struct Simulator {
+    pub oracle: Oracle,
+    pub program: OsString,
+    /// [`ELF`] is replaced wherever it stands.
+    pub arguments: Vec<String>,
+    /// Added to this process's.
+    pub environment: Vec<(&'static str, OsString)>,
+    /// What to do if the program cannot be started.
+    pub advice: String,
+}
+
+impl Simulator {
+    /// The simulator that `cmd:TEMPLATE` names. The template is split as a shell would, but no shell runs it.
+    pub fn from_template(context: &Context, template: &str) -> Result<Self> {
+        let refuse = |cause: &str| Error::refused(format!("--sim {COMMAND}:{template} {cause}"));
+        let words = shlex::split(template).ok_or_else(|| refuse("has an unclosed quote"))?;
+        let takes_elf = |(_, arguments): &(_, &[String])| arguments.iter().any(|word| word.contains(ELF));
+        let (program, arguments) = words.split_first().filter(takes_elf).ok_or_else(|| {
+            refuse(&format!("must name a program and pass it {ELF}, as in '{COMMAND}:./simulator {ELF}'"))
+        })?;
+        let derived_from_rtl = context.target.options.get(RTL_OPTION).is_some_and(|value| value == "true");
+        Ok(Self {
+            oracle: Oracle { kind: COMMAND.into(), derived_from_rtl },
+            program: program.into(),
+            arguments: arguments.into(),
+            environment: Vec::new(),
+            advice: format!("correct the first word after `{COMMAND}:`, and quote it if it has spaces"),
+        })
+    }
+
+    /// An artifact with notes is one that the plugin compiled, and must exit with 0. Any other's status is passed on.
+    pub fn run(self, context: &Context, artifact: &Artifact) -> Result<Execution> {
+        let name = self.program.display();
+        let unwritable = |error| Error::failed(format!("cannot write the ELF for {name}: {error}; check TMPDIR"));
+        let mut file = tempfile::Builder::new().prefix("merlin-").suffix(".elf").tempfile().map_err(unwritable)?;
+        file.write_all(&artifact.contents).map_err(unwritable)?;
+        let elf = file.into_temp_path();
+
+        let mut command = Command::new(&self.program);
+        command.args(self.arguments.iter().map(|word| with_path(word, elf.as_os_str()))).envs(self.environment);
+        context.host.log(Level::DEBUG, &format!("running {command:?}"));
+        let group = Group::start(command)
+            .map_err(|error| Error::failed(format!("cannot start {name}: {error}; {}", self.advice)))?;
+        let ending = group.finish(context.host).map_err(|error| Error::failed(format!("{name}: {error}")))?;
+        let ending = ending.ok_or_else(|| Error::new(ErrorKind::Cancelled, format!("{name} was stopped")))?;
+
+        let said = String::from_utf8_lossy(&ending.last_errors);
+        let said = if said.trim().is_empty() { String::new() } else { format!("; it said:\n{}", said.trim()) };
+        let account = format!("{name} ended with {}{said}", ending.status);
+        let is_compiled = !artifact.notes.is_null();
+        let Some(code) = ending.status.code().filter(|&code| code == 0 || !is_compiled) else {
+            return Err(Error::failed(account));
+        };
+        context.host.log(if is_compiled || said.is_empty() { Level::DEBUG } else { Level::WARN }, &account);
+        Ok(Execution { exit_status: code.unsigned_abs().into(), oracle: self.oracle, ..Execution::default() })
+    }
+}
+
+fn with_path(word: &str, elf: &OsStr) -> OsString {
+    word.split(ELF).map(OsStr::new).collect::<Vec<_>>().join(elf)
+}
