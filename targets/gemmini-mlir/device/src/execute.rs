@@ -4,7 +4,7 @@ use crate::array::{Matrix, multiply_add};
 use crate::fault::{Fault, at_most};
 use crate::instruction::{Dataflow, ExecuteConfig, ExecuteMode, LocalAddress, Tile};
 use crate::local::{Local, deposit};
-use crate::scale::{floor, shift};
+use crate::scale::{floor, scale, shift};
 
 pub(crate) struct Executor {
     mode: ExecuteMode,
@@ -49,12 +49,12 @@ impl Executor {
             Dataflow::WeightStationary => (stationary, Some(streamed)),
             Dataflow::OutputStationary => (Some(streamed), stationary),
         };
-        gather(&mut self.a, a, self.a_stride, self.mode.transpose_a, local)?;
+        gather(&mut self.a, a, self.a_stride, self.mode.transpose_a, &self.mode, local)?;
         if let Some(b) = b {
-            gather(&mut self.b, b, 1, self.mode.transpose_b, local)?;
+            gather(&mut self.b, b, 1, self.mode.transpose_b, &self.mode, local)?;
         }
         if let Some(d) = d {
-            gather(&mut self.sums, d, 1, false, local)?;
+            gather(&mut self.sums, d, 1, false, &self.mode, local)?;
         }
         if a.address != LocalAddress::Nowhere {
             multiply_add(&mut self.sums, &self.a, &self.b, a.rows, a.cols);
@@ -65,20 +65,25 @@ impl Executor {
     fn deliver(&self, local: &mut Local) -> Result<(), Fault> {
         let Tile { address, rows, cols } = self.result;
         let results = (0..rows).map(|index| (index * self.result_stride, &self.sums.row(index)[..cols]));
+        // The array itself shifts stationary outputs, wherever they go.
+        let amount = if self.mode.dataflow == Dataflow::OutputStationary { self.mode.shift } else { 0 };
         match address {
             LocalAddress::Nowhere => {}
             LocalAddress::Accumulator { row, accumulate, .. } => {
                 check_size(self.result, local.dim)?;
                 for (offset, sums) in results {
-                    deposit(local.accumulator.row_mut(row + offset)?, sums.iter().copied(), accumulate);
+                    let elements = local.accumulator.row_mut(row + offset)?;
+                    match amount {
+                        0 => deposit(elements, sums.iter().copied(), accumulate),
+                        _ => deposit(elements, sums.iter().map(|sum| shift(*sum, amount)), accumulate),
+                    }
                 }
             }
             LocalAddress::Scratchpad { row } => {
                 check_size(self.result, local.dim)?;
-                let amount = if self.mode.dataflow == Dataflow::OutputStationary { self.mode.shift } else { 0 };
                 for (offset, sums) in results {
                     for (element, sum) in local.scratchpad.row_mut(row + offset)?.iter_mut().zip(sums) {
-                        *element = shift(*sum, amount).max(floor(self.mode.relu));
+                        *element = shift(*sum, amount).max(floor(self.mode.relu)).clamp(-128, 127) as i8;
                     }
                 }
             }
@@ -93,6 +98,7 @@ fn gather<T: Copy + Default + From<i8>>(
     tile: Tile,
     stride: usize,
     is_transposed: bool,
+    mode: &ExecuteMode,
     local: &Local,
 ) -> Result<(), Fault> {
     matrix.clear();
@@ -102,7 +108,15 @@ fn gather<T: Copy + Default + From<i8>>(
         LocalAddress::Accumulator { full_width: true, .. } => {
             return Err(Fault::Unsupported("full-width accumulator rows as an operand"));
         }
-        LocalAddress::Accumulator { .. } => return Err(Fault::NotModelled("an operand in the accumulator")),
+        LocalAddress::Accumulator { row: first, .. } => {
+            check_size(tile, local.dim)?;
+            for (row, col) in (0..tile.rows).flat_map(|row| (0..tile.cols).map(move |col| (row, col))) {
+                let (index, place) = if is_transposed { (col, row) } else { (row, col) };
+                let sum = local.accumulator.row(first + index * stride)?[place];
+                matrix.row_mut(row)[col] = T::from(scale(sum.max(floor(mode.relu)), mode.scale));
+            }
+            return Ok(());
+        }
     };
     check_size(tile, local.dim)?;
     let stored = |index| local.scratchpad.row(first + index * stride);

@@ -4,8 +4,18 @@
 pub enum Fault {
     #[error("funct {0} is not an instruction")]
     UnknownFunct(u8),
-    #[error("{0} is not modelled by the built-in simulator")]
-    NotModelled(&'static str),
+    #[error("funct {0} is not an instruction of Gemmini 0.7; try --set isa=current")]
+    NewerFunct(u8),
+    #[error("this configuration has no {0}")]
+    Absent(&'static str),
+    #[error(
+        "{} signal {number} is not modelled; the counters follow the units' active cycles, the reservation station's counts \
+         and the DMA's bytes",
+        if *.is_external { "external" } else { "event" }
+    )]
+    UnmodelledSignal { number: usize, is_external: bool },
+    #[error("this counter needs the timing model; try --set timing=on")]
+    NeedsTiming,
     #[error("the hardware does not support {0}")]
     Unsupported(&'static str),
     #[error("{memory} row {row} is out of range; there are {rows} rows")]

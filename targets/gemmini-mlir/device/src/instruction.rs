@@ -5,8 +5,7 @@ use crate::Fault;
 /// `mvin`, `mvin2` and `mvin3` each have a configuration of their own.
 pub(crate) const LOAD_SLOTS: usize = 3;
 
-const NORMALISER: Fault = Fault::NotModelled("the normaliser (layer norm, softmax, GELU)");
-
+/// What the reservation station takes, from the CPU or from a loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Instruction {
     Flush,
@@ -16,6 +15,7 @@ pub enum Instruction {
         config: LoadConfig,
     },
     ConfigStore(StoreConfig),
+    ConfigNormaliser(NormaliserConfig),
     /// A load from address 0 writes zeros.
     Load {
         slot: usize,
@@ -25,6 +25,17 @@ pub enum Instruction {
     Store {
         from: Tile,
         to: u64,
+    },
+    /// A store to the scratchpad, at row `to` and every `stride` rows after it.
+    StoreLocal {
+        from: Tile,
+        to: usize,
+        stride: usize,
+    },
+    /// A store that only feeds the normaliser, and writes nothing.
+    Measure {
+        from: Tile,
+        statistic: Statistic,
     },
     /// `stationary` is B when weights are stationary, and D when outputs are.
     Preload {
@@ -63,7 +74,7 @@ pub enum LocalAddress {
     },
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ExecuteConfig {
     /// Local rows between consecutive rows of A.
     pub a_stride: usize,
@@ -73,15 +84,17 @@ pub struct ExecuteConfig {
     pub mode: Option<ExecuteMode>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ExecuteMode {
     pub dataflow: Dataflow,
     pub transpose_a: bool,
     pub transpose_b: bool,
-    /// Applies to results that go to the scratchpad.
+    /// Applies to results that go to the scratchpad, and to operands in the accumulator.
     pub relu: bool,
-    /// The rounding right shift of output-stationary results that go to the scratchpad.
+    /// The rounding right shift of output-stationary results.
     pub shift: u32,
+    /// Applies to operands in the accumulator.
+    pub scale: f32,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -109,10 +122,66 @@ pub struct LoadConfig {
 pub struct StoreConfig {
     /// Bytes between rows in main memory.
     pub stride: u64,
-    /// Like `relu`, it applies to int8 stores from the accumulator only.
+    /// Like the activation before it, it applies to int8 stores from the accumulator only.
     pub scale: f32,
-    pub relu: bool,
+    pub activation: Activation,
     pub pooling: Option<Pooling>,
+}
+
+impl StoreConfig {
+    /// A scale of all ones leaves the earlier one in place.
+    pub(crate) const KEEP_SCALE: f32 = f32::from_bits(u32::MAX);
+
+    pub(crate) fn update(&mut self, config: Self) {
+        let keeps_scale = config.scale.to_bits() == Self::KEEP_SCALE.to_bits();
+        *self = Self { scale: if keeps_scale { self.scale } else { config.scale }, ..config };
+    }
+}
+
+/// Softmax is `None`, followed by a [`NormaliserConfig`] that asks for it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Activation {
+    #[default]
+    None,
+    Relu,
+    LayerNorm,
+    Gelu,
+}
+
+impl Activation {
+    pub(crate) fn decode(two_bits: usize) -> Self {
+        [Self::None, Self::Relu, Self::LayerNorm, Self::Gelu][two_bits]
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NormaliserConfig {
+    /// The set of statistics that later stores use.
+    pub set: usize,
+    pub constants: Option<NormaliserConstants>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NormaliserConstants {
+    pub is_softmax: bool,
+    /// The polynomial is `(x + b)^2 + c`.
+    pub b: i32,
+    pub c: i32,
+    /// The logarithm of 2 in the data's scale, or its inverse.
+    pub ln2: i32,
+    pub is_ln2_inverse: bool,
+}
+
+/// What the normaliser does with a row. `Mean`, `Deviation` and `ExponentialTotal` finish what the one before each adds up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Statistic {
+    Sum,
+    Mean,
+    Squares,
+    Deviation,
+    Max,
+    Exponentials,
+    ExponentialTotal,
 }
 
 /// Max pooling of an image that has one pixel per local row.
@@ -143,24 +212,22 @@ impl Instruction {
             0 => match field(rs1, 1, 0) {
                 0 => Self::ConfigExecute(execute_config(rs1, rs2)?),
                 1 => load_config(rs1, rs2)?,
-                2 => Self::ConfigStore(store_config(rs1, rs2)?),
-                _ => return Err(NORMALISER),
+                2 => Self::ConfigStore(store_config(rs1, rs2)),
+                _ => Self::ConfigNormaliser(normaliser_config(rs1, rs2)),
             },
             1 => load(1),
             2 => load(0),
             14 => load(2),
-            3 => match tile(rs2) {
-                Tile { address: LocalAddress::Accumulator { .. }, .. } if field(rs2, 28, 26) != 0 => {
-                    return Err(NORMALISER);
+            3 => match (tile(rs2), statistic(rs2)) {
+                (Tile { address: LocalAddress::Accumulator { .. }, .. }, Some(statistic)) => {
+                    Self::Measure { from: tile(rs2 & !(0b111 << 26)), statistic }
                 }
-                from => Self::Store { from, to: rs1 },
+                (from, _) => Self::Store { from, to: rs1 },
             },
             4 | 5 => Self::Compute { a: tile(rs1), streamed: tile(rs2), uses_preload: funct == 4 },
             6 => Self::Preload { stationary: tile(rs1), result: tile(rs2) },
             7 => Self::Flush,
-            8..=13 => return Err(Fault::NotModelled("the hardware matmul loop")),
-            15..=21 => return Err(Fault::NotModelled("the hardware convolution loop")),
-            126 => return Err(Fault::NotModelled("access to performance counters")),
+            23 => Self::StoreLocal { from: tile(rs2), to: field(rs1, 31, 0), stride: field(rs1, 63, 32) },
             _ => return Err(Fault::UnknownFunct(funct)),
         })
     }
@@ -195,7 +262,14 @@ fn execute_mode(rs1: u64, rs2: u64) -> Result<ExecuteMode, Fault> {
             Err(Fault::Unsupported("transposing only B when outputs are stationary"))
         }
         _ if shift >= 32 => Err(Fault::Unsupported("a result shift of 32 or more")),
-        _ => Ok(ExecuteMode { dataflow, transpose_a, transpose_b, relu: relu(field(rs1, 4, 3))?, shift }),
+        _ => Ok(ExecuteMode {
+            dataflow,
+            transpose_a,
+            transpose_b,
+            relu: field(rs1, 4, 3) == 1,
+            shift,
+            scale: scale(rs1),
+        }),
     }
 }
 
@@ -214,7 +288,7 @@ fn load_config(rs1: u64, rs2: u64) -> Result<Instruction, Fault> {
     Ok(Instruction::ConfigLoad { slot, config })
 }
 
-fn store_config(rs1: u64, rs2: u64) -> Result<StoreConfig, Fault> {
+fn store_config(rs1: u64, rs2: u64) -> StoreConfig {
     let pooling = Pooling {
         stride: field(rs1, 5, 4),
         window: field(rs1, 7, 6),
@@ -226,22 +300,44 @@ fn store_config(rs1: u64, rs2: u64) -> Result<StoreConfig, Fault> {
         input_rows: field(rs1, 55, 48),
         input_cols: field(rs1, 63, 56),
     };
-    let pooling = (pooling.stride != 0).then_some(pooling);
-    Ok(StoreConfig { stride: (rs2 as u32).into(), scale: scale(rs2), relu: relu(field(rs1, 3, 2))?, pooling })
+    let pooling = match (pooling.stride, pooling.window) {
+        (0, 0) => None,
+        // A window with no stride stores a whole image as it is.
+        (0, _) => {
+            let (output_rows, output_cols) = (pooling.input_rows, pooling.input_cols);
+            Some(Pooling { window: 1, stride: 1, pad_top: 0, pad_left: 0, output_rows, output_cols, ..pooling })
+        }
+        _ => Some(pooling),
+    };
+    let activation = Activation::decode(field(rs1, 3, 2));
+    StoreConfig { stride: (rs2 as u32).into(), scale: scale(rs2), activation, pooling }
 }
 
-fn relu(activation: usize) -> Result<bool, Fault> {
-    if activation <= 1 { Ok(activation == 1) } else { Err(NORMALISER) }
+fn normaliser_config(rs1: u64, rs2: u64) -> NormaliserConfig {
+    let constants = NormaliserConstants {
+        is_softmax: flag(rs1, 16),
+        b: rs2 as i32,
+        c: (rs2 >> 32) as i32,
+        ln2: (rs1 >> 32) as i32,
+        is_ln2_inverse: flag(rs1, 18),
+    };
+    NormaliserConfig { set: field(rs1, 15, 8), constants: (!flag(rs1, 17)).then_some(constants) }
+}
+
+fn statistic(address: u64) -> Option<Statistic> {
+    use Statistic::*;
+    let number = field(address, 28, 26).checked_sub(1)?;
+    Some([Sum, Mean, Squares, Deviation, Max, Exponentials, ExponentialTotal][number])
 }
 
 fn scale(bits: u64) -> f32 {
     f32::from_bits((bits >> 32) as u32)
 }
 
-fn field(bits: u64, high: u32, low: u32) -> usize {
+pub(crate) fn field(bits: u64, high: u32, low: u32) -> usize {
     (bits << (63 - high) >> (63 - high + low)) as usize
 }
 
-fn flag(bits: u64, bit: u32) -> bool {
+pub(crate) fn flag(bits: u64, bit: u32) -> bool {
     field(bits, bit, bit) == 1
 }

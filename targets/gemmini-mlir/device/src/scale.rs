@@ -1,4 +1,4 @@
-//! The two ways in which the hardware narrows a value to int8.
+//! The two ways in which the hardware narrows a value.
 
 /// Multiplies in f32, rounds ties to even and saturates.
 #[inline]
@@ -9,12 +9,12 @@ pub(crate) fn scale(value: i32, factor: f32) -> i8 {
     ((value as f32 * factor).clamp(-128.0, 127.0) + ROUNDER).to_bits() as i8
 }
 
-/// Shifts right by less than 32, rounds ties to even and saturates.
-pub(crate) fn shift(value: i32, amount: u32) -> i8 {
-    (f64::from(value) / f64::from(1u32 << amount)).round_ties_even() as i8
+/// Shifts right by less than 32, and rounds ties to even.
+pub(crate) fn shift(value: i32, amount: u32) -> i32 {
+    (f64::from(value) / f64::from(1u32 << amount)).round_ties_even() as i32
 }
 
 /// The lowest value that an activation lets through.
-pub(crate) fn floor(relu: bool) -> i8 {
-    if relu { 0 } else { i8::MIN }
+pub(crate) fn floor(relu: bool) -> i32 {
+    if relu { 0 } else { i32::MIN }
 }

@@ -1,20 +1,22 @@
 //! `mvout`: from the scratchpad or the accumulator to main memory.
 
 use crate::fault::{Fault, at_most};
-use crate::instruction::{LocalAddress, Pooling, StoreConfig, Tile};
+use crate::instruction::{Activation, LocalAddress, Pooling, StoreConfig, Tile};
 use crate::local::Local;
+use crate::normaliser::Normaliser;
 use crate::scale::{floor, scale};
 use merlin_sim::Memory;
 
 /// Returns the bytes written to main memory.
 pub(crate) fn store(
     config: &StoreConfig,
+    normaliser: &Normaliser,
     from: Tile,
     to: u64,
     local: &Local,
     memory: &mut Memory,
 ) -> Result<u64, Fault> {
-    let source = Source { config, address: from.address, local };
+    let source = Source { config, normaliser, address: from.address, local };
     let is_int32 = matches!(from.address, LocalAddress::Accumulator { full_width: true, .. });
     match config.pooling {
         Some(_) if is_int32 => return Err(Fault::Unsupported("pooling in a full-width store")),
@@ -33,8 +35,32 @@ pub(crate) fn store(
     Ok((from.rows * row_bytes) as u64)
 }
 
+/// Stores int8 rows to the scratchpad, from row `to` on.
+pub(crate) fn store_local(
+    config: &StoreConfig,
+    normaliser: &Normaliser,
+    from: Tile,
+    (to, stride): (usize, usize),
+    local: &mut Local,
+) -> Result<(), Fault> {
+    if config.pooling.is_some() || matches!(from.address, LocalAddress::Accumulator { full_width: true, .. }) {
+        return Err(Fault::Unsupported("pooling or int32 in a store to the scratchpad"));
+    }
+    at_most("rows", from.rows, local.dim)?;
+    at_most("columns", from.cols, local.dim)?;
+    let mut bytes = vec![0; from.cols];
+    for index in 0..from.rows {
+        Source { config, normaliser, address: from.address, local }.read(index, &mut bytes)?;
+        for (element, byte) in local.scratchpad.row_mut(to + index * stride)?.iter_mut().zip(&bytes) {
+            *element = *byte as i8;
+        }
+    }
+    Ok(())
+}
+
 struct Source<'a> {
     config: &'a StoreConfig,
+    normaliser: &'a Normaliser,
     address: LocalAddress,
     local: &'a Local,
 }
@@ -55,9 +81,12 @@ impl Source<'_> {
                 }
             }
             LocalAddress::Accumulator { row, full_width: false, .. } => {
-                let (factor, floor) = (self.config.scale, floor(self.config.relu));
-                for (byte, sum) in bytes.iter_mut().zip(self.local.accumulator.row(row + offset)?) {
-                    *byte = scale(*sum, factor).max(floor) as u8;
+                let StoreConfig { scale: factor, activation, .. } = *self.config;
+                let floor = floor(activation == Activation::Relu);
+                let pairs = bytes.iter_mut().zip(self.local.accumulator.row(row + offset)?);
+                match self.normaliser.function(activation) {
+                    Some(function) => pairs.for_each(|(byte, sum)| *byte = scale(function(*sum), factor) as u8),
+                    None => pairs.for_each(|(byte, sum)| *byte = scale(floor.max(*sum), factor) as u8),
                 }
             }
         }
