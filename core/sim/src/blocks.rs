@@ -2,12 +2,13 @@
 
 use crate::decode::decode;
 use crate::op::{Kind, Op};
+use crate::timing::Usage;
 use crate::watch::Watcher;
 use crate::{Fault, Memory};
 use std::collections::HashMap;
 
 const MAX_BLOCK_LENGTH: u8 = 128;
-/// The cache starts afresh past this many operations, which bounds it at 64 MiB.
+/// The cache starts afresh past this many operations, which bounds it at some 110 MiB.
 const MAX_OPS: usize = 4 << 20;
 const RECENT_SLOTS: usize = 1 << 14;
 
@@ -23,6 +24,8 @@ const VACANT: Block = Block { pc: 1, start: 0, end: 0 };
 
 pub(crate) struct Blocks {
     ops: Vec<Op>,
+    /// Beside `ops`, so that an untimed run does not load them.
+    usages: Vec<Usage>,
     all: HashMap<u64, Block>,
     /// A direct-mapped index for the interpreter. Watched addresses stay out, so reaching one pauses it.
     recent: Box<[Block; RECENT_SLOTS]>,
@@ -30,11 +33,12 @@ pub(crate) struct Blocks {
 
 impl Blocks {
     pub fn new() -> Self {
-        Self { ops: Vec::new(), all: HashMap::new(), recent: Box::new([VACANT; RECENT_SLOTS]) }
+        Self { ops: Vec::new(), usages: Vec::new(), all: HashMap::new(), recent: Box::new([VACANT; RECENT_SLOTS]) }
     }
 
     pub fn clear(&mut self) {
         self.ops.clear();
+        self.usages.clear();
         for (pc, _) in self.all.drain() {
             self.recent[slot(pc)] = VACANT;
         }
@@ -48,6 +52,11 @@ impl Blocks {
     #[inline(always)]
     pub fn ops(&self, block: Block) -> &[Op] {
         &self.ops[block.start as usize..block.end as usize]
+    }
+
+    #[inline(always)]
+    pub fn usages(&self, block: Block) -> &[Usage] {
+        &self.usages[block.start as usize..block.end as usize]
     }
 
     /// Finds or decodes the block at `pc`.
@@ -83,6 +92,7 @@ impl Blocks {
             }
         }
         self.ops.push(op);
+        self.usages.extend(self.ops[start as usize..].iter().map(Usage::of));
         let block = Block { pc, start, end: self.ops.len() as u32 };
         self.all.insert(pc, block);
         Ok(block)

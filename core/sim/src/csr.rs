@@ -31,6 +31,13 @@ const STATUS_SD: u64 = 1 << 63;
 const ISA: u64 = 2 << 62 | 1 << 23 | 0x112d;
 const CAUSE_MACHINE_CALL: u64 = 11;
 
+/// The counters since reset. Without timing, `cycles` follows `retired`.
+#[derive(Clone, Copy)]
+pub(crate) struct Counts {
+    pub retired: u64,
+    pub cycles: u64,
+}
+
 #[derive(Default)]
 pub(crate) struct Csrs {
     pub coprocessor_enabled: bool,
@@ -41,7 +48,7 @@ pub(crate) struct Csrs {
     mepc: u64,
     mcause: u64,
     mtval: u64,
-    /// What writes have added to the counters. No time is modelled, so both follow retired instructions.
+    /// What writes have added to the counters.
     cycle_offset: u64,
     instret_offset: u64,
 }
@@ -49,13 +56,13 @@ pub(crate) struct Csrs {
 impl Csrs {
     /// Runs a CSR instruction whose `rs1` holds `register`, and returns the old value.
     #[inline(never)]
-    pub fn execute(&mut self, encoding: u32, register: u64, retired: u64, fpu: &mut Fpu) -> Result<u64, Fault> {
+    pub fn execute(&mut self, encoding: u32, register: u64, counts: Counts, fpu: &mut Fpu) -> Result<u64, Fault> {
         let (csr, source, operation) = (field(encoding, 31, 20), field(encoding, 19, 15), field(encoding, 13, 12));
         if matches!(csr, FFLAGS | FRM | FCSR) && !fpu.enabled {
             return Err(Fault::FloatOff { encoding });
         }
         let operand = if field(encoding, 14, 14) == 1 { source.into() } else { register };
-        let old = self.read(csr, retired, fpu).ok_or(Fault::Illegal { encoding })?;
+        let old = self.read(csr, counts, fpu).ok_or(Fault::Illegal { encoding })?;
         let new = match operation {
             1 => operand,
             _ if source == 0 => return Ok(old),
@@ -66,7 +73,7 @@ impl Csrs {
         if is_read_only {
             return Err(Fault::Illegal { encoding });
         }
-        self.write(csr, new, retired, fpu);
+        self.write(csr, new, counts, fpu);
         Ok(old)
     }
 
@@ -86,7 +93,7 @@ impl Csrs {
         self.mepc
     }
 
-    fn read(&self, csr: u32, retired: u64, fpu: &Fpu) -> Option<u64> {
+    fn read(&self, csr: u32, counts: Counts, fpu: &Fpu) -> Option<u64> {
         Some(match csr {
             FFLAGS => fpu.flags.into(),
             FRM => fpu.rounding.into(),
@@ -105,15 +112,15 @@ impl Csrs {
             MEPC => self.mepc,
             MCAUSE => self.mcause,
             MTVAL => self.mtval,
-            MCYCLE | CYCLE => retired.wrapping_add(self.cycle_offset),
-            MINSTRET | INSTRET => retired.wrapping_add(self.instret_offset),
-            TIME => retired,
+            MCYCLE | CYCLE => counts.cycles.wrapping_add(self.cycle_offset),
+            MINSTRET | INSTRET => counts.retired.wrapping_add(self.instret_offset),
+            TIME => counts.cycles,
             _ if is_always_zero(csr) => 0,
             _ => return None,
         })
     }
 
-    fn write(&mut self, csr: u32, value: u64, retired: u64, fpu: &mut Fpu) {
+    fn write(&mut self, csr: u32, value: u64, counts: Counts, fpu: &mut Fpu) {
         match csr {
             FFLAGS => fpu.flags = value as u8 & 31,
             FRM => fpu.rounding = value as u8 & 7,
@@ -129,8 +136,8 @@ impl Csrs {
             MCAUSE => self.mcause = value,
             MTVAL => self.mtval = value,
             // The next instruction reads the value written.
-            MCYCLE => self.cycle_offset = value.wrapping_sub(retired + 1),
-            MINSTRET => self.instret_offset = value.wrapping_sub(retired + 1),
+            MCYCLE => self.cycle_offset = value.wrapping_sub(counts.cycles + 1),
+            MINSTRET => self.instret_offset = value.wrapping_sub(counts.retired + 1),
             _ => {}
         }
     }

@@ -2,9 +2,10 @@
 
 use crate::atomic::Reservation;
 use crate::blocks::{Block, Blocks};
-use crate::csr::Csrs;
+use crate::csr::{Counts, Csrs};
 use crate::float::{Format, Fpu};
 use crate::op::{Kind, Op, SystemOp, field};
+use crate::timing::Pipeline;
 use crate::{Command, Coprocessor, Fault, Memory};
 
 pub(crate) struct Hart {
@@ -17,6 +18,8 @@ pub(crate) struct Hart {
     pub retired: u64,
     /// The interpreter pauses once `retired` reaches this.
     pub deadline: u64,
+    /// Present if the machine is timed.
+    pub pipeline: Option<Box<Pipeline>>,
     fpu: Fpu,
     csrs: Csrs,
     reservation: Reservation,
@@ -34,7 +37,7 @@ pub(crate) enum Pause {
 impl Hart {
     pub fn new(pc: u64, tohost: u64) -> Self {
         let (fpu, csrs, reservation) = (Fpu::new(), Csrs::default(), Reservation::default());
-        Self { x: [0; 256], pc, last_pc: pc, retired: 0, deadline: 0, fpu, csrs, reservation, tohost }
+        Self { x: [0; 256], pc, last_pc: pc, retired: 0, deadline: 0, pipeline: None, fpu, csrs, reservation, tohost }
     }
 
     /// Brings the deadline closer, for simulation time that retires no instruction.
@@ -45,6 +48,21 @@ impl Hart {
     /// Runs from `block` on. After a fault, `pc` is the instruction at fault.
     pub fn run(
         &mut self,
+        block: Block,
+        blocks: &Blocks,
+        memory: &mut Memory,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> Result<Pause, Fault> {
+        match self.pipeline {
+            None => self.interpret::<false>(block, blocks, memory, coprocessor),
+            Some(_) => self.interpret::<true>(block, blocks, memory, coprocessor),
+        }
+    }
+
+    /// Compiled twice, so that an untimed run pays nothing for timing.
+    #[inline(never)]
+    fn interpret<const TIMED: bool>(
+        &mut self,
         mut block: Block,
         blocks: &Blocks,
         memory: &mut Memory,
@@ -52,11 +70,24 @@ impl Hart {
     ) -> Result<Pause, Fault> {
         loop {
             let mut ops = blocks.ops(block).iter();
+            let mut usages = if TIMED { blocks.usages(block) } else { &[] }.iter();
             let (op, target) = loop {
                 let op = ops.next().expect("a block ends in an operation that leaves it");
+                let usage = usages.next();
+                if let (Some(pipeline), Some(usage)) = (&mut self.pipeline, usage) {
+                    pipeline.issue(op, usage, &self.x, &self.fpu.f, coprocessor);
+                }
+                let follow = |hart: &mut Self, target, coprocessor: &mut dyn Coprocessor| {
+                    if let (Some(pipeline), Some(usage)) = (&mut hart.pipeline, usage) {
+                        pipeline.follow(op, usage, target, coprocessor);
+                    }
+                };
                 match self.step(op, memory, coprocessor) {
-                    Ok(Flow::Next) => {}
-                    Ok(Flow::Jump(target)) => break (op, target),
+                    Ok(Flow::Next) => follow(self, None, coprocessor),
+                    Ok(Flow::Jump(target)) => {
+                        follow(self, Some(target), coprocessor);
+                        break (op, target);
+                    }
                     Ok(Flow::Pause(pause)) => {
                         self.leave(op, op.next_pc());
                         return Ok(pause);
@@ -221,11 +252,16 @@ impl Hart {
         match system {
             SystemOp::Csr => {
                 let (source, retired) = (self.x[usize::from(op.rs1)], self.retired + u64::from(op.position));
-                self.x[usize::from(op.rd)] = self.csrs.execute(op.encoding(), source, retired, &mut self.fpu)?;
+                let counts = Counts { retired, cycles: self.pipeline.as_deref().map_or(retired, Pipeline::cycle) };
+                self.x[usize::from(op.rd)] = self.csrs.execute(op.encoding(), source, counts, &mut self.fpu)?;
                 Ok(Flow::Next)
             }
             SystemOp::Fence => {
-                coprocessor.fence(memory, None).map_err(|refusal| refusal.into_fault(op.encoding()))?;
+                let clock = self.pipeline.as_deref_mut().map(Pipeline::fence);
+                let idle = coprocessor.fence(memory, clock).map_err(|refusal| refusal.into_fault(op.encoding()))?;
+                if let Some(pipeline) = &mut self.pipeline {
+                    pipeline.hold(idle);
+                }
                 Ok(Flow::Next)
             }
             SystemOp::FenceI => Ok(Flow::Pause(Pause::CodeChanged)),
@@ -259,9 +295,13 @@ impl Hart {
             wants_result: uses(14),
             pc: op.pc.into(),
         };
-        let response = coprocessor.execute(command, memory, None).map_err(|refusal| refusal.into_fault(encoding))?;
+        let clock = self.pipeline.as_deref_mut().map(Pipeline::offer);
+        let response = coprocessor.execute(command, memory, clock).map_err(|refusal| refusal.into_fault(encoding))?;
         if command.wants_result {
             self.x[usize::from(op.rd)] = response.result;
+        }
+        if let Some(pipeline) = &mut self.pipeline {
+            pipeline.accept(response.accepted, command.wants_result.then_some(op.rd));
         }
         self.spend(response.effort);
         Ok(())

@@ -4,6 +4,7 @@ use crate::blocks::Blocks;
 use crate::elf::{self, Symbols};
 use crate::hart::{Hart, Pause};
 use crate::htif::{Htif, Request};
+use crate::timing::Pipeline;
 use crate::watch::{Edge, Watcher};
 use crate::{Coprocessor, Error, Fault, Memory, Timing, Traffic};
 use std::io::Write;
@@ -68,7 +69,9 @@ impl Machine {
     }
 
     /// Estimates time from here on, starting with cold caches and predictors.
-    pub fn set_timing(&mut self, _timing: Timing) {}
+    pub fn set_timing(&mut self, timing: Timing) {
+        self.hart.pipeline = Some(Box::new(Pipeline::new(timing)));
+    }
 
     /// Reports each entry to `function` and each return from it. Other code runs no slower.
     pub fn watch(&mut self, function: &str) -> Result<(), Error> {
@@ -104,14 +107,16 @@ impl Machine {
         loop {
             let outcome = self.advance(coprocessor, console)?;
             let instructions = self.hart.retired;
+            let pipeline = self.hart.pipeline.as_deref();
+            let (cycles, traffic) =
+                (pipeline.map(Pipeline::cycle), pipeline.map(|p| p.system.traffic()).unwrap_or_default());
             let kind = match outcome {
-                Outcome::Exit(code) => return Ok(Exit { code, instructions, cycles: None }),
+                Outcome::Exit(code) => return Ok(Exit { code, instructions, cycles }),
                 Outcome::Progress => EventKind::Progress,
                 Outcome::Call(Edge::Entered(function)) => EventKind::Entered(self.watcher.name(function)),
                 Outcome::Call(Edge::Returned(function)) => EventKind::Returned(self.watcher.name(function)),
             };
-            if observer(Event { kind, instructions, cycles: None, traffic: Traffic::default() }, coprocessor).is_break()
-            {
+            if observer(Event { kind, instructions, cycles, traffic }, coprocessor).is_break() {
                 return Err(Error::Stopped { location: self.symbols.locate(self.hart.pc), instructions });
             }
         }

@@ -1,8 +1,20 @@
 //! An estimate of time: the Rocket core and the memory system that it shares with a coprocessor.
 
+mod calendar;
+mod frontend;
+mod l1;
+mod latency;
+mod pipeline;
+mod predictor;
 mod system;
+mod usage;
 
-pub use system::{LINE_BYTES, MemorySystem, Traffic};
+pub(crate) use pipeline::Pipeline;
+pub use system::{MemorySystem, Traffic};
+pub(crate) use usage::Usage;
+
+/// The size of a line in every cache.
+pub const LINE_BYTES: u64 = 64;
 
 /// The settings of the timing model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

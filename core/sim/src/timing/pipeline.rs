@@ -1,0 +1,279 @@
+//! Rocket's in-order pipeline, as the cycle at which each instruction issues, that is, leaves the decode stage.
+//!
+//! An instruction waits there for its registers. Anything that it finds busy later makes it *replay*:
+//! it runs on to the last stage, and is fetched again.
+
+use super::frontend::Frontend;
+use super::l1::Permission;
+use super::usage::{Unit, Usage};
+use super::{LINE_BYTES, MemorySystem, Timing, latency};
+use crate::op::{DISCARD, Kind, Op, SystemOp, field};
+use crate::{Clock, Coprocessor};
+
+/// From issue to the memory stage, and to the last one.
+const MEMORY: u64 = 2;
+const WRITE_BACK: u64 = 3;
+/// From the cycle at which a coprocessor has a result to an instruction that uses it.
+const RESPONSE: u64 = 2;
+
+/// A store on its way into the data cache.
+#[derive(Clone, Copy, Default)]
+struct PendingStore {
+    /// Only the address within a page is compared.
+    doubleword: u16,
+    bytes: u8,
+    /// The last cycle at which a load that issues finds it.
+    until: u64,
+}
+
+pub(crate) struct Pipeline {
+    pub system: MemorySystem,
+    frontend: Frontend,
+    /// When the latest instruction issued.
+    cycle: u64,
+    /// When an instruction that needs each register can issue. Any `u8` indexes it.
+    ready: [u64; 256],
+    /// The multiplier's latest destination, and when it gets the write port.
+    product: (u8, u64),
+    /// The latest cycles at which floating-point results take their write port.
+    float_writes: [u64; 2],
+    /// When the floating-point divider is done.
+    quotient: u64,
+    stores: [PendingStore; 2],
+    /// When the latest load or store issued, and the first cycle at which the next can do so after a fence.
+    accessed: u64,
+    fenced: u64,
+    /// Up to here, a load or store finds the tags busy with marking a line dirty.
+    tags_busy: u64,
+    /// When the last two commands left the coprocessor's queue, which holds two.
+    accepted: [u64; 2],
+}
+
+impl Pipeline {
+    pub fn new(timing: Timing) -> Self {
+        Self {
+            system: MemorySystem::new(timing),
+            frontend: Frontend::new(),
+            cycle: 0,
+            ready: [0; 256],
+            product: (DISCARD, 0),
+            float_writes: [0; 2],
+            quotient: 0,
+            stores: Default::default(),
+            accessed: 0,
+            fenced: 0,
+            tags_busy: 0,
+            accepted: [0; 2],
+        }
+    }
+
+    pub fn cycle(&self) -> u64 {
+        self.cycle
+    }
+
+    /// Times an instruction that is about to run on the registers `x` and `f`.
+    #[inline(always)]
+    pub fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], f: &[u64], coprocessor: &mut dyn Coprocessor) {
+        let [a, b, c, d] = usage.waits_for.map(|register| self.ready[usize::from(register)]);
+        let mut cycle = (self.cycle + 1).max(a.max(b)).max(c.max(d));
+        let mut result = u64::from(usage.latency);
+        match usage.unit {
+            Unit::None => return,
+            Unit::Alu | Unit::Branch | Unit::Jump => cycle = self.supply(op, cycle, coprocessor),
+            Unit::Load | Unit::Store | Unit::Atomic => {
+                let offset = if usage.unit == Unit::Atomic { 0 } else { op.imm as u64 };
+                cycle = self.supply(op, cycle.max(self.fenced), coprocessor);
+                if usage.uses_fpu {
+                    cycle = self.pass_divider(op, cycle, coprocessor);
+                }
+                cycle = self.access(op, usage, x[usize::from(op.rs1)].wrapping_add(offset), cycle, coprocessor);
+            }
+            Unit::MulDiv => {
+                cycle = self.supply(op, cycle.max(self.product.1), coprocessor);
+                result = MEMORY + latency::multiply_or_divide(op.kind, x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
+                self.product = (usage.destination, cycle + result);
+            }
+            Unit::Float(write) => {
+                cycle = self.supply(op, cycle, coprocessor);
+                cycle = self.pass_divider(op, cycle, coprocessor);
+                if self.float_writes.contains(&(cycle + u64::from(write))) {
+                    cycle = self.replay(op, cycle, 0, coprocessor);
+                }
+                self.float_writes = [self.float_writes[1], cycle + u64::from(write)];
+            }
+            Unit::FloatToInteger => {
+                cycle = self.supply(op, cycle, coprocessor);
+                cycle = self.pass_divider(op, cycle, coprocessor);
+            }
+            Unit::FloatDivide => {
+                cycle = self.supply(op, cycle, coprocessor);
+                cycle = self.pass_divider(op, cycle, coprocessor);
+                if cycle + MEMORY <= self.last_float_write() {
+                    cycle = self.replay(op, cycle, 0, coprocessor);
+                }
+                let steps = latency::float_divide(op.kind, f[usize::from(op.rs1)], f[usize::from(op.rs2)]);
+                (self.quotient, result) = (cycle + MEMORY + steps, MEMORY + steps + 1);
+            }
+            Unit::System => cycle = self.system_instruction(op, cycle, coprocessor),
+            Unit::Coprocessor => {
+                cycle = self.supply(op, cycle.max(self.fenced), coprocessor);
+                if cycle + WRITE_BACK <= self.accepted[0] {
+                    cycle = self.replay(op, cycle, self.accepted[0] + 2, coprocessor);
+                }
+            }
+        }
+        self.cycle = cycle;
+        self.ready[usize::from(usage.destination)] = cycle + result;
+        // The multiplier gets the write port only when the pipeline does not want it.
+        if cycle + WRITE_BACK == self.product.1 && usage.writes_integer {
+            self.product.1 += 1;
+            self.ready[usize::from(self.product.0)] = self.product.1;
+        }
+    }
+
+    /// Notes where the instruction that has just issued went: to `target`, or else on to the next.
+    #[inline(always)]
+    pub fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>, coprocessor: &mut dyn Coprocessor) {
+        match (usage.unit, target) {
+            (Unit::Branch | Unit::Jump, _) => {
+                self.frontend.follow(op, target.map(|pc| pc as u32), self.cycle, &mut self.system, coprocessor);
+            }
+            (Unit::System, Some(pc)) => self.frontend.restart(pc as u32, self.cycle + WRITE_BACK),
+            _ => {}
+        }
+    }
+
+    /// The clock at which the coprocessor is offered the command that has just issued.
+    pub fn offer(&mut self) -> Clock<'_> {
+        Clock { now: self.offered(), system: &mut self.system }
+    }
+
+    /// Notes when the coprocessor took that command, whose result if any goes to `rd`.
+    pub fn accept(&mut self, cycle: u64, rd: Option<u8>) {
+        self.accepted = [self.accepted[1], cycle.max(self.offered())];
+        if let Some(rd) = rd {
+            self.ready[usize::from(rd)] = self.accepted[1] + RESPONSE;
+        }
+    }
+
+    /// The clock at which the fence that has just been timed starts to wait for the coprocessor.
+    pub fn fence(&mut self) -> Clock<'_> {
+        Clock { now: self.cycle, system: &mut self.system }
+    }
+
+    /// Holds that fence until the coprocessor is idle.
+    pub fn hold(&mut self, idle: u64) {
+        self.cycle = self.cycle.max(idle);
+    }
+
+    fn offered(&self) -> u64 {
+        (self.cycle + WRITE_BACK).max(self.accepted[1]) + 1
+    }
+
+    fn last_float_write(&self) -> u64 {
+        self.float_writes[0].max(self.float_writes[1])
+    }
+
+    #[inline(always)]
+    fn supply(&mut self, op: &Op, cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+        self.frontend.supply(op, cycle, &mut self.system, coprocessor)
+    }
+
+    /// Returns when an instruction that issued in vain at `cycle` issues again, which is not before `unblocked`.
+    #[inline(never)]
+    fn replay(&mut self, op: &Op, cycle: u64, unblocked: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+        self.frontend.restart(op.pc, cycle + WRITE_BACK);
+        self.supply(op, unblocked, coprocessor)
+    }
+
+    /// While the divider works, every floating-point instruction replays.
+    #[inline(always)]
+    fn pass_divider(&mut self, op: &Op, mut cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+        while cycle + MEMORY < self.quotient {
+            cycle = self.replay(op, cycle, 0, coprocessor);
+        }
+        cycle
+    }
+
+    #[inline(always)]
+    fn access(
+        &mut self,
+        op: &Op,
+        usage: &Usage,
+        address: u64,
+        mut cycle: u64,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> u64 {
+        let (reads, writes) = (usage.unit != Unit::Store, usage.unit != Unit::Load);
+        let (doubleword, bytes) = (address as u16 % 4096 / 8, (((1u32 << usage.size) - 1) << (address % 8)) as u8);
+        let mut clashes = cycle <= self.tags_busy;
+        if reads && cycle <= self.stores[1].until {
+            for store in self.stores.iter_mut().filter(|store| cycle <= store.until) {
+                // Nothing forwards a store to a load, and a load keeps it from the data array for another cycle.
+                clashes |= store.doubleword == doubleword && store.bytes & bytes != 0;
+                store.until += u64::from(cycle == store.until);
+            }
+        }
+        if clashes {
+            cycle = self.replay(op, cycle, 0, coprocessor);
+        }
+        let line = (address / LINE_BYTES) as u32;
+        let held = self.system.data_cache.permission(line);
+        if held < if writes { Permission::Dirty } else { Permission::Shared } {
+            cycle = self.obtain(op, line, held, writes, cycle, coprocessor);
+        }
+        if writes {
+            self.stores = [self.stores[1], PendingStore { doubleword, bytes, until: cycle + MEMORY }];
+        }
+        self.accessed = cycle;
+        cycle
+    }
+
+    /// Gets the permission that an access lacks, and returns when the access issues. The cache blocks on a miss.
+    #[inline(never)]
+    fn obtain(
+        &mut self,
+        op: &Op,
+        line: u32,
+        held: Permission,
+        writes: bool,
+        cycle: u64,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> u64 {
+        if held == Permission::Exclusive {
+            self.system.data_cache.set_permission(line, Permission::Dirty);
+            self.tags_busy = cycle + MEMORY;
+            return cycle;
+        }
+        let now = cycle + WRITE_BACK + 1;
+        coprocessor.catch_up(Clock { now, system: &mut self.system });
+        let answered = self.system.acquire(line, if writes { Permission::Dirty } else { Permission::Exclusive }, now);
+        self.replay(op, cycle, answered + 1, coprocessor)
+    }
+
+    #[inline(never)]
+    fn system_instruction(&mut self, op: &Op, mut cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+        let (csr, memory_idle) = (field(op.encoding(), 31, 20), self.accessed + WRITE_BACK + 1);
+        let mut flushes = false;
+        match op.kind {
+            Kind::System(SystemOp::Fence) => (cycle, self.fenced) = (cycle.max(self.accepted[1] + 1), memory_idle),
+            Kind::System(SystemOp::FenceI) => (cycle, flushes) = (cycle.max(memory_idle), true),
+            Kind::System(SystemOp::Csr) => {
+                let (is_float, is_trap_state) = (csr <= 3, (0x340..=0x343).contains(&csr));
+                if is_float {
+                    cycle = cycle.max(self.last_float_write().max(self.quotient) + 1);
+                }
+                flushes = (field(op.encoding(), 13, 12) == 1 || op.rs1 != 0) && !is_trap_state;
+            }
+            _ => {}
+        }
+        cycle = self.supply(op, cycle, coprocessor);
+        if op.kind == Kind::System(SystemOp::FenceI) {
+            self.frontend.invalidate();
+        }
+        if flushes {
+            self.frontend.restart(op.next_pc() as u32, cycle + WRITE_BACK);
+        }
+        cycle
+    }
+}
