@@ -120,6 +120,8 @@ pub struct Common {
     /// Print one JSON object instead of the tables
     #[arg(long)]
     pub json: bool,
+    #[command(flatten)]
+    pub exports: crate::exports::Exports,
     /// Do not compare the results with the reference
     #[arg(long)]
     pub no_verify: bool,

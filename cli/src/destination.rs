@@ -44,6 +44,10 @@ impl Destination {
         Self { path: file.unwrap_or_else(|| folder.clone().unwrap_or_default().join(name)), folder, prefix }
     }
 
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn is_standard_output(&self) -> bool {
         self.path == Path::new("-")
     }

@@ -9,6 +9,7 @@ mod certify;
 mod champion;
 mod commands;
 mod destination;
+mod exports;
 mod files;
 mod inputs;
 mod labels;

@@ -100,7 +100,11 @@ impl<'a> Pipeline<'a> {
             let names = self.imported.results().to_vec();
             let comparison = Comparison { names, expected: self.expected(terminal)?, actual: readings.samples };
             report.mismatches = self.backend.client.gate(&self.backend.context(), &comparison)?.mismatches;
-            report.status = if report.mismatches.is_empty() { Status::Verified } else { Status::Mismatch };
+            if !report.mismatches.is_empty() {
+                report.status = Status::Mismatch;
+            } else if report.hazards.is_empty() {
+                report.status = Status::Verified;
+            }
         }
         if let Some(mismatch) = report.mismatches.first() {
             // A search that fails must not hide the mismatch that started it.
@@ -150,7 +154,7 @@ impl<'a> Pipeline<'a> {
         let outputs = names.iter().zip(program.results()).map(output).collect();
 
         let mut console = Vec::new();
-        let run = Run { artifact, simulator: simulator.into() };
+        let run = Run { artifact, simulator: simulator.into(), timeline: self.arguments.exports.trace.is_some() };
         let execution = execute(self.arguments, self.backend, &run, terminal, &mut console)?;
         ensure!(execution.exit_status == 0, "the compiled program exited with status {}", execution.exit_status);
         let transcript = Transcript { console: console.into(), outputs, samples };

@@ -4,9 +4,13 @@ use crate::champion::Identity;
 use crate::inputs::Samples;
 use crate::labels::Accuracy;
 use merlin_buffer::{TensorType, Verified};
-use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Placement, Reading, Readings};
+use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline};
 use serde::Serialize;
+use std::collections::BTreeSet;
 use std::path::Path;
+
+/// The metric that only RTL or a model of time gives.
+pub const CYCLES: &str = "cycles";
 
 #[derive(Serialize)]
 pub struct Report {
@@ -19,6 +23,12 @@ pub struct Report {
     pub generated_inputs: Vec<String>,
     pub outputs: Vec<Output>,
     pub metrics: Metrics,
+    /// Whether there are `cycles`, and they come from a model and not from RTL.
+    pub cycles_estimated: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peaks: Option<Peaks>,
+    #[serde(skip)]
+    pub timeline: Option<Timeline>,
     pub layers: Vec<Layer>,
     /// What to do about a program whose floats keep all its work on the CPU.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -29,6 +39,8 @@ pub struct Report {
     pub instruction_classes: Option<Metrics>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub mismatches: Vec<Mismatch>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hazards: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_wrong_layer: Option<WrongLayer>,
     /// Why a mismatch could not be traced to a layer.
@@ -54,6 +66,8 @@ pub enum Status {
     Ran,
     Verified,
     Mismatch,
+    /// No value was found wrong, but real hardware could make one so.
+    Hazard,
 }
 
 #[derive(Serialize)]
@@ -79,6 +93,14 @@ pub struct Layer {
     pub macs: u64,
     #[serde(flatten)]
     pub metrics: Metrics,
+    /// The share of the accelerator's peak that the layer's MACs use.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub utilisation: Option<f64>,
+    /// The unit that is busy longest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bound: Option<String>,
+    #[serde(skip_serializing_if = "Metrics::is_empty")]
+    pub busy_cycles: Metrics,
 }
 
 impl Report {
@@ -92,6 +114,9 @@ impl Report {
                 reason: layer.reason.clone(),
                 macs: program.macs(command),
                 metrics: Metrics::new(),
+                utilisation: None,
+                bound: None,
+                busy_cycles: Metrics::new(),
             }
         };
         let output = |name: &String| {
@@ -111,11 +136,15 @@ impl Report {
             generated_inputs: samples.generated.clone(),
             outputs: program.results().iter().map(output).collect(),
             metrics: [("macs".into(), macs), ("macs_on_accelerator".into(), offloaded)].into(),
+            cycles_estimated: false,
+            peaks: None,
+            timeline: None,
             layers,
             advice: None,
             oracle: None,
             instruction_classes: None,
             mismatches: Vec::new(),
+            hazards: Vec::new(),
             first_wrong_layer: None,
             why_no_wrong_layer: None,
             accuracy: None,
@@ -147,11 +176,12 @@ impl Report {
 
     /// Adds what a run showed.
     pub fn record(&mut self, execution: Execution, readings: &Readings) {
-        self.status = Status::Ran;
+        self.status = if execution.hazards.is_empty() { Status::Ran } else { Status::Hazard };
+        self.hazards = execution.hazards;
         let mut measured = readings.metrics.clone();
         // Off RTL, a program's cycle counter may just count instructions. A simulator that models time says so itself.
         if !execution.oracle.derived_from_rtl {
-            measured.remove("cycles");
+            measured.remove(CYCLES);
         }
         measured.extend(execution.metrics);
         if let Some(classes) = execution.instruction_classes.as_ref().filter(|_| self.package.is_some()) {
@@ -159,14 +189,43 @@ impl Report {
         }
         measured.append(&mut self.metrics);
         self.metrics = measured;
+        self.cycles_estimated = self.metrics.contains_key(CYCLES) && !execution.oracle.derived_from_rtl;
         self.oracle = Some(execution.oracle);
         self.instruction_classes = execution.instruction_classes;
         for (layer, metrics) in self.layers.iter_mut().zip(execution.layers) {
             layer.metrics = metrics;
         }
+        self.record_timing(execution.timing.unwrap_or_default());
         for (index, output) in self.outputs.iter_mut().enumerate() {
             output.readings = readings.samples.iter().map(|sample| sample[index].clone()).collect();
             output.digest = output.readings.first().map(Reading::digest);
         }
     }
+
+    fn record_timing(&mut self, timing: merlin_plugin::Timing) {
+        for (layer, busy) in self.layers.iter_mut().zip(timing.busy) {
+            let busiest = busy.iter().filter(|&(_, &cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
+            layer.bound = busiest.map(|(unit, _)| unit.clone());
+            layer.busy_cycles = busy;
+        }
+        for layer in self.layers.iter_mut().filter(|layer| layer.placement == Placement::Accelerator) {
+            layer.utilisation = utilisation(layer.macs, &layer.metrics, timing.peaks.as_ref());
+        }
+        (self.peaks, self.timeline) = (timing.peaks, timing.timeline);
+    }
+
+    /// Over the whole kernel, the CPU's layers included.
+    pub fn utilisation(&self) -> Option<f64> {
+        utilisation(*self.metrics.get("macs_on_accelerator")?, &self.metrics, self.peaks.as_ref())
+    }
+
+    /// The names of the metrics that any layer has.
+    pub fn layer_metrics(&self) -> BTreeSet<&str> {
+        self.layers.iter().flat_map(|layer| layer.metrics.keys()).map(String::as_str).collect()
+    }
+}
+
+fn utilisation(macs: u64, metrics: &Metrics, peaks: Option<&Peaks>) -> Option<f64> {
+    let cycles = *metrics.get(CYCLES).filter(|&&cycles| cycles > 0 && macs > 0)?;
+    Some(macs as f64 / (cycles as f64 * peaks?.macs_per_cycle))
 }

@@ -2,9 +2,9 @@
 
 /// A heading and its cells. A column with nothing in it is left out.
 pub struct Column {
-    heading: String,
-    cells: Vec<String>,
-    right_aligned: bool,
+    pub heading: String,
+    pub cells: Vec<String>,
+    pub right_aligned: bool,
 }
 
 impl Column {
@@ -18,12 +18,20 @@ impl Column {
 
     pub fn counts(heading: &str, cells: impl Iterator<Item = Option<u64>>) -> Self {
         let cells = cells.map(|count| count.map(|count| indicatif::HumanCount(count).to_string()).unwrap_or_default());
+        Self::numbers(heading, cells)
+    }
+
+    pub fn numbers(heading: &str, cells: impl Iterator<Item = String>) -> Self {
         Self { right_aligned: true, ..Self::text(heading, cells) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.cells.iter().all(String::is_empty)
     }
 }
 
 pub fn render(mut columns: Vec<Column>) -> String {
-    columns.retain(|column| column.cells.iter().any(|cell| !cell.is_empty()));
+    columns.retain(|column| !column.is_empty());
     let mut lines = vec![String::new(); columns.first().map_or(0, |column| column.cells.len() + 1)];
     for column in &columns {
         let cells = || std::iter::once(&column.heading).chain(&column.cells);

@@ -1,7 +1,7 @@
 //! A report as a person reads it.
 
 use crate::labels;
-use crate::report::{Layer, Output, Report, Status};
+use crate::report::{CYCLES, Layer, Output, Report, Status};
 use crate::table::{self, Column, printable};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
@@ -28,23 +28,34 @@ impl Display for Report {
             let names = printable(&self.generated_inputs.join(", "));
             writeln!(f, "No --input for {names}: the values are generated.")?;
         }
-        let Some(oracle) = &self.oracle else { return Ok(()) };
+        let Some(verdict) = verdict(self) else { return Ok(()) };
         writeln!(f)?;
         self.outputs.iter().try_for_each(|output| output.fmt(f))?;
         if let Some(accuracy) = &self.accuracy {
             let percent = 100.0 * accuracy.top1;
             writeln!(f, "\ntop-1 accuracy: {} of {} ({percent:.1}%)", accuracy.correct, accuracy.total)?;
         }
-        let results = match self.samples {
-            1 => format!("the results on {} ({})", self.target, oracle.kind),
-            count => format!("the results of {count} samples on {} ({})", self.target, oracle.kind),
-        };
-        match self.status {
-            Status::Verified => writeln!(f, "\nverified: {results} match the reference"),
-            Status::Mismatch => writeln!(f, "\nMISMATCH: {results} differ from the reference"),
-            Status::Compiled | Status::Ran => writeln!(f, "\nran: {results} were not compared with the reference"),
-        }
+        writeln!(f, "\n{verdict}")
     }
+}
+
+/// How the run ended, if there was one.
+pub fn verdict(report: &Report) -> Option<String> {
+    let oracle = report.oracle.as_ref()?;
+    let results = match report.samples {
+        1 => format!("the results on {} ({})", report.target, oracle.kind),
+        count => format!("the results of {count} samples on {} ({})", report.target, oracle.kind),
+    };
+    Some(match report.status {
+        Status::Verified => format!("verified: {results} match the reference"),
+        Status::Mismatch => format!("MISMATCH: {results} differ from the reference"),
+        Status::Compiled | Status::Ran => format!("ran: {results} were not compared with the reference"),
+    })
+}
+
+/// The hazards, each on a new line.
+pub fn hazards(hazards: &[String]) -> String {
+    hazards.iter().map(|hazard| format!("\n{}", printable(hazard))).collect()
 }
 
 /// The mismatches, as an error message.
@@ -70,6 +81,13 @@ pub fn mismatches(report: &Report) -> String {
 }
 
 fn layers(report: &Report) -> String {
+    let (columns, notes) = layer_table(report);
+    let notes: String = notes.iter().flat_map(|note| [note, "\n"]).collect();
+    table::render(columns) + if notes.is_empty() { "" } else { "\n" } + &notes
+}
+
+/// The columns of the table of layers, and its notes.
+pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
     let layers = || report.layers.iter();
     // Many layers share a reason, so each is a numbered note below the table.
     let mut seen = BTreeSet::new();
@@ -85,11 +103,14 @@ fn layers(report: &Report) -> String {
         Column::text("runs on", layers().map(place)),
         Column::counts("MACs", layers().map(|layer| Some(layer.macs).filter(|&macs| macs > 0))),
     ];
-    for name in layers().flat_map(|layer| layer.metrics.keys()).collect::<BTreeSet<_>>() {
-        columns.push(Column::counts(&label(name), layers().map(|layer| layer.metrics.get(name).copied())));
+    for name in report.layer_metrics() {
+        columns.push(Column::counts(&label(report, name), layers().map(|layer| layer.metrics.get(name).copied())));
     }
-    let notes: String = reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}\n", printable(why))).collect();
-    table::render(columns) + if notes.is_empty() { "" } else { "\n" } + &notes
+    columns.extend([
+        Column::numbers("utilisation", layers().map(|layer| layer.utilisation.map(percent).unwrap_or_default())),
+        Column::text("bound by", layers().map(|layer| layer.bound.as_deref().unwrap_or_default())),
+    ]);
+    (columns, reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}", printable(why))).collect())
 }
 
 fn totals(report: &Report) -> String {
@@ -99,13 +120,21 @@ fn totals(report: &Report) -> String {
         None => format!("{macs} MACs"),
     }];
     let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
-    parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(name))));
+    parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(report, name))));
+    parts.extend(report.utilisation().map(|share| format!("{} utilisation", percent(share))));
     parts.join(", ") + "."
 }
 
 /// A metric's name in words.
-fn label(metric: &str) -> String {
-    printable(&metric.replace("dram", "DRAM").replace('_', " "))
+pub fn label(report: &Report, metric: &str) -> String {
+    match metric {
+        CYCLES if report.cycles_estimated => "estimated cycles".into(),
+        _ => printable(&metric.replace("dram", "DRAM").replace("macs", "MACs").replace('_', " ")),
+    }
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
 }
 
 impl Display for Output {

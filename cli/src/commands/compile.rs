@@ -4,9 +4,9 @@ use super::conclude;
 use crate::arguments::{Compile, Usage};
 use crate::backend::Backend;
 use crate::destination::{BUFFER, Destination};
-use crate::files;
 use crate::pipeline::Pipeline;
 use crate::terminal::Terminal;
+use crate::{exports, files};
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use std::process::ExitCode;
@@ -44,7 +44,7 @@ pub fn compile(arguments: &Compile, terminal: &Terminal) -> Result<ExitCode> {
         Some(simulator) => pipeline.run(artifact, simulator, terminal)?,
         None => pipeline.report(&artifact),
     };
-    let status = conclude(&report, common.json, terminal)?;
+    let status = conclude(&report, common, terminal)?;
     if !common.json {
         for (path, bytes) in written {
             files::print(format!("compiled: {} ({})\n", path.display(), HumanBytes(bytes as u64)))?;
@@ -57,6 +57,12 @@ fn check_flags(arguments: &Compile, destination: &Destination) -> Result<()> {
     let (common, runs) = (&arguments.common, arguments.run.is_some());
     ensure!(runs || common.save.is_none(), Usage("--save needs results; add --run builtin".into()));
     ensure!(runs || common.labels.is_none(), Usage("--labels needs results; add --run builtin".into()));
+    ensure!(runs || common.exports.trace.is_none(), Usage("--trace needs a run; add --run builtin".into()));
+    ensure!(
+        !destination.is_standard_output() || (common.exports.csv.is_none() && common.exports.report.is_none()),
+        Usage("-o - makes no report for --csv or --report; name a file".into())
+    );
+    exports::check(common, Some(destination.path()))?;
     ensure!(
         !destination.is_standard_output() || !(runs || common.json),
         Usage("-o - leaves no room on standard output for the report of --json or --run; name a file".into())

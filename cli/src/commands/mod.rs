@@ -20,22 +20,26 @@ pub use quantize::{Quantize, quantize};
 pub use run::run;
 pub use target::{Show, list_targets, show_target};
 
+use crate::arguments::Common;
 use crate::report::{Report, Status};
 use crate::terminal::Terminal;
-use crate::{files, view};
+use crate::{exports, files, view};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::process::ExitCode;
 
-/// Prints a report, and fails if it holds a mismatch.
-fn conclude(report: &Report, json: bool, terminal: &Terminal) -> Result<ExitCode> {
+/// Exports and prints a report, and fails if it holds a mismatch or a hazard.
+fn conclude(report: &Report, arguments: &Common, terminal: &Terminal) -> Result<ExitCode> {
     terminal.clear();
-    if json {
+    exports::write(arguments, report)?;
+    if arguments.json {
         print_json(report)?;
     } else {
         files::print(report.to_string())?;
     }
-    ensure!(report.status != Status::Mismatch, view::mismatches(report));
+    let hazards = view::hazards(&report.hazards);
+    ensure!(report.status != Status::Mismatch, view::mismatches(report) + &hazards);
+    ensure!(report.status != Status::Hazard, "the program relies on what the hardware does not guarantee{hazards}");
     Ok(ExitCode::SUCCESS)
 }
 

@@ -24,7 +24,7 @@ extern "C" {
 #endif
 
 #define MERLIN_ABI_MAJOR 1
-#define MERLIN_ABI_MINOR 0
+#define MERLIN_ABI_MINOR 1
 
 /* Borrowed bytes, with no alignment and no final NUL. data may be null if size is 0. */
 typedef struct MerlinBytes {

@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_char, c_void};
 
 pub const MAJOR: u32 = 1;
-pub const MINOR: u32 = 0;
+pub const MINOR: u32 = 1;
 
 /// The name of the one function that a plugin library exports, a [`Query`].
 pub const QUERY_SYMBOL: &CStr = c"merlin_plugin_query";

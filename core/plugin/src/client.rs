@@ -168,8 +168,16 @@ fn check_artifact(artifact: &Artifact, job: &Job) -> Checked {
 }
 
 fn check_execution(execution: &Execution, run: &Run) -> Checked {
-    let fits = [0, run.artifact.layers.len()].contains(&execution.layers.len());
-    if fits { Ok(()) } else { Err("there is not one set of metrics for each layer") }
+    let fits = |count: usize| [0, run.artifact.layers.len()].contains(&count);
+    if let Some(timing) = &execution.timing {
+        if !fits(timing.busy.len()) || timing.timeline.as_ref().is_some_and(|timeline| !fits(timeline.layers.len())) {
+            return Err("the timing does not have one entry for each layer");
+        }
+        if timing.peaks.as_ref().is_some_and(|peaks| !peaks.are_positive()) {
+            return Err("a peak rate is not positive");
+        }
+    }
+    if fits(execution.layers.len()) { Ok(()) } else { Err("there is not one set of metrics for each layer") }
 }
 
 fn check_readings(readings: &Readings, transcript: &Transcript) -> Checked {

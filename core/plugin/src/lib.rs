@@ -16,6 +16,7 @@ pub mod gate;
 mod logging;
 pub mod message;
 mod plugin;
+mod timing;
 mod wire;
 
 pub use client::Client;
@@ -23,3 +24,4 @@ pub use error::{Error, ErrorKind, Result};
 pub use export::query;
 pub use message::*;
 pub use plugin::{Context, Host, Plugin};
+pub use timing::{Bandwidth, Peaks, Span, Timeline, Timing, Track};

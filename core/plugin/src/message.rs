@@ -14,6 +14,7 @@
 //! values in row-major order, and a program is `{"buffer", "blobs"}`: a command buffer with its
 //! data detached.
 
+use crate::Timing;
 use crate::wire::attached;
 use bytes::Bytes;
 use merlin_buffer::{Tensor, TensorType, Verified};
@@ -176,6 +177,9 @@ pub struct Run {
     /// From `compile`, or the contents alone of a file that the user brought.
     pub artifact: Artifact,
     pub simulator: String,
+    /// Whether the user wants [`Timing::timeline`].
+    #[serde(default)]
+    pub timeline: bool,
 }
 
 /// How a run ended. What it printed went to the host's console.
@@ -191,6 +195,11 @@ pub struct Execution {
     /// The accelerator's instructions over that call, by class, if the simulator counts them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub instruction_classes: Option<Metrics>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timing: Option<Timing>,
+    /// What the program left to chance on real hardware, a line each. Any one fails the gate.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hazards: Vec<String>,
 }
 
 /// What ran the program.

@@ -54,6 +54,12 @@ pub struct Span {
     pub idle: u64,
 }
 
+impl Peaks {
+    pub(crate) fn are_positive(&self) -> bool {
+        self.macs_per_cycle > 0.0 && self.bandwidths.iter().all(|link| link.bytes_per_cycle > 0.0)
+    }
+}
+
 impl Span {
     pub fn between(start: u64, end: u64) -> Self {
         Self { start, cycles: end.saturating_sub(start), idle: 0 }

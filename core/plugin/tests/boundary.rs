@@ -110,7 +110,8 @@ fn a_panic_or_a_bad_reply_is_an_error_that_names_the_plugin() {
 #[test]
 fn callbacks_reach_the_host() {
     let diary = Diary::default();
-    let run = Run { artifact: Artifact { contents: "hello".into(), ..Artifact::default() }, simulator: "cage".into() };
+    let artifact = Artifact { contents: "hello".into(), ..Artifact::default() };
+    let run = Run { artifact, simulator: "cage".into(), timeline: false };
     let error = with_context(&diary, |context| parrot().run(context, &run)).unwrap_err();
     assert_eq!(error.kind, ErrorKind::Cancelled);
     assert_eq!(*diary.0.lock().unwrap(), ["WARN boundary: squawk count=2", "flying 1/2", "printed hello"]);

@@ -5,7 +5,9 @@ mod elsewhere;
 mod facts;
 mod foreign;
 mod instance;
+mod profile;
 mod simulate;
+mod timing;
 
 use merlin_buffer::passes::Pass;
 use merlin_codegen::{Kernel, artifact};
@@ -27,6 +29,7 @@ pub struct Gemmini;
 impl Plugin for Gemmini {
     fn describe(_: &Context) -> Result<Description> {
         let mut options = instance::options();
+        options.extend(timing::options());
         options.push(external::rtl_option());
         Ok(Description {
             artifact: artifact::EXECUTABLE.into(),
@@ -44,6 +47,8 @@ impl Plugin for Gemmini {
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
+        // A mistyped option should not wait for a long compile.
+        timing::chosen(context.target)?;
         if let Some(kernel) = &job.kernel {
             return foreign::link(context, &job, kernel);
         }
@@ -57,7 +62,7 @@ impl Plugin for Gemmini {
         if run.simulator != simulate::NAME {
             return elsewhere::simulator(context, &run.simulator)?.run(context, &run.artifact);
         }
-        simulate::run(&hardware, &run.artifact, context.host)
+        simulate::run(&hardware, &run, context)
     }
 }
 

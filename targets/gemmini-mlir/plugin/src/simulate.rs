@@ -1,12 +1,13 @@
 //! Runs an ELF on the built-in simulator, and measures its kernel and each layer.
 
+use crate::profile::{Counts, Profile, Stretch};
+use crate::timing;
 use merlin_codegen::Kernel;
-use merlin_gemmini_device::{Class, Counters, Gemmini};
+use merlin_gemmini_device::{Gemmini, Timing};
 use merlin_gemmini_hardware::Hardware;
-use merlin_plugin::{Artifact, Error, ErrorKind, Execution, Host, Metrics, Oracle, Result};
+use merlin_plugin::{Context, Error, ErrorKind, Execution, Host, Oracle, Result, Run};
 use merlin_sim::{EventKind, Machine};
 use serde::{Deserialize, Serialize};
-use std::collections::HashMap;
 use std::io;
 use std::ops::ControlFlow;
 
@@ -31,7 +32,8 @@ impl Landmarks {
     }
 }
 
-pub fn run(hardware: &Hardware, artifact: &Artifact, host: &dyn Host) -> Result<Execution> {
+pub fn run(hardware: &Hardware, request: &Run, context: &Context) -> Result<Execution> {
+    let (artifact, host) = (&request.artifact, context.host);
     // Someone else's ELF comes with no notes.
     let landmarks = Option::<Landmarks>::deserialize(&artifact.notes).map_err(Error::failed)?.unwrap_or_default();
     let mut machine = Machine::load(&artifact.contents).map_err(Error::failed)?;
@@ -39,9 +41,10 @@ pub fn run(hardware: &Hardware, artifact: &Artifact, host: &dyn Host) -> Result<
     let functions = landmarks.entry.iter().chain(&landmarks.layers);
     let watched = functions.filter(|function| machine.watch(function).is_ok()).count();
 
+    let mut gemmini = Gemmini::new(hardware).with_timing(start_clock(&mut machine, request, context)?);
     let (mut returns, mut profile) = (0, Profile::default());
-    let exit = machine.run(&mut Gemmini::new(hardware), &mut Console(host), |event, device| {
-        let now = Counts { instructions: event.instructions, device: device.counters() };
+    let exit = machine.run(&mut gemmini, &mut Console(host), |event, device| {
+        let now = Counts { instructions: event.instructions, cycles: event.cycles, device: device.counters() };
         match event.kind {
             EventKind::Entered(function) => profile.enter(function, now),
             EventKind::Returned(function) => {
@@ -53,62 +56,40 @@ pub fn run(hardware: &Hardware, artifact: &Artifact, host: &dyn Host) -> Result<
         host.progress(returns, (watched * landmarks.samples) as u64, "simulating");
         if host.cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     });
+    let hazards = gemmini.hazards(|pc| machine.locate(pc));
     let exit = exit.map_err(|error| match error {
         merlin_sim::Error::Stopped { .. } => Error::new(ErrorKind::Cancelled, error),
-        _ => Error::failed(error),
+        // A hazard may be the fault itself, or its cause.
+        _ => Error::failed([&[error.to_string()], &hazards[..]].concat().join("\n")),
     })?;
-    let kernel = landmarks.entry.and_then(|entry| profile.finished.get(&entry));
+    let end = Counts { instructions: exit.instructions, cycles: exit.cycles, device: gemmini.counters() };
+    // With no kernel to look for, the whole program is measured.
+    let kernel = landmarks.entry.map_or(Some(Stretch { start: Counts::default(), end }), |entry| profile.call(&entry));
+    let layers: Vec<_> = landmarks.layers.iter().map(|layer| profile.call(layer)).collect();
     Ok(Execution {
         exit_status: exit.code,
         oracle: Oracle { kind: NAME.into(), derived_from_rtl: false },
-        metrics: kernel.map(Counts::metrics).unwrap_or_default(),
-        layers: landmarks.layers.iter().map(|layer| profile.metrics(layer)).collect(),
-        instruction_classes: kernel.map(Counts::classes),
+        metrics: kernel.map(Stretch::metrics).unwrap_or_default(),
+        layers: layers.iter().map(|layer| layer.map(Stretch::metrics).unwrap_or_default()).collect(),
+        hazards,
+        instruction_classes: kernel.map(Stretch::classes),
+        timing: kernel.and_then(Stretch::span).map(|window| merlin_plugin::Timing {
+            peaks: Some(timing::peaks(hardware)),
+            busy: layers.iter().map(|layer| layer.map(Stretch::busy).unwrap_or_default()).collect(),
+            timeline: request.timeline.then(|| timing::timeline(&gemmini, window, &layers)),
+        }),
     })
 }
 
-/// What the CPU and the device have done, since reset or over one call.
-#[derive(Clone, Copy)]
-struct Counts {
-    instructions: u64,
-    device: Counters,
-}
-
-impl Counts {
-    fn metrics(&self) -> Metrics {
-        let dram_bytes = self.device.dram_bytes_read + self.device.dram_bytes_written;
-        [("instructions".into(), self.instructions), ("dram_bytes".into(), dram_bytes)].into()
-    }
-
-    fn classes(&self) -> Metrics {
-        Class::ALL.into_iter().map(|class| (class.name().into(), self.device.instructions(class))).collect()
-    }
-}
-
-/// What the first call of each watched function cost.
-#[derive(Default)]
-struct Profile {
-    started: HashMap<String, Counts>,
-    finished: HashMap<String, Counts>,
-}
-
-impl Profile {
-    fn enter(&mut self, function: &str, now: Counts) {
-        if !self.finished.contains_key(function) {
-            self.started.insert(function.into(), now);
+/// Times the machine if the user wants that, and returns the setting for the device.
+fn start_clock(machine: &mut Machine, request: &Run, context: &Context) -> Result<Timing> {
+    match timing::chosen(context.target)? {
+        None if request.timeline => Err(Error::refused("--trace needs the timing model; drop --set timing=off")),
+        None => Ok(Timing::Off),
+        Some(settings) => {
+            machine.set_timing(settings);
+            Ok(if request.timeline { Timing::Traced } else { Timing::On })
         }
-    }
-
-    fn leave(&mut self, function: &str, now: Counts) {
-        if let Some((function, start)) = self.started.remove_entry(function) {
-            let cost =
-                Counts { instructions: now.instructions - start.instructions, device: now.device - start.device };
-            self.finished.insert(function, cost);
-        }
-    }
-
-    fn metrics(&self, function: &str) -> Metrics {
-        self.finished.get(function).map(Counts::metrics).unwrap_or_default()
     }
 }
 
