@@ -43,3 +43,24 @@ pub struct Span {
     pub start: u64,
     pub end: u64,
 }
+
+/// Adds up the work of the units.
+#[derive(Default)]
+pub(super) struct Activity {
+    pub busy: [u64; Unit::ALL.len()],
+    pub timeline: Option<Vec<Span>>,
+    counted_until: [u64; Unit::ALL.len()],
+}
+
+impl Activity {
+    pub fn record(&mut self, unit: Unit, class: Class, start: u64, end: u64) {
+        let start = start.max(self.counted_until[unit as usize]);
+        if start < end {
+            self.counted_until[unit as usize] = end;
+            self.busy[unit as usize] += end - start;
+            if let Some(timeline) = &mut self.timeline {
+                timeline.push(Span { unit, class, start, end });
+            }
+        }
+    }
+}
