@@ -67,8 +67,7 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
     let model = evaluator.encode(writer.finish(graph, &network.constants));
 
     let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
-    let mut options = Options::default();
-    options.input_shapes = input_shapes;
+    let options = Options { input_shapes, ..Options::default() };
     let results = evaluate::run(&evaluator.import(model.clone(), &options)?, &inputs);
     let compare = |(name, found): (&String, Vec<_>)| Some(Agreement::of(name, exact.get(name)?, &found));
     Ok(Quantized { model, products, outputs: network.outputs.iter().zip(results).filter_map(compare).collect() })

@@ -49,7 +49,7 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
     let missing = open.iter().filter(|name| !known.contains_key(*name));
     let advice: String = missing.map(|name| format!(" --dim {}", as_argument(name))).collect();
 
-    let input_type = |((input, sizes), shape): ((&&proto::ValueInfo, &Option<Vec<Size>>), Option<Vec<usize>>)| {
+    let input_type = |input: &proto::ValueInfo, sizes: &Option<Vec<Size>>, shape: Option<Vec<usize>>| {
         let declared = tensor_type(input).ok_or_else(|| of_input(input, "only tensors are supported"))?;
         let dtype = tensors::dtype(declared.elem_type.into()).map_err(|cause| of_input(input, &cause))?;
         let shape = shape.or_else(|| sizes.as_ref()?.iter().map(|size| size.extent(&known)).collect());
@@ -61,7 +61,7 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
         };
         Ok(TensorType::new(shape.ok_or_else(|| of_input(input, &unfixed()))?, dtype))
     };
-    inputs.iter().zip(&declared).zip(shapes).map(input_type).collect()
+    inputs.iter().zip(&declared).zip(shapes).map(|((input, sizes), shape)| input_type(input, sizes, shape)).collect()
 }
 
 /// Holds a computed output to as much of its type as the model declares.

@@ -116,7 +116,9 @@ pub fn with_vectors(
 pub fn gemm(node: &mut Node) -> Result<Value> {
     let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
     let (operands, beta) = (gemm_operands(node, operands)?, node.float("beta", 1.0)?);
-    let addend = optional_operand(node, 2)?.map(|addend| addend.times(node.builder(), beta)).transpose()?;
+    // As in BLAS, a zero beta means that C is not read, NaNs included.
+    let addend = optional_operand(node, 2)?.filter(|_| beta != 0.0);
+    let addend = addend.map(|addend| addend.times(node.builder(), beta)).transpose()?;
     with_vectors(node, operands, |node, matrices, reshaped| {
         let (reals, integers) = multiply(node, Product::Matrix, matrices, addend)?;
         offer(node, integers.filter(|_| !reshaped));
