@@ -9,7 +9,7 @@ CHECK := MERLIN="$(MERLIN)" $(PYTHON) "$(SHARED)/tools/check_corpus.py" --target
 FLOAT_MODELS = $(wildcard $(MODELS)/*f32* $(MODELS)/*fp32*)
 INT8_MODELS = $(filter-out $(FLOAT_MODELS) %.md,$(wildcard $(MODELS)/*))
 
-.PHONY: contracts schemas build setup demo test test-onnx test-corpus test-full lint bench corpus
+.PHONY: contracts schemas build setup demo test test-onnx test-corpus test-sizes test-full lint bench corpus
 .NOTPARALLEL:
 
 build:
@@ -34,7 +34,12 @@ test-corpus: corpus setup build
 	$(CHECK) $(FLOAT_MODELS)
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep
 
-test-full: lint test test-onnx test-corpus
+test-sizes: corpus setup build
+	for setting in dim=4 dim=8 dim=32 params=tests/programs/scratchpad_32k.h; do \
+		$(CHECK) --set $$setting --offload "$(SHARED)"/corpus/upstream/capsules/* $(INT8_MODELS) || exit; \
+	done
+
+test-full: lint test test-onnx test-corpus test-sizes
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
 contracts: build

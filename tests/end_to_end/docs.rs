@@ -6,7 +6,15 @@ use std::fs;
 /// Each must succeed, and print the last line that the page shows for it.
 #[test]
 fn documented_commands_work() {
-    for page in ["README.md", "docs/commands.md", "docs/contracts.md", "docs/firmware.md", "docs/gating.md"] {
+    for page in [
+        "README.md",
+        "docs/commands.md",
+        "docs/contracts.md",
+        "docs/firmware.md",
+        "docs/gating.md",
+        "docs/reports.md",
+        "docs/other-gemminis.md",
+    ] {
         let sandbox = Sandbox::new();
         let text = fs::read_to_string(repository().join(page)).unwrap();
         let examples: Vec<_> = text.split("\n$ merlin ").skip(1).collect();

@@ -183,7 +183,7 @@ pub fn llvm(tool: &str) -> PathBuf {
     find(format!("{tool}-22")).or_else(|_| find(tool.into())).expect("the tests need LLVM; `make setup` installs it")
 }
 
-pub struct Outcome(Output);
+pub struct Outcome(pub Output);
 
 impl Outcome {
     #[track_caller]

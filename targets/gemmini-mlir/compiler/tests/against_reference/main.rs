@@ -12,7 +12,7 @@ use merlin_buffer::DType;
 use merlin_buffer::Scalar::Int;
 use merlin_buffer::op::{Stage, Window};
 use merlin_codegen::Placement;
-use merlin_gemmini_hardware::{Hardware, Memory};
+use merlin_gemmini_hardware::{Features, Hardware, Memory};
 use program::Program;
 use std::ops::Range;
 
@@ -93,6 +93,31 @@ fn a_pool_with_padding_over_many_tiles() {
         ..Case::convolution(image, 3, 20, Window::dense([3, 3]))
     });
     check_offloaded(&Hardware::chipyard_default(), Program::new(0), &cases);
+}
+
+#[test]
+fn missing_features_leave_work_to_the_cpu() {
+    let stages = vec![Stage::Scale(vec![0.002]), Stage::MaxPool { window: Window::dense([2, 2]), pad_value: Int(0) }];
+    let sums = Case::convolution([6, 6], 3, 5, Window::dense([3, 3]));
+    let scaled = Case { stages: stages[..1].into(), result: DType::I8, ..sums.clone() };
+    let pooled = Case { stages, ..scaled.clone() };
+    let lean = Features { full_width_reads: false, ..Features::DEFAULT };
+    for (features, reasons) in [
+        (Features { pooling: false, ..Features::DEFAULT }, [None; 3]),
+        (Features { scaled_reads: false, load_scaling: false, ..Features::DEFAULT }, [None; 3]),
+        (lean, [Some("int32 sums"), None, None]),
+        (Features { pooling: false, ..lean }, [Some("int32 sums"), None, Some("no pooling")]),
+    ] {
+        let mut program = Program::new(0);
+        [&sums, &scaled, &pooled].iter().for_each(|case| case.add_to(&mut program));
+        for (placement, expected) in program.check(&Hardware { features, ..cramped(16) }).iter().zip(reasons) {
+            match (placement, expected) {
+                (Placement::Accelerator, None) => {}
+                (Placement::Host { reason }, Some(expected)) if reason.contains(expected) => {}
+                _ => panic!("{placement:?} with {features:?}"),
+            }
+        }
+    }
 }
 
 #[test]

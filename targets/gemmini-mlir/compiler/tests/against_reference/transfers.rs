@@ -8,6 +8,18 @@ use merlin_codegen::Placement;
 
 #[test]
 fn loads_and_stores_move_widen_and_add_a_bias() {
+    assert_eq!(transfers().check(&crate::cramped(16)), vec![Placement::Accelerator; 12]);
+}
+
+#[test]
+fn without_full_width_reads_they_only_move() {
+    let mut hardware = crate::cramped(16);
+    hardware.features.full_width_reads = false;
+    let offloaded = transfers().check(&hardware).into_iter().map(|placement| placement == Placement::Accelerator);
+    assert_eq!(offloaded.collect::<Vec<_>>(), [true, true, false, false].repeat(3));
+}
+
+fn transfers() -> Program {
     let mut program = Program::new(0);
     for shape in [[1, 1], [15, 15], [70, 133]] {
         let [bytes, words] = [I8, I32].map(|dtype| program.random_tensor(&shape, dtype, false));
@@ -25,5 +37,5 @@ fn loads_and_stores_move_widen_and_add_a_bias() {
         let sum = body.binary(Binary::Add, word, bias);
         program.result(Op::Generic(Generic::map(body.yielding(sum))), &shape, I32, "a bias".into());
     }
-    assert_eq!(program.check(&crate::cramped(16)), vec![Placement::Accelerator; 12]);
+    program
 }
