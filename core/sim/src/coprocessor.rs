@@ -1,6 +1,6 @@
 //! The RoCC port, through which an accelerator receives custom instructions.
 
-use crate::{Fault, Memory, MemorySystem};
+use crate::{CoreAccess, Fault, Memory, MemorySystem};
 
 /// An accelerator attached to the core.
 pub trait Coprocessor {
@@ -14,6 +14,9 @@ pub trait Coprocessor {
     fn fence(&mut self, _memory: &mut Memory, _clock: Option<Clock<'_>>) -> Result<u64, Refusal> {
         Ok(0)
     }
+
+    /// The core is about to touch [`Memory::watched`].
+    fn core_access(&mut self, _access: CoreAccess) {}
 
     /// The core is about to miss in a cache: makes the memory requests that are due before `clock.now`.
     fn catch_up(&mut self, _clock: Clock<'_>) {}

@@ -77,15 +77,15 @@ impl Hart {
                 if let (Some(pipeline), Some(usage)) = (&mut self.pipeline, usage) {
                     pipeline.issue(op, usage, &self.x, &self.fpu.f, coprocessor);
                 }
-                let follow = |hart: &mut Self, target, coprocessor: &mut dyn Coprocessor| {
+                let follow = |hart: &mut Self, target| {
                     if let (Some(pipeline), Some(usage)) = (&mut hart.pipeline, usage) {
-                        pipeline.follow(op, usage, target, coprocessor);
+                        pipeline.follow(op, usage, target);
                     }
                 };
                 match self.step(op, memory, coprocessor) {
-                    Ok(Flow::Next) => follow(self, None, coprocessor),
+                    Ok(Flow::Next) => follow(self, None),
                     Ok(Flow::Jump(target)) => {
-                        follow(self, Some(target), coprocessor);
+                        follow(self, Some(target));
                         break (op, target);
                     }
                     Ok(Flow::Pause(pause)) => {
@@ -119,6 +119,7 @@ impl Hart {
         let (a, b) = (self.x[usize::from(op.rs1)], self.x[usize::from(op.rs2)]);
         let imm = op.imm as u64;
         let address = a.wrapping_add(imm);
+        crate::sharing::announce(op, a, memory, coprocessor);
         let relative = || u64::from(op.pc).wrapping_add(imm);
         let branch = |taken: bool| match taken {
             false => Ok(Flow::Next),

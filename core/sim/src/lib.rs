@@ -32,6 +32,7 @@ mod htif;
 mod machine;
 mod memory;
 mod op;
+mod sharing;
 mod timing;
 mod watch;
 
@@ -39,4 +40,5 @@ pub use coprocessor::{Clock, Command, Coprocessor, NoCoprocessor, Refusal, Respo
 pub use error::{Access, Error, Fault, Location};
 pub use machine::{Event, EventKind, Exit, Machine};
 pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};
+pub use sharing::CoreAccess;
 pub use timing::{LINE_BYTES, MemorySystem, Timing, Traffic};

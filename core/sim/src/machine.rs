@@ -89,6 +89,11 @@ impl Machine {
         self.symbols.address(symbol)
     }
 
+    /// Names `pc` by the symbol before it.
+    pub fn locate(&self, pc: u64) -> crate::Location {
+        self.symbols.locate(pc)
+    }
+
     pub fn memory(&self) -> &Memory {
         &self.memory
     }

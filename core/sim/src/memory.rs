@@ -9,12 +9,14 @@ pub const MEMORY_LIMIT: u64 = 2 << 30;
 
 pub struct Memory {
     bytes: Box<[u8]>,
+    /// The addresses whose use by the core the coprocessor wants to hear of.
+    pub watched: std::ops::Range<u64>,
 }
 
 impl Memory {
     /// Zeroed memory at [`MEMORY_BASE`]. The host commits a page only when it is written.
     pub fn new(size: usize) -> Self {
-        Self { bytes: vec![0; size].into_boxed_slice() }
+        Self { bytes: vec![0; size].into_boxed_slice(), watched: 0..0 }
     }
 
     #[inline]

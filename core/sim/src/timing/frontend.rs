@@ -4,7 +4,7 @@
 
 use super::l1::{L1, Permission};
 use super::predictor::{Directions, Returns, Targets};
-use super::{LINE_BYTES, MemorySystem};
+use super::{LINE_BYTES, MEMORY, MemorySystem, WRITE_BACK};
 use crate::op::{DISCARD, Kind, Op};
 use crate::{Clock, Coprocessor};
 
@@ -13,8 +13,6 @@ const WORDS_PER_LINE: u32 = LINE_BYTES as u32 / 4;
 const QUEUE: usize = 5;
 /// From the choice of an address to its word.
 const FETCH: u64 = 2;
-/// From issue to the stage that checks a prediction.
-const RESOLVE: u64 = 2;
 /// From the L2's last answer to the word that missed.
 const REFILL: u64 = 4;
 /// No word has this number, nor follows it.
@@ -22,9 +20,8 @@ const NOWHERE: u32 = 1 << 31;
 
 pub(super) struct Frontend {
     cache: L1,
-    /// The line that was fetched from last, and the latest one to be refilled, with the cycle at which it is there.
+    /// The line that was fetched from last.
     line: u32,
-    refill: (u32, u64),
     /// The latest word, and its cycle.
     word: u32,
     cycle: u64,
@@ -33,6 +30,10 @@ pub(super) struct Frontend {
     /// When the latest words left the queue, indexed by their count.
     dequeued: [u64; 8],
     count: usize,
+    /// Whether the latest word is still in the queue.
+    is_queued: bool,
+    /// The count up to which words are certain to be needed: the first two after a flush.
+    certain: usize,
     directions: Directions,
     /// The directions of the latest branches, the same without the last, and the cycle of the last one's word.
     history: u8,
@@ -47,12 +48,13 @@ impl Frontend {
         Self {
             cache: L1::new(),
             line: NOWHERE,
-            refill: (NOWHERE, 0),
             word: NOWHERE,
             cycle: 0,
             entry: 0,
             dequeued: [0; 8],
             count: 0,
+            is_queued: false,
+            certain: 2,
             directions: Directions::new(),
             history: 0,
             older_history: 0,
@@ -62,57 +64,78 @@ impl Frontend {
         }
     }
 
-    /// Returns the first cycle from `wanted` on at which `op` is there to issue.
+    /// Returns the first cycle from `free` on, when the decode stage is empty, at which `op` is there to issue.
     #[inline(always)]
-    pub fn supply(
+    pub fn supply(&mut self, op: &Op, free: u64, system: &mut MemorySystem, coprocessor: &mut dyn Coprocessor) -> u64 {
+        let (first, last) = words(op);
+        if self.word == last {
+            return free;
+        }
+        if last / WORDS_PER_LINE != self.line || first / WORDS_PER_LINE != self.line && first != self.word {
+            return self.change_line(op, free, system, coprocessor);
+        }
+        // The decoder takes a word a cycle, so a jump to an instruction that straddles two costs one.
+        let free = if first != last && first != self.word { self.fetch(first, free) + 1 } else { free };
+        self.fetch(last, free)
+    }
+
+    /// Notes when the instruction just supplied issued, which frees its word's place in the queue.
+    #[inline(always)]
+    pub fn consume(&mut self, cycle: u64) {
+        if std::mem::take(&mut self.is_queued) {
+            self.dequeued[self.count % 8] = cycle;
+        }
+    }
+
+    #[inline(always)]
+    fn fetch(&mut self, word: u32, free: u64) -> u64 {
+        self.count += 1;
+        let has_room = self.dequeued[self.count.wrapping_sub(QUEUE) % 8] + 1 + FETCH;
+        (self.word, self.cycle, self.is_queued) = (word, has_room.max(self.cycle + 1), true);
+        self.dequeued[self.count % 8] = free.max(self.cycle);
+        free.max(self.cycle)
+    }
+
+    /// Supplies an instruction that may miss. The cache neither prefetches nor refills on a prediction:
+    /// such an instruction first runs down the pipeline, and replays.
+    #[inline(never)]
+    fn change_line(
         &mut self,
         op: &Op,
-        wanted: u64,
+        mut free: u64,
         system: &mut MemorySystem,
         coprocessor: &mut dyn Coprocessor,
     ) -> u64 {
-        let (first, last) = (op.pc / 4, (op.pc + u32::from(op.length) - 2) / 4);
-        if self.word == last {
-            return wanted;
+        let (first, last) = words(op);
+        for word in first + u32::from(first == self.word)..=last {
+            let mut there = self.fetch(word, free);
+            self.line = word / WORDS_PER_LINE;
+            if self.cache.permission(self.line) == Permission::None {
+                if self.count > self.certain {
+                    self.line = NOWHERE;
+                    self.flush(op.pc, there + WRITE_BACK);
+                    return self.change_line(op, free, system, coprocessor);
+                }
+                let now = self.cycle + 1;
+                coprocessor.catch_up(Clock { now, system });
+                self.cache.fill(self.line, Permission::Shared);
+                // The word is tried again every other cycle.
+                self.cycle += (system.fetch(self.line, now) + REFILL - self.cycle).next_multiple_of(2);
+                there = there.max(self.cycle);
+            }
+            free = there + u64::from(word != last);
         }
-        if first != last && first != self.word {
-            self.fetch(first, system, coprocessor);
-            self.dequeued[self.count % 8] = self.cycle;
-        }
-        self.fetch(last, system, coprocessor);
-        let cycle = wanted.max(self.cycle);
-        self.dequeued[self.count % 8] = cycle;
-        cycle
+        free
     }
 
-    #[inline(always)]
-    fn fetch(&mut self, word: u32, system: &mut MemorySystem, coprocessor: &mut dyn Coprocessor) {
-        self.count = self.count.wrapping_add(1);
-        let has_room = self.dequeued[self.count.wrapping_sub(QUEUE) % 8] + 1 + FETCH;
-        (self.word, self.cycle) = (word, has_room.max(self.cycle + 1));
-        let line = word / WORDS_PER_LINE;
-        if line != self.line {
-            self.line = line;
-            if self.cache.permission(line) == Permission::None {
-                self.miss(line, self.cycle, system, coprocessor);
-            }
-            if line == self.refill.0 {
-                self.cycle = self.cycle.max(self.refill.1);
-            }
-        }
-    }
-
-    /// The cache refills one line at a time, and prefetches nothing.
-    #[cold]
-    fn miss(&mut self, line: u32, cycle: u64, system: &mut MemorySystem, coprocessor: &mut dyn Coprocessor) {
-        let now = cycle.max(self.refill.1) + 1;
-        coprocessor.catch_up(Clock { now, system });
-        self.cache.fill(line, Permission::Shared);
-        self.refill = (line, system.fetch(line, now) + REFILL);
+    /// The last stage empties the pipeline at `cycle`, and fetch goes on from `pc`.
+    pub fn flush(&mut self, pc: u32, cycle: u64) {
+        self.restart(pc, cycle);
+        self.certain = self.count + 2;
     }
 
     /// Empties the queue at `cycle` and fetches from `pc`.
-    pub fn restart(&mut self, pc: u32, cycle: u64) {
+    fn restart(&mut self, pc: u32, cycle: u64) {
         self.dequeued = [0; 8];
         self.turn(pc, cycle + FETCH);
     }
@@ -120,7 +143,7 @@ impl Frontend {
     /// Makes `pc` the next address, with its word at `cycle`.
     #[inline(always)]
     fn turn(&mut self, pc: u32, cycle: u64) {
-        (self.word, self.entry, self.cycle) = (NOWHERE, pc, cycle - 1);
+        (self.word, self.entry, self.cycle, self.certain) = (NOWHERE, pc, cycle - 1, 0);
     }
 
     pub fn invalidate(&mut self) {
@@ -130,14 +153,7 @@ impl Frontend {
 
     /// Follows a branch or jump that issued at `issued`, and went to `target` if it was taken.
     #[inline(always)]
-    pub fn follow(
-        &mut self,
-        op: &Op,
-        target: Option<u32>,
-        issued: u64,
-        system: &mut MemorySystem,
-        coprocessor: &mut dyn Coprocessor,
-    ) {
+    pub fn follow(&mut self, op: &Op, target: Option<u32>, issued: u64) {
         let (word, cycle, next) = (self.word, self.cycle, op.next_pc() as u32);
         let relative = op.pc.wrapping_add(op.imm as u32);
         // The branch in the word just before has not yet entered the history.
@@ -147,7 +163,7 @@ impl Frontend {
             Kind::Jal => (true, Some(relative)),
             Kind::Jalr => (true, if op.rd == DISCARD && op.rs1 & !4 == 1 { self.returns.pop() } else { None }),
             _ => {
-                let taken = self.directions.exchange(word, history, cycle, target.is_some(), issued + RESOLVE + 2);
+                let taken = self.directions.exchange(word, history, cycle, target.is_some(), issued + MEMORY + 2);
                 (self.older_history, self.history_cycle) = (self.history, cycle);
                 self.history = self.history >> 1 | u8::from(taken) << 7;
                 history = history >> 1 | u8::from(target.is_some()) << 7;
@@ -177,26 +193,17 @@ impl Frontend {
         }
         let actual = target.unwrap_or(next);
         if predicted != actual {
-            self.stray(predicted, issued + RESOLVE, system, coprocessor);
             if target.is_some() {
                 self.targets.learn(word, actual, cycle);
             }
             (self.history, self.history_cycle) = (history, 0);
-            self.restart(actual, issued + RESOLVE);
+            self.restart(actual, issued + MEMORY);
         }
     }
+}
 
-    /// Fetches along a wrong path until `resolved`, which may start a refill.
-    fn stray(&mut self, pc: u32, resolved: u64, system: &mut MemorySystem, coprocessor: &mut dyn Coprocessor) {
-        let first = pc / 4 + u32::from(pc / 4 == self.word);
-        for (word, cycle) in (first..).zip(self.cycle + 1..=resolved).take(QUEUE) {
-            let line = word / WORDS_PER_LINE;
-            if line != self.line && self.cache.permission(line) == Permission::None {
-                if self.refill.1 <= resolved {
-                    self.miss(line, cycle, system, coprocessor);
-                }
-                return;
-            }
-        }
-    }
+/// The words in which an instruction starts and ends.
+#[inline(always)]
+fn words(op: &Op) -> (u32, u32) {
+    (op.pc / 4, (op.pc + (u32::from(op.length) - 2)) / 4)
 }

@@ -42,7 +42,7 @@ pub(super) fn float_divide(kind: Kind, a: u64, b: u64) -> u64 {
     let is_ordinary = |value: f64| value.is_finite() && value != 0.0;
     let fraction = |value: f64| value.to_bits() << 12;
     match float {
-        FloatOp::Sqrt if is_ordinary(a) && a > 0.0 => precision - (a.to_bits() >> 52 & 1 ^ 1),
+        FloatOp::Sqrt if is_ordinary(a) && a > 0.0 => precision + (a.to_bits() >> 52 & 1),
         // A quotient of significands that is below one takes a further step.
         FloatOp::Div if is_ordinary(a) && is_ordinary(b) => precision + 1 + u64::from(fraction(a) < fraction(b)),
         _ => 1,

@@ -16,6 +16,10 @@ pub(crate) use usage::Usage;
 /// The size of a line in every cache.
 pub const LINE_BYTES: u64 = 64;
 
+/// From issue to the memory stage, which checks predictions, and to the last one.
+const MEMORY: u64 = 2;
+const WRITE_BACK: u64 = 3;
+
 /// The settings of the timing model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {

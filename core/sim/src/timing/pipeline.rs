@@ -6,13 +6,10 @@
 use super::frontend::Frontend;
 use super::l1::Permission;
 use super::usage::{Unit, Usage};
-use super::{LINE_BYTES, MemorySystem, Timing, latency};
+use super::{LINE_BYTES, MEMORY, MemorySystem, Timing, WRITE_BACK, latency};
 use crate::op::{DISCARD, Kind, Op, SystemOp, field};
 use crate::{Clock, Coprocessor};
 
-/// From issue to the memory stage, and to the last one.
-const MEMORY: u64 = 2;
-const WRITE_BACK: u64 = 3;
 /// From the cycle at which a coprocessor has a result to an instruction that uses it.
 const RESPONSE: u64 = 2;
 
@@ -133,12 +130,12 @@ impl Pipeline {
 
     /// Notes where the instruction that has just issued went: to `target`, or else on to the next.
     #[inline(always)]
-    pub fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>, coprocessor: &mut dyn Coprocessor) {
+    pub fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>) {
         match (usage.unit, target) {
             (Unit::Branch | Unit::Jump, _) => {
-                self.frontend.follow(op, target.map(|pc| pc as u32), self.cycle, &mut self.system, coprocessor);
+                self.frontend.follow(op, target.map(|pc| pc as u32), self.cycle);
             }
-            (Unit::System, Some(pc)) => self.frontend.restart(pc as u32, self.cycle + WRITE_BACK),
+            (Unit::System, Some(pc)) => self.frontend.flush(pc as u32, self.cycle + WRITE_BACK),
             _ => {}
         }
     }
@@ -176,13 +173,15 @@ impl Pipeline {
 
     #[inline(always)]
     fn supply(&mut self, op: &Op, cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
-        self.frontend.supply(op, cycle, &mut self.system, coprocessor)
+        let cycle = cycle.max(self.frontend.supply(op, self.cycle + 1, &mut self.system, coprocessor));
+        self.frontend.consume(cycle);
+        cycle
     }
 
     /// Returns when an instruction that issued in vain at `cycle` issues again, which is not before `unblocked`.
     #[inline(never)]
     fn replay(&mut self, op: &Op, cycle: u64, unblocked: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
-        self.frontend.restart(op.pc, cycle + WRITE_BACK);
+        self.frontend.flush(op.pc, cycle + WRITE_BACK);
         self.supply(op, unblocked, coprocessor)
     }
 
@@ -272,7 +271,7 @@ impl Pipeline {
             self.frontend.invalidate();
         }
         if flushes {
-            self.frontend.restart(op.next_pc() as u32, cycle + WRITE_BACK);
+            self.frontend.flush(op.next_pc() as u32, cycle + WRITE_BACK);
         }
         cycle
     }

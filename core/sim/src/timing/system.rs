@@ -28,7 +28,7 @@ const CLAIM: u64 = 4;
 const CLEAN_PROBE: u64 = 4;
 const DIRTY_PROBE: u64 = 10;
 /// What writing a dirty victim back adds to a miss in the L1.
-const WRITE_BACK: u64 = 12;
+const EVICTION: u64 = 12;
 /// A request does not queue behind one that was made this much later, though it was simulated earlier.
 const OVERTAKING: u64 = 32;
 
@@ -143,7 +143,7 @@ impl MemorySystem {
             {
                 (entry.dirty, entry.granted) = (true, Permission::None);
             }
-            cycle = self.answers.reserve(cycle + WRITE_BACK - beats(LINE_BYTES), beats(LINE_BYTES)) + beats(LINE_BYTES);
+            cycle = self.answers.reserve(cycle + EVICTION - beats(LINE_BYTES), beats(LINE_BYTES)) + beats(LINE_BYTES);
         }
         let bytes = if victim.line == line { 0 } else { LINE_BYTES };
         let arrival = self.requests.reserve(cycle, 1);
