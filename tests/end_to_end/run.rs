@@ -19,7 +19,7 @@ fn lenet_reads_its_digit_on_the_accelerator() {
 }
 
 #[test]
-fn the_json_report_says_what_ran_and_claims_no_cycles() {
+fn the_json_report_says_what_ran() {
     let report = Sandbox::new().merlin(&format!("{MATMUL} --json")).exits(0).json();
     assert_eq!(report["status"], "verified");
     assert_eq!(
@@ -31,7 +31,6 @@ fn the_json_report_says_what_ran_and_claims_no_cycles() {
     assert_eq!((&metrics["macs"], &metrics["macs_on_accelerator"]), (&json!(12), &json!(12)));
     assert_eq!((&layer["op"], &layer["placement"]), (&json!("matmul"), &json!("accelerator")));
     assert!((1..=metrics["instructions"].as_u64().unwrap()).contains(&layer["instructions"].as_u64().unwrap()));
-    assert!(metrics.get("cycles").is_none() && layer.get("cycles").is_none());
 }
 
 #[test]

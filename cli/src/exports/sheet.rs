@@ -9,15 +9,19 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
         |name: &str| if name == CYCLES && report.cycles_estimated { "estimated_cycles".into() } else { text(name) };
     let mut sheet = csv::Writer::from_writer(Vec::new());
     let before = ["layer", "op", "placement", "macs"].map(String::from);
-    let after = ["utilisation", "bound", "reason"].map(String::from);
+    let timed = metrics.contains(CYCLES);
+    let after = ["utilisation", "bound"].into_iter().filter(|_| timed).chain(["reason"]).map(String::from);
     sheet.write_record(before.into_iter().chain(metrics.iter().copied().map(heading)).chain(after))?;
     for layer in &report.layers {
         let placement = serde_json::to_value(layer.placement)?;
         let mut row =
             vec![text(&layer.name), layer.op.into(), text(placement.as_str().unwrap_or("")), layer.macs.to_string()];
         row.extend(metrics.iter().map(|&name| layer.metrics.get(name).map(u64::to_string).unwrap_or_default()));
-        row.push(layer.utilisation.map(|share| format!("{share:.4}")).unwrap_or_default());
-        row.extend([&layer.bound, &layer.reason].map(|cell| text(cell.as_deref().unwrap_or(""))));
+        if timed {
+            row.push(layer.utilisation.map(|share| format!("{share:.4}")).unwrap_or_default());
+            row.push(text(layer.bound.as_deref().unwrap_or("")));
+        }
+        row.push(text(layer.reason.as_deref().unwrap_or("")));
         sheet.write_record(row)?;
     }
     Ok(sheet.into_inner()?)

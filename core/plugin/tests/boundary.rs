@@ -34,7 +34,8 @@ impl Plugin for Parrot {
         if context.host.cancelled() {
             Err(Error::new(ErrorKind::Cancelled, "landed"))
         } else {
-            Ok(Execution::default())
+            // Replies with the simulator's name, taken as JSON.
+            serde_json::from_str(&run.simulator).map_err(Error::failed)
         }
     }
 
@@ -105,6 +106,20 @@ fn a_panic_or_a_bad_reply_is_an_error_that_names_the_plugin() {
     assert!(
         emit("layers").unwrap_err().message.ends_with("a layer refers to a command that the program does not have")
     );
+}
+
+#[test]
+fn timing_that_cannot_be_drawn_is_refused() {
+    let check = |timing: &str, flaw: Option<&str>| {
+        let run =
+            Run { artifact: Artifact::default(), simulator: format!(r#"{{"timing": {timing}}}"#), timeline: true };
+        let error = with_context(&(), |context| parrot().run(context, &run)).err();
+        assert_eq!(error.as_ref().and_then(|error| error.message.rsplit(": ").next()), flaw);
+    };
+    check(r#"{"peaks": {"macs_per_cycle": 4}, "timeline": {}}"#, None);
+    check(r#"{"peaks": {"macs_per_cycle": 0}}"#, Some("a peak rate is not positive"));
+    check(r#"{"busy": [{}]}"#, Some("the timing does not have one entry for each layer"));
+    check(r#"{"timeline": {"layers": [null]}}"#, Some("the timing does not have one entry for each layer"));
 }
 
 #[test]

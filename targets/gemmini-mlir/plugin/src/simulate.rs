@@ -33,62 +33,98 @@ impl Landmarks {
 }
 
 pub fn run(hardware: &Hardware, request: &Run, context: &Context) -> Result<Execution> {
-    let (artifact, host) = (&request.artifact, context.host);
+    let timing = timing::chosen(context.target)?;
+    if request.timeline && timing.is_none() {
+        return Err(Error::refused("--trace needs the timing model; drop --set timing=off"));
+    }
     // Someone else's ELF comes with no notes.
-    let landmarks = Option::<Landmarks>::deserialize(&artifact.notes).map_err(Error::failed)?.unwrap_or_default();
-    let mut machine = Machine::load(&artifact.contents).map_err(Error::failed)?;
-    // The compiler may drop a function that does nothing.
-    let functions = landmarks.entry.iter().chain(&landmarks.layers);
-    let watched = functions.filter(|function| machine.watch(function).is_ok()).count();
-
-    let mut gemmini = Gemmini::new(hardware).with_timing(start_clock(&mut machine, request, context)?);
-    let (mut returns, mut profile) = (0, Profile::default());
-    let exit = machine.run(&mut gemmini, &mut Console(host), |event, device| {
-        let now = Counts { instructions: event.instructions, cycles: event.cycles, device: device.counters() };
-        match event.kind {
-            EventKind::Entered(function) => profile.enter(function, now),
-            EventKind::Returned(function) => {
-                profile.leave(function, now);
-                returns += 1;
-            }
-            EventKind::Progress => {}
-        }
-        host.progress(returns, (watched * landmarks.samples) as u64, "simulating");
-        if host.cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-    });
-    let hazards = gemmini.hazards(|pc| machine.locate(pc));
-    let exit = exit.map_err(|error| match error {
-        merlin_sim::Error::Stopped { .. } => Error::new(ErrorKind::Cancelled, error),
-        // A hazard may be the fault itself, or its cause.
-        _ => Error::failed([&[error.to_string()], &hazards[..]].concat().join("\n")),
-    })?;
-    let end = Counts { instructions: exit.instructions, cycles: exit.cycles, device: gemmini.counters() };
-    // With no kernel to look for, the whole program is measured.
-    let kernel = landmarks.entry.map_or(Some(Stretch { start: Counts::default(), end }), |entry| profile.call(&entry));
-    let layers: Vec<_> = landmarks.layers.iter().map(|layer| profile.call(layer)).collect();
-    Ok(Execution {
-        exit_status: exit.code,
-        oracle: Oracle { kind: NAME.into(), derived_from_rtl: false },
-        metrics: kernel.map(Stretch::metrics).unwrap_or_default(),
-        layers: layers.iter().map(|layer| layer.map(Stretch::metrics).unwrap_or_default()).collect(),
-        hazards,
-        instruction_classes: kernel.map(Stretch::classes),
-        timing: kernel.and_then(Stretch::span).map(|window| merlin_plugin::Timing {
-            peaks: Some(timing::peaks(hardware)),
-            busy: layers.iter().map(|layer| layer.map(Stretch::busy).unwrap_or_default()).collect(),
-            timeline: request.timeline.then(|| timing::timeline(&gemmini, window, &layers)),
-        }),
-    })
+    let notes = Option::<Landmarks>::deserialize(&request.artifact.notes).map_err(Error::failed)?;
+    let simulation = Simulation { hardware, request, landmarks: notes.unwrap_or_default(), host: context.host };
+    if timing.is_none() || simulation.landmarks.samples <= 1 {
+        return simulation.run(timing, Extent::Whole);
+    }
+    // Only the first call is measured, so a set of samples need not pay for timing.
+    let Execution { metrics, layers, timing, .. } = simulation.run(timing, Extent::FirstCall)?;
+    Ok(Execution { metrics, layers, timing, ..simulation.run(None, Extent::Whole)? })
 }
 
-/// Times the machine if the user wants that, and returns the setting for the device.
-fn start_clock(machine: &mut Machine, request: &Run, context: &Context) -> Result<Timing> {
-    match timing::chosen(context.target)? {
-        None if request.timeline => Err(Error::refused("--trace needs the timing model; drop --set timing=off")),
-        None => Ok(Timing::Off),
-        Some(settings) => {
-            machine.set_timing(settings);
-            Ok(if request.timeline { Timing::Traced } else { Timing::On })
+struct Simulation<'a> {
+    hardware: &'a Hardware,
+    request: &'a Run,
+    landmarks: Landmarks,
+    host: &'a dyn Host,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    Whole,
+    /// Silently, and only until the kernel first returns.
+    FirstCall,
+}
+
+impl Simulation<'_> {
+    fn run(&self, timing: Option<merlin_sim::Timing>, extent: Extent) -> Result<Execution> {
+        let Self { landmarks, host, .. } = self;
+        let mut machine = Machine::load(&self.request.artifact.contents).map_err(Error::failed)?;
+        // The compiler may drop a function that does nothing.
+        let functions = landmarks.entry.iter().chain(&landmarks.layers);
+        let watched = functions.filter(|function| machine.watch(function).is_ok()).count();
+        let mut gemmini = Gemmini::new(self.hardware).with_timing(match timing {
+            None => Timing::Off,
+            Some(_) if self.request.timeline => Timing::Traced,
+            Some(_) => Timing::On,
+        });
+        if let Some(timing) = timing {
+            machine.set_timing(timing);
+        }
+
+        let (mut returns, mut profile, mut done) = (0, Profile::default(), false);
+        let mut console = Console(if extent == Extent::Whole { *host } else { &() });
+        let exit = machine.run(&mut gemmini, &mut console, |event, device| {
+            let now = Counts { instructions: event.instructions, cycles: event.cycles, device: device.counters() };
+            match event.kind {
+                EventKind::Entered(function) => profile.enter(function, now),
+                EventKind::Returned(function) => {
+                    profile.leave(function, now);
+                    returns += 1;
+                    done = extent == Extent::FirstCall && landmarks.entry.as_deref() == Some(function);
+                }
+                EventKind::Progress => {}
+            }
+            host.progress(returns, (watched * landmarks.samples) as u64, "simulating");
+            if done || host.cancelled() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        let hazards = gemmini.hazards(|pc| machine.locate(pc));
+        let exit = match exit {
+            Ok(exit) => Some(exit),
+            Err(_) if done => None,
+            Err(error @ merlin_sim::Error::Stopped { .. }) => return Err(Error::new(ErrorKind::Cancelled, error)),
+            // A hazard may be the fault itself, or its cause.
+            Err(error) => return Err(Error::failed([&[error.to_string()], &hazards[..]].concat().join("\n"))),
+        };
+        // With no kernel to look for, the whole program is measured.
+        let whole = exit.map(|exit| Stretch {
+            start: Counts::default(),
+            end: Counts { instructions: exit.instructions, cycles: exit.cycles, device: gemmini.counters() },
+        });
+        let kernel = landmarks.entry.as_ref().map_or(whole, |entry| profile.call(entry));
+        let exit_status = exit.map_or(0, |exit| exit.code);
+        Ok(Execution { exit_status, hazards, ..self.measurements(kernel, &profile, &gemmini) })
+    }
+
+    fn measurements(&self, kernel: Option<Stretch>, profile: &Profile, gemmini: &Gemmini) -> Execution {
+        let layers: Vec<_> = self.landmarks.layers.iter().map(|layer| profile.call(layer)).collect();
+        Execution {
+            oracle: Oracle { kind: NAME.into(), derived_from_rtl: false },
+            metrics: kernel.map(Stretch::metrics).unwrap_or_default(),
+            layers: layers.iter().map(|layer| layer.map(Stretch::metrics).unwrap_or_default()).collect(),
+            instruction_classes: kernel.map(Stretch::classes),
+            timing: kernel.and_then(Stretch::span).map(|window| merlin_plugin::Timing {
+                peaks: Some(timing::peaks(self.hardware)),
+                busy: layers.iter().map(|layer| layer.map(Stretch::busy).unwrap_or_default()).collect(),
+                timeline: self.request.timeline.then(|| timing::timeline(gemmini, window, &layers)),
+            }),
+            ..Execution::default()
         }
     }
 }
