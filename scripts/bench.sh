@@ -15,3 +15,16 @@ basename "$case"
 awk '{ printf "  compile, CPU seconds      %.2f\n  compile, peak MB          %.0f\n", $1 + $2, $3 * 1024 / 1e6 }' "$work/compile"
 awk '$1 == "METRIC" && $2 == "instructions" { print "  instructions per image    " $3 }' "$work/console"
 echo "  simulation, seconds       $(cat "$work/simulate")"
+
+[ -n "${MERLIN_GEMMINI_SPIKE:-}" ] || exit 0
+# The same ELF, through the same command. Hazards are checked with timing on or off.
+seconds() {
+    /usr/bin/time -o "$work/time" -f '%e' "$merlin" run "$work/model.elf" --target gemmini "$@" >/dev/null
+    cat "$work/time"
+}
+spike=$(seconds --sim spike --timeout 3600)
+untimed=$(seconds --set timing=off)
+awk -v spike="$spike" -v untimed="$untimed" '{
+    printf "  Spike, seconds            %.2f\n", spike
+    printf "  times Spike, timing off   %.1f\n  times Spike, timing on    %.1f\n", spike / untimed, spike / $1
+}' "$work/simulate"

@@ -6,7 +6,7 @@ set -eu
 have() { command -v "$1" >/dev/null 2>&1; }
 have_llvm() { have "${MERLIN_LLVM_BIN:+$MERLIN_LLVM_BIN/}$1-22" || have "${MERLIN_LLVM_BIN:+$MERLIN_LLVM_BIN/}$1"; }
 
-have cargo || { echo "Merlin needs Rust 1.88 or later; https://rustup.rs installs it." >&2; exit 1; }
+have cargo || { echo "Merlin needs Rust 1.89 or later; https://rustup.rs installs it." >&2; exit 1; }
 
 packages=
 have cc || packages=" gcc libc6-dev"

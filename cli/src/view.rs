@@ -49,6 +49,7 @@ pub fn verdict(report: &Report) -> Option<String> {
     Some(match report.status {
         Status::Verified => format!("verified: {results} match the reference"),
         Status::Mismatch => format!("MISMATCH: {results} differ from the reference"),
+        Status::Hazard => format!("HAZARD: {results} may differ on real hardware"),
         Status::Compiled | Status::Ran => format!("ran: {results} were not compared with the reference"),
     })
 }

@@ -12,6 +12,7 @@ mod fetch;
 mod firmware;
 mod gate;
 mod git_server;
+mod hazards;
 mod homes;
 mod other_gemminis;
 mod other_simulators;

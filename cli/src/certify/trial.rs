@@ -109,6 +109,7 @@ impl Bench<'_> {
                 }
             );
             let mut problems = self.wrong_values(&pipeline, report, &expected, manifest.policy())?;
+            problems.extend(report.hazards.iter().cloned());
             match &report.instruction_classes {
                 Some(executed) => {
                     problems.extend(manifest.expected.problems(executed));

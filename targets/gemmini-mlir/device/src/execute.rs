@@ -13,9 +13,9 @@ pub(crate) struct Executor {
     /// The operands of the last `preload`, which the next `compute` reads.
     stationary: Tile,
     result: Tile,
-    a: Matrix<f32>,
+    a: Matrix<i8>,
     /// Outlasts a compute when weights are stationary.
-    b: Matrix<f32>,
+    b: Matrix<i8>,
     /// Outlasts a compute when outputs are stationary.
     sums: Matrix<i32>,
 }

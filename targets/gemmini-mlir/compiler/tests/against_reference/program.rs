@@ -56,8 +56,12 @@ impl Program {
         let toolchain = Toolchain::find(std::env::var_os("MERLIN_LLVM_BIN").map(PathBuf::from).as_deref()).unwrap();
         let elf = Executable::new(&kernel, &program, std::slice::from_ref(&self.inputs)).elf(&toolchain);
         let (mut machine, mut console) = (Machine::load(&elf.unwrap_or_else(|e| panic!("{e}"))).unwrap(), Vec::new());
-        let exit = machine.run(&mut Gemmini::new(hardware), &mut console, |_, _| ControlFlow::Continue(()));
+        let mut device = Gemmini::new(hardware);
+        let exit = machine.run(&mut device, &mut console, |_, _| ControlFlow::Continue(()));
         assert_eq!(exit.unwrap_or_else(|error| panic!("{error}")).code, 0);
+        let layers: Vec<_> = program.commands().iter().map(Command::name).enumerate().collect();
+        let hazards = device.hazards(|pc| machine.locate(pc));
+        assert!(hazards.is_empty(), "{hazards:#?} on {hardware:?} in {layers:#?}");
 
         let console = String::from_utf8(console).unwrap();
         let lines: Vec<_> = console.lines().filter(|line| line.starts_with("OUT ")).collect();

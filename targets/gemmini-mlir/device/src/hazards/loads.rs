@@ -1,0 +1,164 @@
+//! Loads: against each other in local memory, and against writes to main memory.
+
+use super::Hazards;
+use super::doubt::{Columns, Doubt, columns};
+use super::memory::{common, hull};
+use super::order::{Clock, slot};
+use super::report::{Hazard, Kind, Site};
+use crate::instruction::{LoadConfig, LocalAddress, Tile};
+use std::ops::Range;
+
+#[derive(Clone, Default)]
+pub(super) struct Load {
+    site: Site,
+    config: LoadConfig,
+    from: u64,
+    to: Tile,
+    first_row: usize,
+    element_bytes: usize,
+    /// Covers all that it reads.
+    hull: Range<u64>,
+}
+
+/// The part of a load that goes to one local row.
+struct Piece {
+    row: usize,
+    first_column: usize,
+    /// Where it comes from, unless the load writes zeros.
+    bytes: Range<u64>,
+    columns: Columns,
+}
+
+/// The latest load to some columns of a row.
+#[derive(Clone, Copy)]
+pub(super) struct Arrival {
+    pub load: u64,
+    pub columns: Columns,
+    /// The address that column 0 would come from, or 0 for zeros.
+    origin: u64,
+}
+
+impl Load {
+    #[inline]
+    fn for_each_piece(&self, dim: usize, mut visit: impl FnMut(Piece)) {
+        let Self { config, to, element_bytes, .. } = *self;
+        for (block, skipped) in (0..to.cols).step_by(dim).enumerate() {
+            let width = dim.min(to.cols - skipped);
+            for index in 0..to.rows {
+                let line = self.from.wrapping_add(config.stride.wrapping_mul(index as u64));
+                let start = line.wrapping_add((skipped * element_bytes) as u64);
+                let bytes = if self.from == 0 { 0..0 } else { start..start + (width * element_bytes) as u64 };
+                let row = self.first_row + index + block * config.block_stride;
+                for repeat in 0..config.pixel_repeats.clamp(1, row + 1) {
+                    let first_column = repeat * to.cols;
+                    let columns = columns(first_column..first_column + width);
+                    visit(Piece { row: row - repeat, first_column, bytes: bytes.clone(), columns });
+                }
+            }
+        }
+    }
+
+    /// The columns of `piece` that come from `bytes`, which lie within it.
+    fn columns_from(&self, piece: &Piece, bytes: Range<u64>) -> Columns {
+        let column = |address: u64| piece.first_column + (address - piece.bytes.start) as usize / self.element_bytes;
+        columns(column(bytes.start)..column(bytes.end - 1) + 1)
+    }
+
+    fn accumulates(&self) -> bool {
+        matches!(self.to.address, LocalAddress::Accumulator { accumulate: true, .. })
+    }
+
+    fn converts_like(&self, other: &Self) -> bool {
+        (self.config.scale, self.element_bytes) == (other.config.scale, other.element_bytes)
+    }
+
+    pub fn site(&self) -> Site {
+        self.site
+    }
+}
+
+impl Hazards {
+    pub(super) fn load(&mut self, site: Site, config: LoadConfig, from: u64, to: Tile) {
+        let Some(first_row) = self.first_row(to).filter(|_| to.rows * to.cols > 0) else { return };
+        let extent = (to.cols.div_ceil(self.dim) - 1) * config.block_stride + to.rows;
+        let span = self.span(to, extent);
+        let span = span.start.saturating_sub(config.pixel_repeats.saturating_sub(1))..span.end;
+
+        let number = self.order.issue_load(span.clone());
+        self.check_against_pooling(site, &span, self.order.load);
+
+        let is_int32 = matches!(to.address, LocalAddress::Accumulator { .. }) && !config.shrunk;
+        let element_bytes = if is_int32 { 4 } else { 1 };
+        let load = Load { site, config, from, to, first_row, element_bytes, hull: 0..0 };
+        let mut read = 0..0;
+        load.for_each_piece(self.dim, |piece| {
+            self.doubts.write(piece.row, piece.columns, load.accumulates(), site);
+            self.arrive(&load, number, &piece);
+            self.stored.find(piece.bytes.clone(), |address, pc| {
+                let cause =
+                    Hazard { kind: Kind::ReadAfterWrite(address), first: Site { name: "mvout", pc }, second: site };
+                self.doubts.add(piece.row, Doubt { columns: load.columns_from(&piece, address..address + 1), cause });
+            });
+            read = hull(&read, &piece.bytes);
+            self.loaded.insert(piece.bytes, number);
+        });
+        self.loads[slot(number)] = Load { hull: read, ..load };
+    }
+
+    /// Checks a piece against the earlier loads of its elements, and takes their place.
+    #[inline]
+    fn arrive(&mut self, load: &Load, number: u64, piece: &Piece) {
+        let skipped = (piece.first_column * load.element_bytes) as u64;
+        let origin = piece.bytes.start.saturating_sub(skipped);
+        let Some(arrivals) = self.arrivals.get_mut(piece.row) else { return };
+        arrivals.retain_mut(|arrival| {
+            if self.order.is_load_done(arrival.load, self.order.load)
+                && self.order.is_load_done(arrival.load, self.order.store)
+            {
+                return false;
+            }
+            let shared = arrival.columns & piece.columns;
+            if shared != 0 && arrival.load != number && !self.order.is_load_done(arrival.load, self.order.load) {
+                let earlier = &self.loads[slot(arrival.load)];
+                let kind = Kind::OverlappingLoads(self.doubts.name(piece.row));
+                let cause = Hazard { kind, first: earlier.site, second: load.site };
+                match (earlier.accumulates(), load.accumulates()) {
+                    // Sums commute, and so do writes of the same values.
+                    (true, true) => {}
+                    (false, false) if arrival.origin == origin && earlier.converts_like(load) => {}
+                    (false, true) => self.findings.add(cause),
+                    (_, false) => self.doubts.add(piece.row, Doubt { columns: shared, cause }),
+                }
+            }
+            arrival.columns &= !shared;
+            arrival.columns != 0
+        });
+        arrivals.push(Arrival { load: number, columns: piece.columns, origin });
+    }
+
+    /// Checks a write to main memory against the loads that may not have finished at `clock`.
+    #[inline]
+    pub(super) fn overwrite(&mut self, site: Site, bytes: Range<u64>, clock: Clock) {
+        for number in self.order.open.start..self.loaded.bound(bytes.clone()) {
+            let load = &self.loads[slot(number)];
+            if common(&load.hull, &bytes).is_empty() || self.order.is_load_done(number, clock) {
+                continue;
+            }
+            load.for_each_piece(self.dim, |piece| {
+                let shared = common(&piece.bytes, &bytes);
+                if shared.is_empty() {
+                    return;
+                }
+                let cause = Hazard { kind: Kind::WriteAfterRead(shared.start), first: load.site, second: site };
+                if self.order.is_load_awaited(number) {
+                    return self.findings.add(cause);
+                }
+                // Nothing has used the load yet, and perhaps nothing will.
+                let arrival =
+                    self.arrivals.get(piece.row).and_then(|row| row.iter().find(|arrival| arrival.load == number));
+                let columns = load.columns_from(&piece, shared) & arrival.map_or(0, |arrival| arrival.columns);
+                self.doubts.add(piece.row, Doubt { columns, cause });
+            });
+        }
+    }
+}
