@@ -68,7 +68,7 @@ impl Gemmini {
             loads: Default::default(),
             store: StoreConfig::default(),
             executor: Executor::new(hardware.dim),
-            normaliser: Normaliser::default(),
+            normaliser: Normaliser::new(hardware.isa),
             loops: Loops::new(hardware),
             performance: PerformanceCounters::default(),
             isa: hardware.isa,
@@ -156,7 +156,7 @@ impl Gemmini {
         };
         let efforts = unrolled.instructions().map(|instruction| self.issue(instruction, memory));
         let effort = efforts.sum::<Result<_, _>>().map_err(|fault| format!("{name}, in its {fault}"))?;
-        let accepted = clock.map_or(0, |clock| self.model.offer_loop(&unrolled, clock));
+        let accepted = clock.map_or(0, |clock| self.model.offer_loop(command.kind, &unrolled, clock));
         Ok(Response { result: 0, effort, accepted })
     }
 
@@ -203,7 +203,8 @@ impl Coprocessor for Gemmini {
         }
     }
 
-    fn fence(&mut self, _: &mut Memory, clock: Option<Clock<'_>>) -> Result<u64, Refusal> {
+    fn fence(&mut self, memory: &mut Memory, clock: Option<Clock<'_>>) -> Result<u64, Refusal> {
+        self.hazards.fence(memory);
         Ok(clock.map_or(0, |clock| self.model.drain(clock.system)))
     }
 

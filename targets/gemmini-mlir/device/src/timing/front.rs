@@ -72,8 +72,10 @@ impl Front {
     /// The cycle, loop and stream of the next job that a loop sends to the station. Stores have priority.
     fn next_unrolled(&self, station: &Station) -> Option<(u64, usize, Unit)> {
         let (_, oldest) = self.loops.front()?;
+        let is_overtaken =
+            !oldest.has_urgent_loads() && self.loops.get(1).is_some_and(|(_, next)| next.has_urgent_loads());
         let candidate = |stream| {
-            let index = usize::from(oldest.is_through(stream));
+            let index = usize::from(oldest.is_through(stream) || (stream == Unit::Load && is_overtaken));
             let (start, owner) = self.loops.get(index)?;
             // The unroller learns of a free entry a cycle late.
             let room = station.room(owner.next(stream)?.unit) + 1;

@@ -213,8 +213,11 @@ impl Loader {
         if self.unpacked == request.wanted {
             self.answers.pop_front();
             self.unpacked = 0;
-            self.tags.release(tag, first_beat + request.beats());
-            self.unpacker_free = (first_beat + request.beats()).max(if copies == 1 { piece } else { has_bytes });
+            let received = first_beat + request.beats();
+            self.tags.release(tag, received);
+            // The unpacker takes the next answer as the last piece leaves, but loses a cycle if unwanted beats follow.
+            let emptied = if copies == 1 { piece } else { has_bytes };
+            self.unpacker_free = if emptied < received { received + 1 } else { emptied };
             self.deliver(command, request.wanted, written, shared);
         }
     }

@@ -20,7 +20,7 @@ mod unroller;
 
 pub use activity::{Span, Timing, Unit};
 
-use crate::{Instruction, Unrolled};
+use crate::{Instruction, LoopKind, Unrolled};
 use activity::Activity;
 use array::Array;
 use banks::Banks;
@@ -89,8 +89,8 @@ impl Model {
     }
 
     /// Likewise for a command that starts a loop.
-    pub fn offer_loop(&mut self, unrolled: &Unrolled, clock: Clock<'_>) -> u64 {
-        let jobs = Loop::new(unrolled, &mut self.planner);
+    pub fn offer_loop(&mut self, kind: LoopKind, unrolled: &Unrolled, clock: Clock<'_>) -> u64 {
+        let jobs = Loop::new(kind, unrolled, &mut self.planner);
         self.accept(Command::Loop(Box::new(jobs)), clock)
     }
 

@@ -4,7 +4,9 @@
 
 use super::Unit;
 use super::job::{Job, Planner};
-use crate::{Step, Unrolled};
+use crate::{Instruction, LoopKind, Step, Unrolled};
+
+const BIAS_SLOT: usize = 2;
 
 struct Waiting {
     job: Job,
@@ -15,15 +17,24 @@ struct Waiting {
 pub(super) struct Loop {
     streams: [Vec<Waiting>; Unit::ALL.len()],
     entered: [usize; Unit::ALL.len()],
+    /// A matmul's first loads bring its bias. They have priority even over the other loads of the loop before.
+    urgent_loads: usize,
 }
 
 impl Loop {
-    pub fn new(unrolled: &Unrolled, planner: &mut Planner) -> Self {
+    pub fn new(kind: LoopKind, unrolled: &Unrolled, planner: &mut Planner) -> Self {
         let mut plan = |&Step { ref instruction, after_loads, after_executes }| {
             Some(Waiting { job: planner.plan(instruction)?, after_loads, after_executes })
         };
         let streams = [&unrolled.loads, &unrolled.executes, &unrolled.stores];
-        Self { streams: streams.map(|steps| steps.iter().filter_map(&mut plan).collect()), entered: [0; 3] }
+        let streams = streams.map(|steps| steps.iter().filter_map(&mut plan).collect());
+        let is_bias = |step: &&Step| matches!(step.instruction, Instruction::Load { slot: BIAS_SLOT, .. });
+        let urgent_loads = if kind == LoopKind::Matmul { unrolled.loads.iter().take_while(is_bias).count() } else { 0 };
+        Self { streams, entered: [0; 3], urgent_loads }
+    }
+
+    pub fn has_urgent_loads(&self) -> bool {
+        self.entered[Unit::Load as usize] < self.urgent_loads
     }
 
     pub fn is_through(&self, unit: Unit) -> bool {
