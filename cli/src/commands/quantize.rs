@@ -51,8 +51,7 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     ensure!(!overwrites, Usage(format!("{} is one of the files to read; give -o another name", output.display())));
 
     let supplied = Supplied::read(calibrate)?;
-    let mut options = merlin_import::Options::default();
-    options.input_shapes = supplied.shapes();
+    let options = merlin_import::Options { input_shapes: supplied.shapes(), ..Default::default() };
     let program = merlin_import::onnx::import(path, &options)?.verify().with_context(|| place.to_string())?;
     let samples = supplied.split_batches(&program).bind(&program)?;
     let missing = &samples.generated;
