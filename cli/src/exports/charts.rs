@@ -64,7 +64,7 @@ pub fn roofline(report: &Report) -> Option<String> {
     dots.sort_by(|a, b| b.cycles.total_cmp(&a.cycles));
     let longest = dots.first()?.cycles;
     let ridges = peaks.bandwidths.iter().map(|link| peak / link.bytes_per_cycle);
-    let intensities = dots.iter().map(|dot| dot.intensity).chain(ridges.flat_map(|ridge| [ridge / 8.0, ridge * 2.0]));
+    let intensities = dots.iter().map(|dot| dot.intensity).chain(ridges.flat_map(|ridge| [ridge / 16.0, ridge * 2.0]));
     let x = Axis::around(intensities, 64.0, WIDTH - 20.0);
     let feet = peaks.bandwidths.iter().map(|link| link.bytes_per_cycle * x.low());
     let y = Axis::around(dots.iter().map(|dot| dot.rate).chain(feet).chain([peak]), HEIGHT - 48.0, 10.0);
@@ -74,16 +74,17 @@ pub fn roofline(report: &Report) -> Option<String> {
     let (roof, start) = (y.at(peak), if widest > 0.0 { x.at(peak / widest) } else { x.from });
     shapes += &format!(r#"<path class="roof" d="M{start:.1} {roof:.1}H{}"/>"#, x.to);
     shapes += &format!(r#"<text class="name end" x="{}" y="{:.1}">{peak} MACs per cycle</text>"#, x.to, roof - 22.0);
-    for link in &peaks.bandwidths {
+    for (row, link) in peaks.bandwidths.iter().enumerate() {
         let (rate, name) = (link.bytes_per_cycle, text(&link.name));
-        let (class, offset) = if rate == widest { ("roof", -11) } else { ("roof lower", 13) };
+        let class = if rate == widest { "roof" } else { "roof lower" };
         let (foot, ridge) = (y.at(rate * x.low()), x.at(peak / rate));
-        let angle = (roof - foot).atan2(ridge - x.from).to_degrees();
+        // The key goes above the slopes, where no dot can be.
+        let (left, key) = (x.from, y.to + 14.0 + 18.0 * row as f64);
         shapes += &format!(
-            "<path class=\"{class}\" d=\"M{left} {foot:.1}L{ridge:.1} {roof:.1}\"/>\
-             <text transform=\"translate({left} {foot:.1}) rotate({angle:.1})\" x=\"60\" y=\"{offset}\">\
-             {name}: {rate} bytes per cycle</text>\n",
-            left = x.from,
+            "<path class=\"{class}\" d=\"M{left} {foot:.1}L{ridge:.1} {roof:.1}M{} {key}h24\"/>\
+             <text class=\"name\" x=\"{}\" y=\"{key}\">{name}: {rate} bytes per cycle</text>\n",
+            left + 10.0,
+            left + 42.0,
         );
     }
     for Dot { layer, hue, intensity, rate, cycles } in dots {

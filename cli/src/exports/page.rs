@@ -69,7 +69,7 @@ fn layer_chart(report: &Report) -> String {
 
 fn roofline(report: &Report) -> String {
     let caption = "Each dot is a layer on the accelerator, and a larger one takes longer. \
-        Under a slope, bandwidth limits a layer; under the flat roof, arithmetic does.";
+        The lines are the most that the hardware allows.";
     charts::roofline(report).map(|chart| section("Roofline", caption, &chart)).unwrap_or_default()
 }
 
