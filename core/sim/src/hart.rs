@@ -4,9 +4,9 @@ use crate::atomic::Reservation;
 use crate::blocks::{Block, Blocks};
 use crate::csr::{Counts, Csrs};
 use crate::float::{Format, Fpu};
-use crate::op::{Kind, Op, SystemOp, field};
+use crate::op::{AtomicOp, Kind, Op, SystemOp, field};
 use crate::timing::Pipeline;
-use crate::{Command, Coprocessor, Fault, Memory};
+use crate::{Command, Coprocessor, CoreAccess, Fault, Memory};
 
 pub(crate) struct Hart {
     /// Sized so that any `u8` indexes it without a bounds check.
@@ -73,7 +73,7 @@ impl Hart {
             let mut usages = if TIMED { blocks.usages(block) } else { &[] }.iter();
             let (op, target) = loop {
                 let op = ops.next().expect("a block ends in an operation that leaves it");
-                let usage = usages.next();
+                let usage = TIMED.then(|| usages.next().expect("each operation has a usage"));
                 if let (Some(pipeline), Some(usage)) = (&mut self.pipeline, usage) {
                     pipeline.issue(op, usage, &self.x, &self.fpu.f, coprocessor);
                 }
@@ -119,7 +119,10 @@ impl Hart {
         let (a, b) = (self.x[usize::from(op.rs1)], self.x[usize::from(op.rs2)]);
         let imm = op.imm as u64;
         let address = a.wrapping_add(imm);
-        crate::sharing::announce(op, a, memory, coprocessor);
+        let watched = memory.watched.clone();
+        let mut touch = |address, size, is_store| {
+            CoreAccess { pc: op.pc.into(), address, size, is_store }.announce(&watched, coprocessor)
+        };
         let relative = || u64::from(op.pc).wrapping_add(imm);
         let branch = |taken: bool| match taken {
             false => Ok(Flow::Next),
@@ -146,17 +149,17 @@ impl Hart {
             Bltu => return branch(a < b),
             Bgeu => return branch(a >= b),
 
-            Lb => memory.load::<1>(address)? as i8 as u64,
-            Lh => memory.load::<2>(address)? as i16 as u64,
-            Lw => memory.load::<4>(address)? as i32 as u64,
-            Ld => memory.load::<8>(address)?,
-            Lbu => memory.load::<1>(address)?,
-            Lhu => memory.load::<2>(address)?,
-            Lwu => memory.load::<4>(address)?,
-            Sb => return self.store::<1>(memory, address, b),
-            Sh => return self.store::<2>(memory, address, b),
-            Sw => return self.store::<4>(memory, address, b),
-            Sd => return self.store::<8>(memory, address, b),
+            Lb => memory.load::<1>(touch(address, 1, false))? as i8 as u64,
+            Lh => memory.load::<2>(touch(address, 2, false))? as i16 as u64,
+            Lw => memory.load::<4>(touch(address, 4, false))? as i32 as u64,
+            Ld => memory.load::<8>(touch(address, 8, false))?,
+            Lbu => memory.load::<1>(touch(address, 1, false))?,
+            Lhu => memory.load::<2>(touch(address, 2, false))?,
+            Lwu => memory.load::<4>(touch(address, 4, false))?,
+            Sb => return self.store::<1>(memory, touch(address, 1, true), b),
+            Sh => return self.store::<2>(memory, touch(address, 2, true), b),
+            Sw => return self.store::<4>(memory, touch(address, 4, true), b),
+            Sd => return self.store::<8>(memory, touch(address, 8, true), b),
 
             Addi => address,
             Slti => ((a as i64) < imm as i64).into(),
@@ -205,14 +208,15 @@ impl Hart {
             Flw | Fld | Fsw | Fsd | Single(_) | Double(_) if !self.fpu.enabled => {
                 return Err(Fault::FloatOff { encoding: memory.fetch(op.pc.into())? });
             }
-            Flw => return self.load_float(op, memory.load::<4>(address)? | f32::BOX),
-            Fld => return self.load_float(op, memory.load::<8>(address)?),
-            Fsw => return self.store::<4>(memory, address, self.fpu.f[usize::from(op.rs2)]),
-            Fsd => return self.store::<8>(memory, address, self.fpu.f[usize::from(op.rs2)]),
+            Flw => return self.load_float(op, memory.load::<4>(touch(address, 4, false))? | f32::BOX),
+            Fld => return self.load_float(op, memory.load::<8>(touch(address, 8, false))?),
+            Fsw => return self.store::<4>(memory, touch(address, 4, true), self.fpu.f[usize::from(op.rs2)]),
+            Fsd => return self.store::<8>(memory, touch(address, 8, true), self.fpu.f[usize::from(op.rs2)]),
             Single(float) => return self.fpu.execute::<f32>(float, op, &mut self.x).map(|()| Flow::Next),
             Double(float) => return self.fpu.execute::<f64>(float, op, &mut self.x).map(|()| Flow::Next),
 
             Atomic(atomic) => {
+                touch(a, 1 << field(op.encoding(), 14, 12), atomic != AtomicOp::LoadReserved);
                 self.x[usize::from(op.rd)] = self.reservation.execute(atomic, op, a, b, memory)?;
                 return Ok(self.after_store(a));
             }

@@ -62,11 +62,18 @@ impl Executor {
         self.deliver(local)
     }
 
-    fn deliver(&self, local: &mut Local) -> Result<(), Fault> {
+    fn deliver(&mut self, local: &mut Local) -> Result<(), Fault> {
         let Tile { address, rows, cols } = self.result;
-        let results = (0..rows).map(|index| (index * self.result_stride, &self.sums.row(index)[..cols]));
         // The array itself shifts stationary outputs, wherever they go.
         let amount = if self.mode.dataflow == Dataflow::OutputStationary { self.mode.shift } else { 0 };
+        if let (LocalAddress::Accumulator { row, accumulate, .. }, 1, 0) = (address, self.result_stride, amount)
+            && let Some((elements, sums)) =
+                local.accumulator.packed_mut(row, rows, cols).zip(self.sums.packed(rows, cols))
+        {
+            deposit(elements, sums.iter().copied(), accumulate);
+            return Ok(());
+        }
+        let results = (0..rows).map(|index| (index * self.result_stride, &self.sums.row(index)[..cols]));
         match address {
             LocalAddress::Nowhere => {}
             LocalAddress::Accumulator { row, accumulate, .. } => {
@@ -119,6 +126,15 @@ fn gather<T: Copy + Default + From<i8>>(
         }
     };
     check_size(tile, local.dim)?;
+    if let (1, false, Some(elements), Some(values)) = (
+        stride,
+        is_transposed,
+        matrix.packed(tile.rows, tile.cols),
+        local.scratchpad.packed(first, tile.rows, tile.cols),
+    ) {
+        elements.iter_mut().zip(values).for_each(|(element, value)| *element = T::from(*value));
+        return Ok(());
+    }
     let stored = |index| local.scratchpad.row(first + index * stride);
     if is_transposed {
         for col in 0..tile.cols {

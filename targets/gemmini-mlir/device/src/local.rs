@@ -52,6 +52,17 @@ impl<T: Copy + Default> Rows<T> {
         Ok(&mut self.elements[span])
     }
 
+    /// `rows` whole rows end to end, if they are in range and `cols` is their width.
+    #[inline]
+    pub fn packed(&self, first: usize, rows: usize, cols: usize) -> Option<&[T]> {
+        self.elements.get(first * cols..(first + rows) * cols).filter(|_| cols == self.dim)
+    }
+
+    #[inline]
+    pub fn packed_mut(&mut self, first: usize, rows: usize, cols: usize) -> Option<&mut [T]> {
+        self.elements.get_mut(first * cols..(first + rows) * cols).filter(|_| cols == self.dim)
+    }
+
     #[inline]
     fn span(&self, row: usize) -> Result<std::ops::Range<usize>, Fault> {
         if row >= self.rows {

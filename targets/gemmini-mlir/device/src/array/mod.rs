@@ -30,6 +30,12 @@ impl<T: Copy + Default> Matrix<T> {
         self.elements.fill(T::default());
     }
 
+    /// The first `rows` rows end to end, if `cols` columns leave no padding between them.
+    #[inline]
+    pub fn packed(&mut self, rows: usize, cols: usize) -> Option<&mut [T]> {
+        self.elements.get_mut(..rows * cols).filter(|_| cols == self.side)
+    }
+
     #[inline]
     pub fn row(&self, row: usize) -> &[T] {
         &self.elements[row * self.side..][..self.side]

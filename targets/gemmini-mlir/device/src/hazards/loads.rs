@@ -90,17 +90,25 @@ impl Hazards {
         let is_int32 = matches!(to.address, LocalAddress::Accumulator { .. }) && !config.shrunk;
         let element_bytes = if is_int32 { 4 } else { 1 };
         let load = Load { site, config, from, to, first_row, element_bytes, hull: 0..0 };
-        let mut read = 0..0;
+        let (mut read, mut is_stored) = (0..0, false);
+        for index in (0..to.rows as u64).filter(|_| from != 0) {
+            let start = from.wrapping_add(config.stride.wrapping_mul(index));
+            let bytes = start..start + (to.cols * element_bytes) as u64;
+            read = hull(&read, &bytes);
+            self.stored.find(bytes.clone(), |_, _| is_stored = true);
+            self.loaded.insert(bytes, number);
+        }
         load.for_each_piece(self.dim, |piece| {
             self.doubts.write(piece.row, piece.columns, load.accumulates(), site);
             self.arrive(&load, number, &piece);
+            if !is_stored {
+                return;
+            }
             self.stored.find(piece.bytes.clone(), |address, pc| {
                 let cause =
                     Hazard { kind: Kind::ReadAfterWrite(address), first: Site { name: "mvout", pc }, second: site };
                 self.doubts.add(piece.row, Doubt { columns: load.columns_from(&piece, address..address + 1), cause });
             });
-            read = hull(&read, &piece.bytes);
-            self.loaded.insert(piece.bytes, number);
         });
         self.loads[slot(number)] = Load { hull: read, ..load };
     }
@@ -111,6 +119,15 @@ impl Hazards {
         let skipped = (piece.first_column * load.element_bytes) as u64;
         let origin = piece.bytes.start.saturating_sub(skipped);
         let Some(arrivals) = self.arrivals.get_mut(piece.row) else { return };
+        let latest = Arrival { load: number, columns: piece.columns, origin };
+        // The usual case: it replaces a whole row that has long arrived.
+        if let [only] = &mut arrivals[..]
+            && only.columns & !piece.columns == 0
+            && self.order.is_load_done(only.load, self.order.load)
+        {
+            *only = latest;
+            return;
+        }
         arrivals.retain_mut(|arrival| {
             if self.order.is_load_done(arrival.load, self.order.load)
                 && self.order.is_load_done(arrival.load, self.order.store)
@@ -133,7 +150,7 @@ impl Hazards {
             arrival.columns &= !shared;
             arrival.columns != 0
         });
-        arrivals.push(Arrival { load: number, columns: piece.columns, origin });
+        arrivals.push(latest);
     }
 
     /// Checks a write to main memory against the loads that may not have finished at `clock`.

@@ -42,7 +42,7 @@ pub(crate) struct Hazards {
     loads: Vec<Load>,
     /// For each row, the loads that may be on their way to it, and the pc of the last compute to write it.
     arrivals: Vec<Vec<Arrival>>,
-    computed_by: Vec<u64>,
+    computed_by: Vec<u32>,
     untracked: VecDeque<Untracked>,
     loaded: Loaded,
     stored: Stored,

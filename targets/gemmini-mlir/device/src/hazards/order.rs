@@ -4,6 +4,7 @@
 //! Executes and stores also finish in order, so a count says which are done. Loads do not: one is known to be done
 //! only through a command that waited for it.
 
+use super::memory::common;
 use std::ops::Range;
 
 /// Loads older than this many are taken to be done, which bounds time and memory.
@@ -17,7 +18,7 @@ pub(super) enum Waiter {
 }
 
 /// How many executes and stores are known to come before some point.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Clock([u64; 2]);
 
 impl Clock {
@@ -39,10 +40,10 @@ pub(super) struct Order {
     pub execute: Clock,
     pub store: Clock,
     /// For each row, the clock of the latest such command whose span covers it.
-    loaded: Vec<Clock>,
-    read_by_execute: Vec<Clock>,
-    written_by_execute: Vec<Clock>,
-    stored: Vec<Clock>,
+    loaded: Marks,
+    read_by_execute: Marks,
+    written_by_execute: Marks,
+    stored: Marks,
     /// Loads are numbered from 0. Those in this range may be in flight.
     pub open: Range<u64>,
     /// For each open load, the first command of each queue that waited for it.
@@ -60,7 +61,7 @@ struct Unawaited {
 
 impl Order {
     pub fn new(rows: usize) -> Self {
-        let clocks = || vec![Clock::default(); rows];
+        let clocks = || Marks::new(rows);
         let unawaited = Unawaited { loads: Vec::new(), may_cover: vec![false; rows] };
         Self {
             load: Clock::default(),
@@ -86,9 +87,9 @@ impl Order {
     /// Returns the load's number.
     pub fn issue_load(&mut self, span: Range<usize>) -> u64 {
         for earlier in [&self.read_by_execute, &self.written_by_execute, &self.stored] {
-            self.load = earlier[span.clone()].iter().fold(self.load, Clock::join);
+            self.load = earlier.join(&span, self.load);
         }
-        self.loaded[span.clone()].fill(self.load);
+        self.loaded.set(&span, self.load);
         let number = self.open.end;
         self.open = self.open.start.max((number + 1).saturating_sub(WINDOW as u64))..number + 1;
         self.waiters[slot(number)] = Clock::NEVER;
@@ -106,23 +107,23 @@ impl Order {
     pub fn issue_execute(&mut self, reads: [Range<usize>; 2], writes: Range<usize>) {
         self.execute.0[Waiter::Execute as usize] += 1;
         if !writes.is_empty() {
-            self.execute = self.stored[writes.clone()].iter().fold(self.execute, Clock::join);
+            self.execute = self.stored.join(&writes, self.execute);
             self.await_loads(Waiter::Execute, self.execute, &writes);
-            self.written_by_execute[writes].fill(self.execute);
+            self.written_by_execute.set(&writes, self.execute);
         }
         for span in reads.into_iter().filter(|span| !span.is_empty()) {
             self.await_loads(Waiter::Execute, self.execute, &span);
-            self.read_by_execute[span].fill(self.execute);
+            self.read_by_execute.set(&span, self.execute);
         }
     }
 
     pub fn issue_store(&mut self, span: Range<usize>) {
         self.store.0[Waiter::Store as usize] += 1;
         for earlier in [&self.loaded, &self.written_by_execute] {
-            self.store = earlier[span.clone()].iter().fold(self.store, Clock::join);
+            self.store = earlier.join(&span, self.store);
         }
         self.await_loads(Waiter::Store, self.store, &span);
-        self.stored[span].fill(self.store);
+        self.stored.set(&span, self.store);
     }
 
     /// Whether a load is sure to have finished at `clock`.
@@ -137,7 +138,7 @@ impl Order {
 
     /// Whether every execute that writes `row` is sure to have finished at `clock`.
     pub fn is_result_done(&self, row: usize, clock: Clock) -> bool {
-        self.written_by_execute[row].of(Waiter::Execute) <= clock.of(Waiter::Execute)
+        self.written_by_execute.join(&(row..row + 1), clock).of(Waiter::Execute) == clock.of(Waiter::Execute)
     }
 
     #[inline]
@@ -155,6 +156,49 @@ impl Order {
             }
             !overlaps
         });
+    }
+}
+
+/// A clock for each row, set by one queue and so never lowered. Chunks keep the spans of wide loads cheap.
+struct Marks {
+    rows: Vec<Clock>,
+    /// For each chunk, the latest clock set on any of its rows, and on all of them at once.
+    any: Vec<Clock>,
+    all: Vec<Clock>,
+}
+
+impl Marks {
+    const CHUNK: usize = 64;
+
+    fn new(rows: usize) -> Self {
+        let chunks = vec![Clock::default(); rows.div_ceil(Self::CHUNK)];
+        Self { rows: vec![Clock::default(); rows], any: chunks.clone(), all: chunks }
+    }
+
+    #[inline]
+    fn set(&mut self, span: &Range<usize>, clock: Clock) {
+        for (chunk, rows) in Self::chunks(span) {
+            self.any[chunk] = clock;
+            match rows.len() {
+                Self::CHUNK => self.all[chunk] = clock,
+                _ => self.rows[rows].fill(clock),
+            }
+        }
+    }
+
+    /// Advances `clock` past every row of `span`.
+    #[inline]
+    fn join(&self, span: &Range<usize>, clock: Clock) -> Clock {
+        Self::chunks(span).fold(clock, |clock, (chunk, rows)| match clock.join(&self.any[chunk]) {
+            latest if latest == clock || rows.len() == Self::CHUNK => latest,
+            _ => self.rows[rows].iter().fold(clock.join(&self.all[chunk]), Clock::join),
+        })
+    }
+
+    #[inline]
+    fn chunks(span: &Range<usize>) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let chunks = if span.is_empty() { 0..0 } else { span.start / Self::CHUNK..span.end.div_ceil(Self::CHUNK) };
+        chunks.map(|chunk| (chunk, common(span, &(chunk * Self::CHUNK..(chunk + 1) * Self::CHUNK))))
     }
 }
 

@@ -92,7 +92,7 @@ impl Hazards {
         let Some(first_row) = self.first_row(result) else { return };
         let accumulates = matches!(result.address, LocalAddress::Accumulator { accumulate: true, .. });
         let (span, written) = (self.span(result, result.rows * result_stride.max(1)), columns(0..result.cols));
-        self.computed_by[span.clone()].fill(site.pc);
+        self.computed_by[span.clone()].fill(site.pc as u32);
         if !self.doubts.are_sound(span, written) {
             (0..result.rows)
                 .for_each(|index| self.doubts.write(first_row + index * result_stride, written, accumulates, site));

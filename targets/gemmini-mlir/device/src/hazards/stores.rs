@@ -121,8 +121,8 @@ impl Hazards {
             .iter()
             .find(|arrival| arrival.columns & columns != 0 && !self.order.is_load_done(arrival.load, clock));
         let load = late.map(|arrival| self.loads[slot(arrival.load)].site());
-        let compute =
-            (!self.order.is_result_done(row, clock)).then(|| Site { name: "compute", pc: self.computed_by[row] });
+        let compute = (!self.order.is_result_done(row, clock))
+            .then(|| Site { name: "compute", pc: self.computed_by[row].into() });
         if let Some(first) = compute.or(load) {
             self.findings.add(Hazard { kind: Kind::Untracked(self.doubts.name(row)), first, second: site });
         }

@@ -224,3 +224,14 @@ fn repeats_are_folded_and_the_list_is_bounded() {
     let found = configured(&[mvout(row(0)); 60]);
     assert_eq!((found.len(), found[50].as_str()), (51, "hazard: 10 more, not listed; cure those above"));
 }
+
+#[test]
+fn the_gaps_of_a_wide_load_count_as_its_span() {
+    // Its two blocks go to rows 0 and 300.
+    let wide = |offset| mvin(offset, tile(0, 1, 32));
+    let around = |at| {
+        let first = [config_ld(300 << 16, 64, 1.0), mvin(0, row(at)), FENCE, wide(0)];
+        configured(&[&first[..], &product(at, at, 0), &[wide(64), mvout(row(300))]].concat()).len()
+    };
+    assert_eq!([1, 150, 299, 301].map(around), [0, 0, 0, 1]);
+}
