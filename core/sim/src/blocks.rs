@@ -92,7 +92,7 @@ impl Blocks {
             }
         }
         self.ops.push(op);
-        self.usages.extend(self.ops[start as usize..].iter().map(Usage::of));
+        self.usages.extend(Usage::of_block(&self.ops[start as usize..]));
         let block = Block { pc, start, end: self.ops.len() as u32 };
         self.all.insert(pc, block);
         Ok(block)

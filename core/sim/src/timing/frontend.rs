@@ -18,6 +18,26 @@ const REFILL: u64 = 4;
 /// No word has this number, nor follows it.
 const NOWHERE: u32 = 1 << 31;
 
+/// Where an instruction ends, compared with the one before it in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Words {
+    Same,
+    Next,
+    /// In the next line.
+    NextLine,
+}
+
+impl Words {
+    pub fn of(op: &Op) -> Self {
+        let (before, last) = ((op.pc - 2) / 4, words(op).1);
+        match last {
+            _ if last == before => Self::Same,
+            _ if last % WORDS_PER_LINE == 0 => Self::NextLine,
+            _ => Self::Next,
+        }
+    }
+}
+
 pub(super) struct Frontend {
     cache: L1,
     /// The line that was fetched from last.
@@ -30,10 +50,10 @@ pub(super) struct Frontend {
     /// When the latest words left the queue, indexed by their count.
     dequeued: [u64; 8],
     count: usize,
-    /// Whether the latest word is still in the queue.
-    is_queued: bool,
     /// The count up to which words are certain to be needed: the first two after a flush.
     certain: usize,
+    /// Whether the latest branch or jump issued from the decoder's buffer.
+    was_buffered: bool,
     directions: Directions,
     /// The directions of the latest branches, the same without the last, and the cycle of the last one's word.
     history: u8,
@@ -53,14 +73,25 @@ impl Frontend {
             entry: 0,
             dequeued: [0; 8],
             count: 0,
-            is_queued: false,
             certain: 2,
+            was_buffered: false,
             directions: Directions::new(),
             history: 0,
             older_history: 0,
             history_cycle: 0,
             targets: Targets::default(),
             returns: Returns::default(),
+        }
+    }
+
+    /// A shortcut for [`Self::supply`] in straight-line code, for an instruction that also waits until `ready`.
+    #[inline(always)]
+    pub fn stream(&mut self, words: Words, ready: u64) -> Option<u64> {
+        match words {
+            _ if self.word == NOWHERE => None,
+            Words::Same => Some(ready),
+            Words::Next => Some(self.fetch(self.word + 1, ready)),
+            Words::NextLine => None,
         }
     }
 
@@ -71,41 +102,40 @@ impl Frontend {
         if self.word == last {
             return free;
         }
-        if last / WORDS_PER_LINE != self.line || first / WORDS_PER_LINE != self.line && first != self.word {
-            return self.change_line(op, free, system, coprocessor);
+        let enters_halfway = first != last && first != self.word;
+        let (line, first_line) = (last / WORDS_PER_LINE, first / WORDS_PER_LINE);
+        if line != self.line || enters_halfway {
+            let is_missing = |line| self.cache.permission(line) == Permission::None;
+            if is_missing(line) || first_line != line && enters_halfway && is_missing(first_line) {
+                return self.miss(op, free, system, coprocessor);
+            }
+            self.line = line;
         }
-        // The decoder takes a word a cycle, so a jump to an instruction that straddles two costs one.
-        let free = if first != last && first != self.word { self.fetch(first, free) + 1 } else { free };
+        // The decoder takes a word a cycle, so a jump to an instruction that straddles two costs one,
+        // unless the jump issued from its buffer.
+        let free = if enters_halfway { self.fetch(first, free - u64::from(self.was_buffered)) + 1 } else { free };
         self.fetch(last, free)
     }
 
-    /// Notes when the instruction just supplied issued, which frees its word's place in the queue.
+    /// Keeps the latest word in the queue until `cycle`, because the first instruction that needs it is stalled.
     #[inline(always)]
-    pub fn consume(&mut self, cycle: u64) {
-        if std::mem::take(&mut self.is_queued) {
-            self.dequeued[self.count % 8] = cycle;
-        }
+    pub fn stall(&mut self, cycle: u64) {
+        self.dequeued[self.count % 8] = cycle;
     }
 
     #[inline(always)]
     fn fetch(&mut self, word: u32, free: u64) -> u64 {
         self.count += 1;
         let has_room = self.dequeued[self.count.wrapping_sub(QUEUE) % 8] + 1 + FETCH;
-        (self.word, self.cycle, self.is_queued) = (word, has_room.max(self.cycle + 1), true);
+        (self.word, self.cycle) = (word, has_room.max(self.cycle + 1));
         self.dequeued[self.count % 8] = free.max(self.cycle);
         free.max(self.cycle)
     }
 
-    /// Supplies an instruction that may miss. The cache neither prefetches nor refills on a prediction:
+    /// Supplies an instruction that misses. The cache neither prefetches nor refills on a prediction:
     /// such an instruction first runs down the pipeline, and replays.
-    #[inline(never)]
-    fn change_line(
-        &mut self,
-        op: &Op,
-        mut free: u64,
-        system: &mut MemorySystem,
-        coprocessor: &mut dyn Coprocessor,
-    ) -> u64 {
+    #[cold]
+    fn miss(&mut self, op: &Op, mut free: u64, system: &mut MemorySystem, coprocessor: &mut dyn Coprocessor) -> u64 {
         let (first, last) = words(op);
         for word in first + u32::from(first == self.word)..=last {
             let mut there = self.fetch(word, free);
@@ -114,7 +144,7 @@ impl Frontend {
                 if self.count > self.certain {
                     self.line = NOWHERE;
                     self.flush(op.pc, there + WRITE_BACK);
-                    return self.change_line(op, free, system, coprocessor);
+                    return self.miss(op, free, system, coprocessor);
                 }
                 let now = self.cycle + 1;
                 coprocessor.catch_up(Clock { now, system });
@@ -153,7 +183,8 @@ impl Frontend {
 
     /// Follows a branch or jump that issued at `issued`, and went to `target` if it was taken.
     #[inline(always)]
-    pub fn follow(&mut self, op: &Op, target: Option<u32>, issued: u64) {
+    pub fn follow(&mut self, op: &Op, is_buffered: bool, target: Option<u32>, issued: u64) {
+        self.was_buffered = is_buffered;
         let (word, cycle, next) = (self.word, self.cycle, op.next_pc() as u32);
         let relative = op.pc.wrapping_add(op.imm as u32);
         // The branch in the word just before has not yet entered the history.

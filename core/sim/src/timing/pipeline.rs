@@ -17,8 +17,8 @@ const RESPONSE: u64 = 2;
 #[derive(Clone, Copy, Default)]
 struct PendingStore {
     /// Only the address within a page is compared.
-    doubleword: u16,
-    bytes: u8,
+    start: u16,
+    end: u16,
     /// The last cycle at which a load that issues finds it.
     until: u64,
 }
@@ -71,53 +71,23 @@ impl Pipeline {
     /// Times an instruction that is about to run on the registers `x` and `f`.
     #[inline(always)]
     pub fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], f: &[u64], coprocessor: &mut dyn Coprocessor) {
-        let [a, b, c, d] = usage.waits_for.map(|register| self.ready[usize::from(register)]);
-        let mut cycle = (self.cycle + 1).max(a.max(b)).max(c.max(d));
+        if usage.unit == Unit::None {
+            return;
+        }
+        let [a, b, c, d] = &usage.waits_for;
+        let ready = |register: &u8| self.ready[usize::from(*register)];
+        let (free, ready) = (self.cycle + 1, ready(a).max(ready(b)).max(ready(c).max(ready(d))));
+        let mut cycle = match self.frontend.stream(usage.words, free.max(ready)) {
+            Some(cycle) => cycle,
+            None => {
+                let cycle = ready.max(self.frontend.supply(op, free, &mut self.system, coprocessor));
+                self.frontend.stall(cycle);
+                cycle
+            }
+        };
         let mut result = u64::from(usage.latency);
-        match usage.unit {
-            Unit::None => return,
-            Unit::Alu | Unit::Branch | Unit::Jump => cycle = self.supply(op, cycle, coprocessor),
-            Unit::Load | Unit::Store | Unit::Atomic => {
-                let offset = if usage.unit == Unit::Atomic { 0 } else { op.imm as u64 };
-                cycle = self.supply(op, cycle.max(self.fenced), coprocessor);
-                if usage.uses_fpu {
-                    cycle = self.pass_divider(op, cycle, coprocessor);
-                }
-                cycle = self.access(op, usage, x[usize::from(op.rs1)].wrapping_add(offset), cycle, coprocessor);
-            }
-            Unit::MulDiv => {
-                cycle = self.supply(op, cycle.max(self.product.1), coprocessor);
-                result = MEMORY + latency::multiply_or_divide(op.kind, x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
-                self.product = (usage.destination, cycle + result);
-            }
-            Unit::Float(write) => {
-                cycle = self.supply(op, cycle, coprocessor);
-                cycle = self.pass_divider(op, cycle, coprocessor);
-                if self.float_writes.contains(&(cycle + u64::from(write))) {
-                    cycle = self.replay(op, cycle, 0, coprocessor);
-                }
-                self.float_writes = [self.float_writes[1], cycle + u64::from(write)];
-            }
-            Unit::FloatToInteger => {
-                cycle = self.supply(op, cycle, coprocessor);
-                cycle = self.pass_divider(op, cycle, coprocessor);
-            }
-            Unit::FloatDivide => {
-                cycle = self.supply(op, cycle, coprocessor);
-                cycle = self.pass_divider(op, cycle, coprocessor);
-                if cycle + MEMORY <= self.last_float_write() {
-                    cycle = self.replay(op, cycle, 0, coprocessor);
-                }
-                let steps = latency::float_divide(op.kind, f[usize::from(op.rs1)], f[usize::from(op.rs2)]);
-                (self.quotient, result) = (cycle + MEMORY + steps, MEMORY + steps + 1);
-            }
-            Unit::System => cycle = self.system_instruction(op, cycle, coprocessor),
-            Unit::Coprocessor => {
-                cycle = self.supply(op, cycle.max(self.fenced), coprocessor);
-                if cycle + WRITE_BACK <= self.accepted[0] {
-                    cycle = self.replay(op, cycle, self.accepted[0] + 2, coprocessor);
-                }
-            }
+        if !matches!(usage.unit, Unit::Alu | Unit::Branch | Unit::Jump) {
+            (cycle, result) = self.enter_unit(op, usage, cycle, x, f, coprocessor);
         }
         self.cycle = cycle;
         self.ready[usize::from(usage.destination)] = cycle + result;
@@ -133,7 +103,7 @@ impl Pipeline {
     pub fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>) {
         match (usage.unit, target) {
             (Unit::Branch | Unit::Jump, _) => {
-                self.frontend.follow(op, target.map(|pc| pc as u32), self.cycle);
+                self.frontend.follow(op, usage.is_buffered, target.map(|pc| pc as u32), self.cycle);
             }
             (Unit::System, Some(pc)) => self.frontend.flush(pc as u32, self.cycle + WRITE_BACK),
             _ => {}
@@ -163,6 +133,61 @@ impl Pipeline {
         self.cycle = self.cycle.max(idle);
     }
 
+    /// Returns when an instruction whose registers are ready at `cycle` issues, and how long its result then takes.
+    #[inline(always)]
+    fn enter_unit(
+        &mut self,
+        op: &Op,
+        usage: &Usage,
+        mut cycle: u64,
+        x: &[u64; 256],
+        f: &[u64],
+        coprocessor: &mut dyn Coprocessor,
+    ) -> (u64, u64) {
+        let mut result = u64::from(usage.latency);
+        if usage.uses_fpu {
+            // While the divider works, every floating-point instruction replays.
+            while cycle + MEMORY < self.quotient {
+                cycle = self.replay(op, cycle, 0, coprocessor);
+            }
+        }
+        match usage.unit {
+            Unit::None | Unit::Alu | Unit::Branch | Unit::Jump | Unit::FloatToInteger => {}
+            Unit::Load | Unit::Store | Unit::Atomic => {
+                let offset = if usage.unit == Unit::Atomic { 0 } else { op.imm as u64 };
+                let address = x[usize::from(op.rs1)].wrapping_add(offset);
+                cycle = self.access(op, usage, address, cycle.max(self.fenced), coprocessor);
+            }
+            Unit::MulDiv => {
+                cycle = cycle.max(self.product.1);
+                result = MEMORY + latency::multiply_or_divide(op.kind, x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
+                self.product = (usage.destination, cycle + result);
+            }
+            Unit::Float => {
+                let write = u64::from(usage.write_port);
+                if self.float_writes[0] == cycle + write || self.float_writes[1] == cycle + write {
+                    cycle = self.replay(op, cycle, 0, coprocessor);
+                }
+                self.float_writes = [self.float_writes[1], cycle + write];
+            }
+            Unit::FloatDivide => {
+                if cycle + MEMORY <= self.last_float_write() {
+                    cycle = self.replay(op, cycle, 0, coprocessor);
+                }
+                let steps = latency::float_divide(op.kind, f[usize::from(op.rs1)], f[usize::from(op.rs2)]);
+                (self.quotient, result) = (cycle + MEMORY + steps, MEMORY + steps + 1);
+            }
+            Unit::System => cycle = self.system_instruction(op, cycle),
+            Unit::Coprocessor => {
+                cycle = cycle.max(self.fenced);
+                if cycle + WRITE_BACK <= self.accepted[0] {
+                    cycle = self.replay(op, cycle, self.accepted[0] + 2, coprocessor);
+                }
+            }
+        }
+        (cycle, result)
+    }
+
     fn offered(&self) -> u64 {
         (self.cycle + WRITE_BACK).max(self.accepted[1]) + 1
     }
@@ -171,26 +196,12 @@ impl Pipeline {
         self.float_writes[0].max(self.float_writes[1])
     }
 
-    #[inline(always)]
-    fn supply(&mut self, op: &Op, cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
-        let cycle = cycle.max(self.frontend.supply(op, self.cycle + 1, &mut self.system, coprocessor));
-        self.frontend.consume(cycle);
-        cycle
-    }
-
     /// Returns when an instruction that issued in vain at `cycle` issues again, which is not before `unblocked`.
-    #[inline(never)]
+    #[cold]
     fn replay(&mut self, op: &Op, cycle: u64, unblocked: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
         self.frontend.flush(op.pc, cycle + WRITE_BACK);
-        self.supply(op, unblocked, coprocessor)
-    }
-
-    /// While the divider works, every floating-point instruction replays.
-    #[inline(always)]
-    fn pass_divider(&mut self, op: &Op, mut cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
-        while cycle + MEMORY < self.quotient {
-            cycle = self.replay(op, cycle, 0, coprocessor);
-        }
+        let cycle = unblocked.max(self.frontend.supply(op, cycle, &mut self.system, coprocessor));
+        self.frontend.stall(cycle);
         cycle
     }
 
@@ -204,12 +215,13 @@ impl Pipeline {
         coprocessor: &mut dyn Coprocessor,
     ) -> u64 {
         let (reads, writes) = (usage.unit != Unit::Store, usage.unit != Unit::Load);
-        let (doubleword, bytes) = (address as u16 % 4096 / 8, (((1u32 << usage.size) - 1) << (address % 8)) as u8);
+        let start = address as u16 % 4096;
+        let end = start + u16::from(usage.size);
         let mut clashes = cycle <= self.tags_busy;
         if reads && cycle <= self.stores[1].until {
             for store in self.stores.iter_mut().filter(|store| cycle <= store.until) {
                 // Nothing forwards a store to a load, and a load keeps it from the data array for another cycle.
-                clashes |= store.doubleword == doubleword && store.bytes & bytes != 0;
+                clashes |= store.start < end && start < store.end;
                 store.until += u64::from(cycle == store.until);
             }
         }
@@ -222,14 +234,14 @@ impl Pipeline {
             cycle = self.obtain(op, line, held, writes, cycle, coprocessor);
         }
         if writes {
-            self.stores = [self.stores[1], PendingStore { doubleword, bytes, until: cycle + MEMORY }];
+            self.stores = [self.stores[1], PendingStore { start, end, until: cycle + MEMORY }];
         }
         self.accessed = cycle;
         cycle
     }
 
     /// Gets the permission that an access lacks, and returns when the access issues. The cache blocks on a miss.
-    #[inline(never)]
+    #[cold]
     fn obtain(
         &mut self,
         op: &Op,
@@ -251,7 +263,7 @@ impl Pipeline {
     }
 
     #[inline(never)]
-    fn system_instruction(&mut self, op: &Op, mut cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+    fn system_instruction(&mut self, op: &Op, mut cycle: u64) -> u64 {
         let (csr, memory_idle) = (field(op.encoding(), 31, 20), self.accessed + WRITE_BACK + 1);
         let mut flushes = false;
         match op.kind {
@@ -266,7 +278,6 @@ impl Pipeline {
             }
             _ => {}
         }
-        cycle = self.supply(op, cycle, coprocessor);
         if op.kind == Kind::System(SystemOp::FenceI) {
             self.frontend.invalidate();
         }

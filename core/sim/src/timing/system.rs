@@ -178,10 +178,14 @@ impl MemorySystem {
                 until = until.max(filling + DRAM_BEATS - 3);
             }
         }
+        let unprobed = ready;
         match request {
             Request::Read => ready = self.probe(&mut entry, Permission::Shared, ready),
             Request::Write => (ready, entry.dirty) = (self.probe(&mut entry, Permission::None, ready), true),
             Request::Acquire => entry.granted = Permission::Exclusive,
+        }
+        if ready > unprobed {
+            until = until.max(ready + 1);
         }
 
         let first = self.answers.reserve(ready, length);

@@ -1,5 +1,6 @@
 //! What an instruction needs of the pipeline, worked out once when it is decoded.
 
+use super::frontend::Words;
 use crate::op::{AtomicOp, DISCARD, FloatOp, Kind, Op, SystemOp, field};
 
 /// The scoreboard numbers the floating-point registers from here.
@@ -19,8 +20,8 @@ pub(crate) enum Unit {
     Store,
     Atomic,
     MulDiv,
-    /// A floating-point pipeline, whose result takes the write port this many cycles after issue.
-    Float(u8),
+    /// One of the pipelines with a floating-point result.
+    Float,
     FloatToInteger,
     FloatDivide,
     System,
@@ -30,11 +31,16 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Usage {
     pub unit: Unit,
+    pub words: Words,
+    /// Whether, as a taken branch or jump, it issues from the decoder's buffer of 16 bits.
+    pub is_buffered: bool,
     /// The registers that must be ready. Rocket also waits for the destination.
     pub waits_for: [u8; 4],
     pub destination: u8,
     /// Cycles from issue until an instruction that needs the result can issue, where that is fixed.
     pub latency: u8,
+    /// For [`Unit::Float`], cycles from issue until the result takes the write port.
+    pub write_port: u8,
     /// Bytes accessed in memory.
     pub size: u8,
     /// Whether it takes the integer write port, even if only for `x0`.
@@ -43,7 +49,17 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
-    pub fn of(op: &Op) -> Self {
+    /// The usage of each operation in a block.
+    pub fn of_block(ops: &[Op]) -> impl Iterator<Item = Self> {
+        let lengths_before = std::iter::once(0).chain(ops.iter().map(|op| op.length));
+        ops.iter().zip(lengths_before).map(|(op, before)| Self {
+            is_buffered: op.length == 2 && if op.pc % 4 == 2 { before != 0 } else { before == 2 },
+            words: Words::of(op),
+            ..Self::of(op)
+        })
+    }
+
+    fn of(op: &Op) -> Self {
         use Kind::*;
         let (rd, rs1, rs2) = (op.rd, op.rs1, op.rs2);
         let load = |size, rd, latency| Self { size, ..Self::new(Unit::Load, Some(rd), &[rs1], latency) };
@@ -97,15 +113,17 @@ impl Usage {
         use FloatOp::*;
         let [rd, rs1, rs2, rs3] = [op.rd, op.rs1, op.rs2, field(op.encoding(), 31, 27) as u8].map(|r| FLOAT + r);
         // Only the double-precision pipeline outlasts the interlocks, and its scoreboard bit clears a cycle late.
-        let (fma, latency) = if is_double { (Unit::Float(5), 6) } else { (Unit::Float(4), 4) };
+        let (write_port, latency) = if is_double { (5, 6) } else { (4, 4) };
+        let fma = |sources: &[u8]| Self { write_port, ..Self::new(Unit::Float, Some(rd), sources, latency) };
+        let short = |sources: &[u8]| Self { write_port: 3, ..Self::new(Unit::Float, Some(rd), sources, 4) };
         match float {
-            Add | Sub | Mul => Self::new(fma, Some(rd), &[rs1, rs2], latency),
-            MulAdd | MulSub | NegMulSub | NegMulAdd => Self::new(fma, Some(rd), &[rs1, rs2, rs3], latency),
+            Add | Sub | Mul => fma(&[rs1, rs2]),
+            MulAdd | MulSub | NegMulSub | NegMulAdd => fma(&[rs1, rs2, rs3]),
             Div => Self::new(Unit::FloatDivide, Some(rd), &[rs1, rs2], 0),
             Sqrt => Self::new(Unit::FloatDivide, Some(rd), &[rs1], 0),
-            CopySign | CopyNegatedSign | XorSign | Min | Max => Self::new(Unit::Float(3), Some(rd), &[rs1, rs2], 4),
-            FromOtherFormat => Self::new(Unit::Float(3), Some(rd), &[rs1], 4),
-            FromInteger | FromBits => Self::new(Unit::Float(3), Some(rd), &[op.rs1], 4),
+            CopySign | CopyNegatedSign | XorSign | Min | Max => short(&[rs1, rs2]),
+            FromOtherFormat => short(&[rs1]),
+            FromInteger | FromBits => short(&[op.rs1]),
             Eq | Lt | Le => Self::new(Unit::FloatToInteger, Some(op.rd), &[rs1, rs2], 3),
             Class | ToInteger | ToBits => Self::new(Unit::FloatToInteger, Some(op.rd), &[rs1], 3),
         }
@@ -117,9 +135,12 @@ impl Usage {
         waits_for[3] = destination.filter(|&register| register != DISCARD).unwrap_or(ABSENT);
         Self {
             unit,
+            words: Words::Same,
+            is_buffered: false,
             waits_for,
             destination: destination.unwrap_or(DISCARD),
             latency,
+            write_port: 0,
             size: 0,
             writes_integer: destination.is_some_and(|register| register < FLOAT),
             uses_fpu: waits_for.iter().any(|&register| register >= FLOAT),

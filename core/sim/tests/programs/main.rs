@@ -6,3 +6,4 @@ mod host;
 mod integer;
 mod observing;
 mod support;
+mod timing;
