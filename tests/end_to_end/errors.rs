@@ -94,7 +94,7 @@ fn bad_usage_lists_the_choices() {
     for (flags, message) in [
         ("--set size=8", "gemmini has no option \"size\"; its options are:\n  dim: "),
         ("--set dim=5", r#"gemmini has no dim "5"; choose from: 4, 8, 16"#),
-        ("--emit exe", r#"no kind of output "exe"; choose from: elf, buffer, c, asm"#),
+        ("--emit exe", r#"no kind of output "exe"; choose from: elf, buffer, c, lib, asm"#),
         ("--run abacus", r#"no simulator "abacus"; choose from: builtin"#),
         ("--save out", "add --run builtin"),
         ("--json -o -", "name a file"),
