@@ -4,12 +4,14 @@ use crate::fault::{Fault, at_most};
 use crate::instruction::{Activation, LocalAddress, NormaliserConfig, Statistic, Tile};
 use crate::local::Local;
 use crate::scale::scale;
+use merlin_gemmini_hardware::Isa;
 
 /// Rows whose statistics are kept at once.
 const SETS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Normaliser {
+    isa: Isa,
     sets: [Statistics; SETS],
     selected: usize,
     is_softmax: bool,
@@ -45,6 +47,10 @@ struct Pass {
 }
 
 impl Normaliser {
+    pub fn new(isa: Isa) -> Self {
+        Self { isa, ..Self::default() }
+    }
+
     pub fn configure(&mut self, config: NormaliserConfig) -> Result<(), Fault> {
         at_most("sets of statistics", config.set + 1, SETS)?;
         self.selected = config.set;
@@ -83,18 +89,26 @@ impl Normaliser {
         Ok(())
     }
 
-    /// The function that a store applies before its scale, unless that is a ReLU or nothing.
-    pub fn function(&self, activation: Activation) -> Option<impl Fn(i32) -> i32> {
+    /// What a store with the scale `factor` makes of a sum, if the activation is one of the normaliser's.
+    pub fn function(&self, activation: Activation, factor: f32) -> Option<impl Fn(i32) -> i8> {
         let (set, constants) = (&self.sets[self.selected], self.constants);
         let applies = match activation {
             Activation::None => self.is_softmax,
             Activation::Relu => false,
             Activation::LayerNorm | Activation::Gelu => true,
         };
-        applies.then_some(move |value: i32| match activation {
-            Activation::LayerNorm => (value.wrapping_sub(set.mean) as f32 * set.inverse_deviation) as i32,
-            Activation::Gelu => constants.gelu(value),
-            _ => scale(constants.exponential(value.wrapping_sub(set.max)), set.softmax_scale).into(),
+        let isa = self.isa;
+        applies.then_some(move |value: i32| {
+            let centred = || value.wrapping_sub(set.mean);
+            let exponential = || constants.exponential(value.wrapping_sub(set.max));
+            // Version 0.7 goes to an integer before the store's scale. Later ones fold that into the statistic.
+            match (activation, isa) {
+                (Activation::Gelu, _) => scale(constants.gelu(value), factor),
+                (Activation::LayerNorm, Isa::V0_7) => scale((centred() as f32 * set.inverse_deviation) as i32, factor),
+                (Activation::LayerNorm, Isa::Current) => scale(centred(), set.inverse_deviation * factor),
+                (_, Isa::V0_7) => scale(scale(exponential(), set.softmax_scale).into(), factor),
+                (_, Isa::Current) => scale(exponential(), set.softmax_scale * factor),
+            }
         })
     }
 }

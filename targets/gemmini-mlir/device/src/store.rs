@@ -84,8 +84,8 @@ impl Source<'_> {
                 let StoreConfig { scale: factor, activation, .. } = *self.config;
                 let floor = floor(activation == Activation::Relu);
                 let pairs = bytes.iter_mut().zip(self.local.accumulator.row(row + offset)?);
-                match self.normaliser.function(activation) {
-                    Some(function) => pairs.for_each(|(byte, sum)| *byte = scale(function(*sum), factor) as u8),
+                match self.normaliser.function(activation, factor) {
+                    Some(function) => pairs.for_each(|(byte, sum)| *byte = function(*sum) as u8),
                     None => pairs.for_each(|(byte, sum)| *byte = scale(floor.max(*sum), factor) as u8),
                 }
             }

@@ -80,7 +80,7 @@ pub(super) enum WeightLayout {
 
 impl Convolution {
     pub fn decode(registers: &Registers, isa: Isa) -> Self {
-        let [[options, modes], first, second, third, fourth, [weights, output], [bias, input], _] = *registers;
+        let [[options, modes], first, second, third, fourth, [weights, output], [bias, input], ..] = *registers;
         let [batch_size, input_rows, input_channels, output_channels] = quarters(first[0]);
         let [output_rows, pooled_rows, ..] = quarters(first[1]);
         let [tile_outputs, tile_pooled_cols, tile_pooled_rows, batches] = quarters(second[1]);

@@ -84,7 +84,7 @@ impl Matmul {
             },
             is_addition: flag(modes, 2),
             skips: Skips {
-                // In version 0.7, address 0 loads zeros as it does for any `mvin`.
+                // Only after version 0.7 does address 0 keep the operand of an earlier loop.
                 a: flag(modes, 3) || (a == 0 && isa == Isa::Current),
                 b: flag(modes, 4) || (b == 0 && isa == Isa::Current),
                 d: flag(modes, 5),

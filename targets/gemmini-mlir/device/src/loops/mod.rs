@@ -38,7 +38,7 @@ impl LoopCommand {
     pub(crate) fn decode(funct: u8, rs1: u64, rs2: u64) -> Option<Self> {
         let (kind, register) = match funct {
             8..=13 => (LoopKind::Matmul, funct - 8),
-            24..=25 => (LoopKind::Matmul, funct - 18),
+            24..=25 => (LoopKind::Matmul, funct - 17),
             15..=21 => (LoopKind::Convolution, funct - 15),
             _ => return None,
         };
@@ -121,10 +121,10 @@ impl Loops {
     }
 }
 
-type Registers = [[u64; 2]; 8];
+type Registers = [[u64; 2]; 9];
 
-/// The pair that holds the scratchpad row at which A starts, and the one at which B ends.
-const PLACES: usize = 6;
+/// The pair that holds the scratchpad rows at which A starts and B ends. Only a matmul can set it.
+const PLACES: usize = 7;
 
 /// Loops take turns at two sets of registers, and so at the halves of the scratchpad.
 struct Unroller {

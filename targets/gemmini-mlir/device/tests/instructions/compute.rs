@@ -77,6 +77,35 @@ fn stationary_outputs_reach_the_scratchpad_shifted() {
 }
 
 #[test]
+fn stationary_outputs_reach_the_accumulator_shifted_too() {
+    let program = [
+        config_ex(0, 1, 1, 2),
+        preload(NOWHERE, tile(ACC, 3, 1)),
+        compute_preloaded(tile(1, 3, 1), tile(0, 1, 1)),
+        config_st(0, 4, 1.0),
+        mvout(tile(ACC | FULL, 3, 1)),
+    ];
+    check_column(&[10, 1, 3, 127], &program, &int32(&[2, 8, 318]));
+}
+
+#[test]
+fn operands_in_the_accumulator_are_scaled_and_activated() {
+    let program = |options| {
+        [
+            config_ld(0, 4, 1.0),
+            mvin(0, tile(ACC, 4, 1)),
+            config_ex(WEIGHT_STATIONARY | u64::from(0.5f32.to_bits()) << 32 | options, 1, 1, 0),
+            preload(tile(ACC, 1, 1), tile(ACC | 8, 3, 1)),
+            compute_preloaded(tile(ACC | 1, 3, 1), NOWHERE),
+            config_st(0, 4, 1.0),
+            mvout(tile(ACC | FULL | 8, 3, 1)),
+        ]
+    };
+    check(16, &int32(&[20, 5, -6, 1000]), &program(0), &int32(&[20, -30, 1270]));
+    check(16, &int32(&[20, 5, -6, 1000]), &program(1 << 3), &int32(&[20, 0, 1270]));
+}
+
+#[test]
 fn sums_wrap_at_20_bits_in_the_array_but_not_in_the_accumulator() {
     let all = tile(0, 16, 16);
     let two_passes = |mode, second| {

@@ -1,13 +1,19 @@
 //! What the device refuses, and in which words.
 
 use crate::support::*;
+use merlin_gemmini_hardware::{Features, Hardware, Isa};
 use merlin_sim::{Command, Coprocessor, Refusal};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 #[track_caller]
 fn check(program: &[Encoded], expected: &str) {
-    let Err(Refusal::Fault(message)) = run(16, &[], program) else { panic!("no fault") };
+    check_with(&Hardware::chipyard_default(), program, expected);
+}
+
+#[track_caller]
+fn check_with(hardware: &Hardware, program: &[Encoded], expected: &str) {
+    let Err(Refusal::Fault(message)) = run_on(hardware, &[], program) else { panic!("no fault") };
     assert!(message.contains(expected), "{message}");
 }
 
@@ -38,14 +44,43 @@ fn bad_main_memory_addresses() {
 }
 
 #[test]
-fn what_is_not_modelled() {
-    check(&[(8, 0, 0)], "gemmini: the hardware matmul loop is not modelled by the built-in simulator");
-    check(&[(15, 0, 0)], "convolution loop is not modelled");
-    check(&[(126, 0, 0)], "counters is not modelled");
-    check(&[compute_preloaded(tile(ACC, 1, 1), NOWHERE)], "an operand in the accumulator is not modelled");
+fn absent_features() {
+    let without = |remove: fn(&mut Features), instruction, name| {
+        let mut hardware = Hardware::chipyard_default();
+        hardware.features.normaliser = true;
+        run_on(&hardware, &[], &[instruction]).unwrap();
+        remove(&mut hardware.features);
+        check_with(&hardware, &[instruction], &format!("this configuration has no {name}"));
+    };
     for instruction in [(0, 3, 0), config_st(2 << 2, 0, 1.0), mvout(tile(ACC | 1 << 26, 1, 1))] {
-        check(&[instruction], "the normaliser (layer norm, softmax, GELU) is not modelled");
+        without(|has| has.normaliser = false, instruction, "normaliser (layer norm, softmax, GELU)");
     }
+    without(|has| has.load_scaling = false, config_ld(0, 0, 0.5), "load scaling");
+    without(|has| has.full_width_reads = false, mvout(tile(ACC | FULL, 1, 1)), "int32 reads");
+    without(|has| has.scaled_reads = false, mvout(tile(ACC, 1, 1)), "scaled reads");
+    without(|has| has.scaled_reads = false, compute_preloaded(tile(ACC, 1, 1), NOWHERE), "scaled reads");
+    without(|has| has.pooling = false, config_st(2 << 6 | 2 << 4, 0, 1.0), "pooling");
+    without(|has| has.first_layer_optimisation = false, config_ld(2 << 8, 0, 1.0), "first-layer optimisation");
+    without(|has| has.dataflows.output_stationary = false, config_ex(0, 1, 1, 0), "output-stationary");
+    without(|has| has.dataflows.weight_stationary = false, config_ex(WEIGHT_STATIONARY, 1, 1, 0), "weight-stationary");
+    check_with(&hardware(16, Isa::V0_7), &[(23, 0, 0)], "funct 23 is not an instruction of Gemmini 0.7");
+}
+
+#[test]
+fn loops_that_cannot_run() {
+    let matmul = |sizes, a| loop_ws(16, sizes, [(a, 0), (INPUT, 0), (0, 0), (0, 0)], 0, 0);
+    check(&matmul([16, 16, 0], INPUT), "gemmini LOOP_WS: the hardware does not support a loop with a size");
+    check(&matmul([16, 16, 4112], INPUT), "8224 scratchpad rows are too many for one instruction; the limit is 8192");
+    check(&matmul([528, 16, 16], INPUT), "528 accumulator rows are too many for one instruction; the limit is 512");
+    check(&matmul([1, 1, 1], 0x100), "gemmini LOOP_WS, in its MVIN: 1-byte load at 0x100 is outside memory");
+    check(&[(15, 0, 0)], "gemmini LOOP_CONV_WS: the hardware does not support a loop with a size");
+    check(&[16, 17, 18, 19, 15].map(|funct| (funct, u64::MAX, u64::MAX)), "scratchpad rows are too many");
+}
+
+#[test]
+fn counters_that_cannot_count() {
+    check(&[(126, 15 << 12 | 8, 0)], "gemmini COUNTER: event signal 15 is not modelled");
+    check(&[(126, 9 << 12 | 8, 0)], "this counter needs the timing model");
 }
 
 #[test]
@@ -71,11 +106,14 @@ fn other_custom_opcodes_are_illegal() {
 fn any_operands_run_or_fault_by_name() {
     let rows = prop_oneof![0..40u64, 1000..1030u64, 16370..16390u64, Just(NOWHERE)];
     let tiles = (rows, 0..8u64, 0..18u64, 0..18u64).prop_map(|(row, flags, r, c)| tile(row | flags << 29, r, c));
-    let operand = prop_oneof![4 => tiles, 2 => INPUT..OUTPUT, 1 => any::<u64>()];
-    let program = prop::collection::vec((0..8u8, operand.clone(), operand), 200);
+    let sizes = prop::array::uniform4(prop_oneof![0..4u64, Just(0x101)]).prop_map(quarters);
+    let operand = prop_oneof![4 => tiles, 4 => sizes, 2 => INPUT..OUTPUT, 1 => any::<u64>()];
+    let program = prop::collection::vec((prop_oneof![0..8u8, 8..26u8], operand.clone(), operand), 200);
     let config = Config { cases: 25, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let outcome = TestRunner::new(config).run(&program, |program| {
-        let (mut device, mut memory) = run(16, &[], &[]).unwrap();
+        let mut hardware = Hardware::chipyard_default();
+        hardware.features.normaliser = true;
+        let (mut device, mut memory) = run_on(&hardware, &[], &[]).unwrap();
         for (funct, rs1, rs2) in program {
             if let Err(refusal) =
                 device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None)

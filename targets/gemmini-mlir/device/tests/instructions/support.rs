@@ -1,7 +1,7 @@
 //! Instruction encoders, and a device with memory to run them on.
 
 use merlin_gemmini_device::Gemmini;
-use merlin_gemmini_hardware::Hardware;
+use merlin_gemmini_hardware::{Hardware, Isa};
 use merlin_sim::{Command, Coprocessor, MEMORY_BASE, Memory, Refusal};
 
 pub const INPUT: u64 = MEMORY_BASE;
@@ -58,6 +58,23 @@ pub fn compute_accumulated(a: u64, streamed: u64) -> Encoded {
     (5, a, streamed)
 }
 
+/// Small values that follow no pattern of rows or columns.
+pub fn noise(count: usize) -> Vec<i8> {
+    (0..count as u32).map(|index| (index.wrapping_pow(2).wrapping_mul(2_654_435_761) >> 29) as i8 - 4).collect()
+}
+
+/// Packs 16-bit fields, lowest first.
+pub fn quarters(fields: [u64; 4]) -> u64 {
+    fields.iter().rev().fold(0, |bits, field| bits << 16 | field)
+}
+
+/// A matmul loop over `sizes` (rows, columns, depth), with A, B, D and C as addresses and strides.
+pub fn loop_ws(dim: u64, sizes: [u64; 3], [a, b, d, c]: [(u64, u64); 4], options: u64, modes: u64) -> [Encoded; 6] {
+    let bounds = |of: &dyn Fn(u64) -> u64| quarters([of(sizes[0]), of(sizes[1]), of(sizes[2]), 0]);
+    let (padding, tiles) = (bounds(&|size| size.next_multiple_of(dim) - size), bounds(&|size| size.div_ceil(dim)));
+    [(9, padding, tiles), (10, a.0, b.0), (11, d.0, c.0), (12, a.1, b.1), (13, d.1, c.1), (8, options, modes)]
+}
+
 pub fn int8(values: &[i8]) -> Vec<u8> {
     values.iter().map(|&value| value as u8).collect()
 }
@@ -68,7 +85,15 @@ pub fn int32(values: &[i32]) -> Vec<u8> {
 
 /// Runs `program` with `input` at [`INPUT`].
 pub fn run(dim: usize, input: &[u8], program: &[Encoded]) -> Result<(Gemmini, Memory), Refusal> {
-    let mut device = Gemmini::new(&Hardware { dim, ..Hardware::chipyard_default() });
+    run_on(&hardware(dim, Isa::Current), input, program)
+}
+
+pub fn hardware(dim: usize, isa: Isa) -> Hardware {
+    Hardware { dim, isa, ..Hardware::chipyard_default() }
+}
+
+pub fn run_on(hardware: &Hardware, input: &[u8], program: &[Encoded]) -> Result<(Gemmini, Memory), Refusal> {
+    let mut device = Gemmini::new(hardware);
     let mut memory = Memory::new(0x10000);
     memory.write(INPUT, input.len()).unwrap().copy_from_slice(input);
     for &(funct, rs1, rs2) in program {
@@ -80,6 +105,11 @@ pub fn run(dim: usize, input: &[u8], program: &[Encoded]) -> Result<(Gemmini, Me
 /// Checks that `program` leaves `expected` at [`OUTPUT`], and nothing just after it.
 #[track_caller]
 pub fn check(dim: usize, input: &[u8], program: &[Encoded], expected: &[u8]) {
-    let (_, memory) = run(dim, input, program).unwrap();
+    check_on(&hardware(dim, Isa::Current), input, program, expected);
+}
+
+#[track_caller]
+pub fn check_on(hardware: &Hardware, input: &[u8], program: &[Encoded], expected: &[u8]) {
+    let (_, memory) = run_on(hardware, input, program).unwrap();
     assert_eq!(memory.read(OUTPUT, expected.len() + 4).unwrap(), [expected, &[0; 4]].concat());
 }

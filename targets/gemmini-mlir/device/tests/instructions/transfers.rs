@@ -2,6 +2,7 @@
 
 use crate::support::*;
 use merlin_gemmini_device::Class;
+use merlin_gemmini_hardware::Hardware;
 
 #[test]
 fn each_load_has_its_own_configuration() {
@@ -90,4 +91,41 @@ fn counters_measure_a_stretch() {
     let counts = Class::ALL.map(|class| (class.name(), stretch.instructions(class)));
     let counts: Vec<_> = counts.into_iter().filter(|&(_, count)| count > 0).collect();
     assert_eq!(counts, [("CONFIG_LD", 1), ("MVIN", 3), ("MVOUT", 1), ("PRELOAD", 1), ("COMPUTE_ACCUMULATE", 1)]);
+}
+
+/// Loads a column of sums into the accumulator, then runs `program`.
+#[track_caller]
+fn check_sums(sums: &[i32], program: &[Encoded], expected: &[i8]) {
+    let load = [config_ld(0, 4, 1.0), mvin(0, tile(ACC, sums.len() as u64, 1))];
+    check(16, &int32(sums), &[&load, program].concat(), &int8(expected));
+}
+
+#[test]
+fn relu_comes_before_the_scale() {
+    check_sums(&[3, -3], &[config_st(RELU, 1, -2.0), mvout(tile(ACC, 2, 1))], &[-6, 0]);
+}
+
+#[test]
+fn a_scale_of_all_ones_keeps_the_earlier_one() {
+    let program = [config_st(0, 9, 2.0), config_st(0, 1, f32::from_bits(u32::MAX)), mvout(tile(ACC, 2, 1))];
+    check_sums(&[3, -3], &program, &[6, -6]);
+}
+
+#[test]
+fn a_store_can_go_to_the_scratchpad() {
+    let program = [config_st(0, 1, 0.5), (23, 2 << 32 | 7, tile(ACC, 2, 1)), mvout(tile(7, 3, 1))];
+    check_sums(&[10, -1000], &program, &[5, 0, -128]);
+}
+
+#[test]
+fn a_window_with_no_stride_stores_an_image() {
+    let image = 2 << 56 | 2 << 48 | 3 << 24 | 1 << 6;
+    check_sums(&[1, -2, 3, 4], &[config_st(image, 1, 1.0), mvout(tile(ACC, 0, 1))], &[1, -2, 0, 3, 4]);
+}
+
+#[test]
+fn hardware_without_load_scaling_takes_a_scale_of_zero_for_one() {
+    let mut hardware = Hardware::chipyard_default();
+    hardware.features.load_scaling = false;
+    check_on(&hardware, &[7], &[config_ld(0, 1, 0.0), mvin(0, tile(0, 1, 1)), mvout(tile(0, 1, 1))], &[7]);
 }
