@@ -148,7 +148,12 @@ impl Gemmini {
         Ok((rows * self.local.dim) as u64)
     }
 
-    fn issue_loop(&mut self, command: LoopCommand, memory: &mut Memory, clock: Option<Clock<'_>>) -> Result<Response, String> {
+    fn issue_loop(
+        &mut self,
+        command: LoopCommand,
+        memory: &mut Memory,
+        clock: Option<Clock<'_>>,
+    ) -> Result<Response, String> {
         let name = command.kind.name();
         let Some(unrolled) = self.loops.accept(command).map_err(|fault| format!("{name}: {fault}"))? else {
             let accepted = clock.map_or(0, |clock| self.model.offer_loop_operands(clock));
@@ -184,11 +189,16 @@ impl Coprocessor for Gemmini {
         self.hazards.observe_core(access);
     }
 
-    fn execute(&mut self, command: Command, memory: &mut Memory, clock: Option<Clock<'_>>) -> Result<Response, Refusal> {
+    fn execute(
+        &mut self,
+        command: Command,
+        memory: &mut Memory,
+        clock: Option<Clock<'_>>,
+    ) -> Result<Response, Refusal> {
         let Command { custom: CUSTOM_OPCODE, funct, rs1, rs2, .. } = command else { return Err(Refusal::Illegal) };
         self.hazards.pc = command.pc;
-        let operation =
-            Operation::decode(self.isa, funct, rs1, rs2).map_err(|fault| Refusal::Fault(format!("gemmini: {fault}")))?;
+        let operation = Operation::decode(self.isa, funct, rs1, rs2)
+            .map_err(|fault| Refusal::Fault(format!("gemmini: {fault}")))?;
         let refuse = |fault| Refusal::Fault(format!("gemmini {fault}"));
         let clock = clock.filter(|_| self.timing != Timing::Off);
         match operation {
