@@ -19,19 +19,21 @@ impl Calendar {
     }
 
     /// Takes the first `length` consecutive free cycles from `cycle` on, at most 64, and returns the first.
-    pub fn reserve(&mut self, mut cycle: u64, length: u64) -> u64 {
-        let wanted = u64::MAX >> (64 - length);
+    pub fn reserve(&mut self, cycle: u64, length: u64) -> u64 {
+        let first = self.first_free(cycle, length);
+        let cycles = u128::from(u64::MAX >> (64 - length)) << (first % 64);
+        self.take(first / 64, cycles as u64);
+        self.take(first / 64 + 1, (cycles >> 64) as u64);
+        first
+    }
+
+    /// What [`Self::reserve`] would return.
+    pub fn first_free(&self, mut cycle: u64, length: u64) -> u64 {
         loop {
             let (number, offset) = (cycle / 64, cycle % 64);
             let taken = ((u128::from(self.taken(number + 1)) << 64 | u128::from(self.taken(number))) >> offset) as u64;
-            if let Some(last_clash) = (taken & wanted).checked_ilog2() {
-                cycle += u64::from(last_clash + (taken >> last_clash).trailing_ones());
-                continue;
-            }
-            let cycles = u128::from(wanted) << offset;
-            self.take(number, cycles as u64);
-            self.take(number + 1, (cycles >> 64) as u64);
-            return cycle;
+            let Some(last_clash) = (taken & u64::MAX >> (64 - length)).checked_ilog2() else { return cycle };
+            cycle += u64::from(last_clash + (taken >> last_clash).trailing_ones());
         }
     }
 

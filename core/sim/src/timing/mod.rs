@@ -1,6 +1,7 @@
 //! An estimate of time: the Rocket core and the memory system that it shares with a coprocessor.
 
 mod calendar;
+mod dram;
 mod frontend;
 mod l1;
 mod latency;
@@ -9,12 +10,16 @@ mod predictor;
 mod system;
 mod usage;
 
+pub use dram::Traffic;
 pub(crate) use pipeline::Pipeline;
-pub use system::{MemorySystem, Traffic};
+pub use system::MemorySystem;
 pub(crate) use usage::Usage;
 
 /// The size of a line in every cache.
 pub const LINE_BYTES: u64 = 64;
+
+/// Of the L2's twelve MSHRs, two are reserved for releases and probes.
+const MSHRS: usize = 10;
 
 /// From issue to the memory stage, which checks predictions, and to the last one.
 const MEMORY: u64 = 2;

@@ -3,17 +3,14 @@
 //! Inside, a request *arrives* when the L2 sees it and is *answered* when the L2 sends a beat of its reply.
 
 use super::calendar::Calendar;
+use super::dram::{Dram, LINE_BEATS, Traffic};
 use super::l1::{L1, Lfsr, Permission};
-use super::{LINE_BYTES, Timing};
+use super::{LINE_BYTES, MSHRS, Timing};
 use std::ops::RangeInclusive;
 
 const SETS: usize = 1024;
 const WAYS: usize = 8;
-/// Of the twelve MSHRs, two are reserved for releases and probes.
-const MSHRS: usize = 10;
 const BEAT_BYTES: u64 = 16;
-/// Cycles for which a line occupies the 64-bit DRAM bus.
-const DRAM_BEATS: u64 = 8;
 
 /// The buffers between a coprocessor and the L2.
 const OUTWARD: u64 = 2;
@@ -32,15 +29,9 @@ const EVICTION: u64 = 12;
 /// A request does not queue behind one that was made this much later, though it was simulated earlier.
 const OVERTAKING: u64 = 32;
 
-/// Bytes that have crossed the DRAM bus since reset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    pub read: u64,
-    pub written: u64,
-}
-
 #[derive(Clone, Copy, Default)]
 struct Entry {
+    /// Zero in an empty way.
     line: u32,
     dirty: bool,
     /// What the L1 data cache was granted. It drops clean lines without telling.
@@ -83,32 +74,26 @@ enum Request {
 /// its first beat is offered to the 16-byte system bus. The bus's occupancy is modelled here, not by the caller.
 pub struct MemorySystem {
     pub(super) data_cache: L1,
-    latency: u64,
     sets: Box<[Set]>,
     victims: Lfsr,
     mshrs: [Hold; MSHRS],
     requests: Calendar,
     answers: Calendar,
     probes: Calendar,
-    dram_reads: Calendar,
-    dram_writes: Calendar,
-    traffic: Traffic,
+    dram: Dram,
 }
 
 impl MemorySystem {
     pub fn new(timing: Timing) -> Self {
         Self {
             data_cache: L1::new(),
-            latency: timing.memory_latency.into(),
             sets: vec![Set::default(); SETS].into(),
             victims: Lfsr::new(),
             mshrs: [Hold::default(); MSHRS],
             requests: Calendar::new(),
             answers: Calendar::new(),
             probes: Calendar::new(),
-            dram_reads: Calendar::new(),
-            dram_writes: Calendar::new(),
-            traffic: Traffic::default(),
+            dram: Dram::new(timing),
         }
     }
 
@@ -125,7 +110,7 @@ impl MemorySystem {
     }
 
     pub fn traffic(&self) -> Traffic {
-        self.traffic
+        self.dram.traffic
     }
 
     /// Reads a line for the instruction cache, and returns the cycle of the last answer.
@@ -162,20 +147,19 @@ impl MemorySystem {
         let mut entry = self.sets[index].ways[way];
         if found.is_none() {
             ready = self.probe(&mut entry, Permission::None, ready);
-            if entry.dirty {
-                self.traffic.written += LINE_BYTES;
-                until = self.dram_writes.reserve(ready, DRAM_BEATS) + DRAM_BEATS + self.latency + REFILL;
+            if entry.line != 0 {
+                (ready, until) = self.dram.evict(entry.dirty, ready);
+                until += REFILL;
             }
             entry = Entry { line, ..Entry::default() };
             if request == Request::Write && bytes == LINE_BYTES {
                 ready += CLAIM;
             } else {
-                self.traffic.read += LINE_BYTES;
-                let filling = self.dram_reads.reserve(ready + self.latency, DRAM_BEATS) + REFILL;
+                let filling = self.dram.read(ready) + REFILL;
                 // Answers follow the refill, at half the system bus's rate.
                 let skipped = address % LINE_BYTES / BEAT_BYTES / length * length;
                 (ready, length) = (filling + 2 * skipped, 2 * length - 1);
-                until = until.max(filling + DRAM_BEATS - 3);
+                until = until.max(filling + LINE_BEATS - 3);
             }
         }
         let unprobed = ready;

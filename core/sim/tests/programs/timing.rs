@@ -161,3 +161,21 @@ fn dram_is_as_fast_as_its_bus_and_whole_lines_are_written_without_it() {
     }
     assert!(system.traffic().written >= 2 * 64);
 }
+
+#[test]
+fn a_stream_slows_down_once_it_must_evict() {
+    let mut system = MemorySystem::new(Timing::default());
+    let mut in_flight = [0; 16];
+    let mut tenths_per_line = |lines: std::ops::Range<u64>| {
+        let start = in_flight[15];
+        for line in lines.clone() {
+            in_flight.rotate_left(1);
+            in_flight[15] = system.read(MEMORY_BASE + 64 * line, 64, in_flight[15]);
+        }
+        10 * (in_flight[15] - start) / (lines.end - lines.start)
+    };
+    assert_eq!(tenths_per_line(0..1024), 80);
+    tenths_per_line(1024..8192);
+    // RTL takes 10.1 cycles a line here.
+    assert!((97..=105).contains(&tenths_per_line(8192..12288)));
+}
