@@ -150,6 +150,10 @@ impl MemorySystem {
             if entry.line != 0 {
                 (ready, until) = self.dram.evict(entry.dirty, ready);
                 until += REFILL;
+                if entry.dirty {
+                    // Reading the victim out takes the data array from other requests.
+                    self.answers.reserve(ready, beats(LINE_BYTES));
+                }
             }
             entry = Entry { line, ..Entry::default() };
             if request == Request::Write && bytes == LINE_BYTES {
