@@ -36,7 +36,7 @@ impl<'a> Pipeline<'a> {
         let supplied = Supplied::read(&arguments.inputs)?;
         let mut imported = import(arguments, backend, &supplied)?;
         let mut samples = supplied.bind(&imported)?;
-        let mut lowered = lower(&imported, backend, arguments.dump_dir.as_deref())?;
+        let mut lowered = lower(&imported, backend, arguments)?;
         let champion = Champion::choose(arguments, backend)?;
         if let Some(name) = &arguments.layer {
             if let Some(champion) = &champion {
@@ -46,7 +46,7 @@ impl<'a> Pipeline<'a> {
             for inputs in &mut samples.values {
                 *inputs = layers::inputs_of(&imported, &lowered.program, inputs);
             }
-            lowered = Lowered { program: imported.clone(), stand_ins: Default::default() };
+            lowered = Lowered { program: imported.clone(), stand_ins: Default::default(), inexact: lowered.inexact };
         }
         let labels = arguments.labels.as_deref().map(|path| Labels::read(path, &imported, samples.values.len()));
         Ok(Self { arguments, backend, imported, lowered, samples, champion, labels: labels.transpose()? })
@@ -79,7 +79,7 @@ impl<'a> Pipeline<'a> {
     }
 
     pub fn report(&self, artifact: &Artifact) -> Report {
-        let report = Report::compiled(&self.arguments.target, &self.lowered.program, artifact, &self.samples);
+        let report = Report::compiled(&self.arguments.target, &self.lowered, artifact, &self.samples);
         match &self.champion {
             Some(champion) => report.by_package(champion.identity.clone()),
             None => report.with_advice(&self.arguments.program, &self.lowered.program),
@@ -240,9 +240,13 @@ fn import(arguments: &Common, backend: &Backend, supplied: &Supplied) -> Result<
     buffer.verify().with_context(place)
 }
 
-fn lower(imported: &Verified, backend: &Backend, dump_folder: Option<&Path>) -> Result<Lowered> {
+fn lower(imported: &Verified, backend: &Backend, arguments: &Common) -> Result<Lowered> {
     let known = |name: &String| name.parse().context("the target's plugin wants a pass that this merlin lacks");
-    let wanted: Vec<Pass> = backend.description.passes.iter().map(known).collect::<Result<_>>()?;
+    let mut wanted: Vec<Pass> = backend.description.passes.iter().map(known).collect::<Result<_>>()?;
+    // ONNX's runtimes differ from each other by a step. Every other source defines each bit of its results.
+    let is_onnx = arguments.program.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
+    wanted.retain(|pass| pass.is_exact() || is_onnx && !arguments.exact);
+    let dump_folder = arguments.dump_dir.as_deref();
     dump_folder.map(files::create_folder).transpose()?;
     let mut dumps = Vec::new();
     let mut observe = |step: &str, program: &Verified| {

@@ -3,6 +3,7 @@
 use crate::champion::Identity;
 use crate::inputs::Samples;
 use crate::labels::Accuracy;
+use merlin_buffer::passes::{Lowered, Pass};
 use merlin_buffer::{TensorType, Verified};
 use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline};
 use serde::Serialize;
@@ -90,6 +91,9 @@ pub struct Layer {
     pub op: &'static str,
     pub placement: Placement,
     pub reason: Option<String>,
+    /// The pass that may have moved the layer's values by one step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inexact: Option<Pass>,
     pub macs: u64,
     #[serde(flatten)]
     pub metrics: Metrics,
@@ -104,7 +108,8 @@ pub struct Layer {
 }
 
 impl Report {
-    pub fn compiled(target: &str, program: &Verified, artifact: &Artifact, samples: &Samples) -> Self {
+    pub fn compiled(target: &str, lowered: &Lowered, artifact: &Artifact, samples: &Samples) -> Self {
+        let program = &lowered.program;
         let layer = |layer: &merlin_plugin::Layer| {
             let command = &program.commands()[layer.command];
             Layer {
@@ -112,6 +117,7 @@ impl Report {
                 op: command.op.kind(),
                 placement: layer.placement,
                 reason: layer.reason.clone(),
+                inexact: lowered.inexact.get(&command.dst).copied(),
                 macs: program.macs(command),
                 metrics: Metrics::new(),
                 utilisation: None,

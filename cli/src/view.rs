@@ -111,7 +111,13 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
         Column::numbers("utilisation", layers().map(|layer| layer.utilisation.map(percent).unwrap_or_default())),
         Column::text("bound by", layers().map(|layer| layer.bound.as_deref().unwrap_or_default())),
     ]);
-    (columns, reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}", printable(why))).collect())
+    let mut notes: Vec<_> = reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}", printable(why))).collect();
+    if layers().any(|layer| layer.inexact.is_some()) {
+        let pass = |layer: &Layer| layer.inexact.map(|pass| pass.to_string()).unwrap_or_default();
+        columns.push(Column::text("inexact", layers().map(pass)));
+        notes.push("An inexact layer is within one 8-bit step of the model's; --exact turns those passes off.".into());
+    }
+    (columns, notes)
 }
 
 fn totals(report: &Report) -> String {

@@ -82,6 +82,19 @@ pub enum Expr {
     Bitcast(NodeId),
 }
 
+impl Expr {
+    /// The nodes that this one is computed from.
+    pub fn arguments_mut(&mut self) -> Vec<&mut NodeId> {
+        match self {
+            Self::Const(_) | Self::Index(_) | Self::Accumulator(_) | Self::Read { .. } => Vec::new(),
+            Self::Lookup { at, .. } => at.iter_mut().collect(),
+            Self::Unary(_, operand) | Self::Cast(operand) | Self::Bitcast(operand) => vec![operand],
+            Self::Binary(_, lhs, rhs) | Self::Compare(_, lhs, rhs) => vec![lhs, rhs],
+            Self::Select { condition, then, otherwise } => vec![condition, then, otherwise],
+        }
+    }
+}
+
 /// `offset + sum of coefficient * position` over the listed loops.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Affine {

@@ -45,7 +45,7 @@ pub fn splice(
     for node in &from.nodes {
         let id = replace(into, node).unwrap_or_else(|| {
             let mut expr = node.expr.clone();
-            arguments(&mut expr).into_iter().for_each(|argument| *argument = moved[argument.0]);
+            expr.arguments_mut().into_iter().for_each(|argument| *argument = moved[argument.0]);
             into.push(node.dtype, expr)
         });
         moved.push(id);
@@ -62,7 +62,7 @@ pub fn rebuild(body: &Body, replace: impl FnMut(&mut Body, &Node) -> Option<Node
     spliced.yields.iter().for_each(|id| live[id.0] = true);
     for (index, node) in spliced.nodes.iter_mut().enumerate().rev() {
         if live[index] {
-            arguments(&mut node.expr).into_iter().for_each(|argument| live[argument.0] = true);
+            node.expr.arguments_mut().into_iter().for_each(|argument| live[argument.0] = true);
         }
     }
     let (mut live, mut reads, mut tidy) = (live.into_iter(), HashMap::new(), Body::default());
@@ -117,16 +117,6 @@ pub fn compose(outer: &Affine, loops: &[Affine]) -> Affine {
         }
     }
     Affine { terms: terms.into_iter().filter(|&(_, coefficient)| coefficient != 0).collect(), offset }
-}
-
-fn arguments(expr: &mut Expr) -> Vec<&mut NodeId> {
-    match expr {
-        Expr::Const(_) | Expr::Index(_) | Expr::Accumulator(_) | Expr::Read { .. } => Vec::new(),
-        Expr::Lookup { at, .. } => at.iter_mut().collect(),
-        Expr::Unary(_, operand) | Expr::Cast(operand) | Expr::Bitcast(operand) => vec![operand],
-        Expr::Binary(_, lhs, rhs) | Expr::Compare(_, lhs, rhs) => vec![lhs, rhs],
-        Expr::Select { condition, then, otherwise } => vec![condition, then, otherwise],
-    }
 }
 
 /// The layer that a fused nest is reported under: that of its most significant part.

@@ -23,16 +23,18 @@ pub struct LayerMismatch {
 impl Lowered {
     /// Runs the lowered program and returns its results, if each layer agrees with the imported program.
     ///
-    /// Integers must be equal, and floats within [`FLOAT_BOUND`]. The imported program goes on from the lowered
-    /// one's values, so each layer is judged on the same operands and no difference is carried into the next.
+    /// Integers must be equal, or within one step in the [`inexact`](Self::inexact) tensors, and floats within
+    /// [`FLOAT_BOUND`]. The imported program goes on from the lowered one's values,
+    /// so each layer is judged on the same operands and no difference is carried into the next.
     ///
     /// # Panics
     /// If the inputs are not of the number and types that the programs declare.
     pub fn check(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
-        let mut layers: HashMap<&str, Vec<(String, Tensor)>> = HashMap::new();
+        let mut layers: HashMap<&str, Vec<(String, Tensor, u64)>> = HashMap::new();
         let results = reference::run_observed(&self.program, inputs, &mut |command, value| {
             if let Some(stand_in) = self.stand_ins.get(&command.dst) {
-                let layer = (command.name().to_owned(), transposed(value, &stand_in.order));
+                let steps = self.inexact.contains_key(&command.dst).into();
+                let layer = (command.name().to_owned(), transposed(value, &stand_in.order), steps);
                 layers.entry(&stand_in.imported).or_default().push(layer);
             }
         });
@@ -41,8 +43,8 @@ impl Lowered {
         let last_uses = last_uses(imported);
         for (step, command) in imported.commands().iter().enumerate() {
             let mut value = reference::evaluate_in(imported, command, &|name| &values[name]);
-            for (layer, actual) in layers.remove(command.dst.as_str()).unwrap_or_default() {
-                compare(&layer, &command.dst, &value, &actual)?;
+            for (layer, actual, steps) in layers.remove(command.dst.as_str()).unwrap_or_default() {
+                compare(&layer, &command.dst, &value, &actual, steps)?;
                 // Upstream's ops may later view a name in place, so its declared shape need not be this one.
                 value = actual.reshaped(value.shape()).unwrap_or(actual);
             }
@@ -52,7 +54,7 @@ impl Lowered {
             }
         }
         for (name, actual) in imported.results().iter().zip(&results) {
-            compare(name, name, &values[name.as_str()], actual)?;
+            compare(name, name, &values[name.as_str()], actual, 0)?;
         }
         Ok(results)
     }
@@ -86,7 +88,7 @@ fn last_uses(program: &Verified) -> HashMap<&str, usize> {
     uses.chain(program.results().iter().map(|name| (name.as_str(), usize::MAX))).collect()
 }
 
-fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor) -> Result<(), LayerMismatch> {
+fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor, steps: u64) -> Result<(), LayerMismatch> {
     if expected.bytes() == actual.bytes() {
         return Ok(());
     }
@@ -94,6 +96,7 @@ fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor) -> Res
     let bound = FLOAT_BOUND * magnitudes.fold(0.0, f64::max);
     let agree = |pair| match pair {
         (Scalar::Float(x), Scalar::Float(y)) => x == y || (x - y).abs() <= bound || x.is_nan() && y.is_nan(),
+        (Scalar::Int(x), Scalar::Int(y)) => x.abs_diff(y) <= steps,
         (expected, actual) => expected == actual,
     };
     let Some(flat) = expected.values().zip(actual.values()).position(|pair| !agree(pair)) else { return Ok(()) };

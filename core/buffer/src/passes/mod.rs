@@ -1,5 +1,6 @@
-//! Exact rewrites that take an imported program to the form that targets compile.
+//! Rewrites that take an imported program to the form that targets compile.
 
+mod adds;
 mod biases;
 mod bodies;
 mod chains;
@@ -8,6 +9,7 @@ mod epilogues;
 mod fold;
 mod fuse;
 mod layouts;
+mod offsets;
 mod pairs;
 mod recognise;
 mod requantize;
@@ -21,6 +23,7 @@ mod tests;
 mod transposes;
 mod upstream;
 
+pub use adds::ScaledSum;
 pub use check::{FLOAT_BOUND, LayerMismatch};
 pub use rewriter::remove_dead;
 pub use upstream::lower_upstream;
@@ -41,7 +44,7 @@ pub fn lower(
     lower_by(imported, wanted.iter().map(|pass| (pass.to_string(), pass.rewrite())), observe)
 }
 
-/// A rewrite that a plugin may ask for. Each takes linear time and changes no result.
+/// A rewrite that a plugin may ask for. Each takes linear time and, if it [is exact](Self::is_exact), changes no result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pass {
@@ -65,6 +68,12 @@ pub enum Pass {
     FuseMaps,
     /// Replaces float arithmetic on two 8-bit values by a table, which suits a CPU with no vectors.
     TabulatePairs,
+    /// Restates a quantised add as a [`ScaledSum`] with the same values.
+    LineariseAdds,
+    /// Restates a quantised add as a cheap [`ScaledSum`] that is within one step.
+    ApproximateAdds,
+    /// Moves an output zero point into the bias, to within one step.
+    FoldOffsets,
 }
 
 impl Pass {
@@ -84,6 +93,11 @@ impl Pass {
         ]
     }
 
+    /// The others may move an 8-bit value by one step. They go after the standard passes, which would fuse it away.
+    pub fn is_exact(self) -> bool {
+        !matches!(self, Self::ApproximateAdds | Self::FoldOffsets)
+    }
+
     fn rewrite(self) -> Rewrite {
         match self {
             Self::RecogniseNests => recognise::recognise_nests,
@@ -96,6 +110,9 @@ impl Pass {
             Self::FuseEpilogues => epilogues::fuse_epilogues,
             Self::FuseMaps => fuse::fuse_maps,
             Self::TabulatePairs => pairs::tabulate_pairs,
+            Self::LineariseAdds => adds::linearise_adds,
+            Self::ApproximateAdds => adds::approximate_adds,
+            Self::FoldOffsets => offsets::fold_offsets,
         }
     }
 }
@@ -128,6 +145,8 @@ pub struct Lowered {
     pub program: Verified,
     /// By the name in `program`. A tensor that the imported program never computes has no entry.
     pub stand_ins: HashMap<String, StandIn>,
+    /// The tensors of `program` that may be one step from what they stand for, and the pass that made each so.
+    pub inexact: HashMap<String, Pass>,
 }
 
 /// The imported tensor that a lowered one stands for.
@@ -160,5 +179,5 @@ fn lower_by(
     }
     let mut stand_ins = history.stand_ins;
     stand_ins.retain(|name, _| program.buffer().tensors.contains_key(name));
-    Ok(Lowered { program, stand_ins })
+    Ok(Lowered { program, stand_ins, inexact: history.inexact })
 }

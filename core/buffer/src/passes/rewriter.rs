@@ -1,9 +1,9 @@
 //! The walk that every pass makes: take each command in order, and emit what replaces it.
 //!
 //! A name never changes its value. A pass that computes something else gives it a fresh name, which is what
-//! lets the check compare the two programs by name.
+//! lets the check compare the two programs by name. The one exception, a change of one step, is recorded.
 
-use super::StandIn;
+use super::{Pass, StandIn};
 use crate::{Command, CommandBuffer, Declaration, Op, Role, Tensor, TensorType, Verified};
 use crate::{generic::Expr, op::Stage};
 use std::collections::{HashMap, HashSet};
@@ -13,6 +13,7 @@ pub struct History {
     /// Every name that any version of the program has used.
     names: HashSet<String>,
     pub stand_ins: HashMap<String, StandIn>,
+    pub inexact: HashMap<String, Pass>,
 }
 
 impl History {
@@ -26,6 +27,7 @@ impl History {
         let declared = imported.buffer().tensors.keys().chain(program.buffer().tensors.keys());
         Self {
             stand_ins: shared.map(|name| (name.clone(), itself(name))).collect(),
+            inexact: HashMap::new(),
             names: declared.chain(computed).cloned().collect(),
         }
     }
@@ -39,12 +41,14 @@ pub struct Rewriter<'h> {
     readers: HashMap<String, usize>,
     results: HashSet<String>,
     aliases: HashMap<String, String>,
+    macs: u64,
     history: &'h mut History,
 }
 
 impl<'h> Rewriter<'h> {
     pub fn new(program: Verified, history: &'h mut History) -> Self {
         let results = program.results().to_vec();
+        let macs = program.commands().iter().map(|command| program.macs(command)).fold(0, u64::saturating_add);
         let mut buffer = CommandBuffer { outputs: Some(results.clone()), ..program.into_buffer() };
         let mut readers = HashMap::new();
         for command in &buffer.commands {
@@ -54,7 +58,7 @@ impl<'h> Rewriter<'h> {
         }
         let pending = std::mem::take(&mut buffer.commands).into_iter();
         let results = results.into_iter().collect();
-        Self { buffer, pending, producers: HashMap::new(), readers, results, aliases: HashMap::new(), history }
+        Self { buffer, pending, producers: HashMap::new(), readers, results, aliases: HashMap::new(), macs, history }
     }
 
     pub fn finish(self) -> CommandBuffer {
@@ -113,6 +117,26 @@ impl<'h> Rewriter<'h> {
                 StandIn { imported: imported.clone(), order: outer.iter().map(|&axis| order[axis]).collect() };
             self.history.stand_ins.entry(src.to_owned()).or_insert(stand_in);
         }
+    }
+
+    /// Whether `name` is still exact, and the check compares it, so that a step in it goes no further unseen.
+    pub fn may_be_inexact(&self, name: &str) -> bool {
+        self.history.stand_ins.contains_key(name) && !self.history.inexact.contains_key(name)
+    }
+
+    /// Records that `pass` may have moved the values of `name` by one step.
+    pub fn note_inexact(&mut self, name: &str, pass: Pass) {
+        self.history.inexact.insert(name.to_owned(), pass);
+    }
+
+    /// The commands that the pass has yet to take.
+    pub fn pending(&self) -> &[Command] {
+        self.pending.as_slice()
+    }
+
+    /// Those of the whole program, before this pass.
+    pub fn macs(&self) -> u64 {
+        self.macs
     }
 
     pub fn ty(&self, name: &str) -> &TensorType {

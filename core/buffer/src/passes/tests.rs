@@ -270,3 +270,75 @@ fn a_function_of_two_bytes_becomes_a_table_where_that_pays() {
         assert_eq!(matches!(last_nodes(&lowered).last(), Some(Expr::Lookup { .. })), is_table);
     }
 }
+
+/// `x` holds every pair of bytes, in two planes that `y` adds.
+fn check_add(ratios: [f64; 2], zero: f64, floor: i64, expected: Option<(bool, Option<[i32; 2]>)>) {
+    let plane = |line: Line, name: &str, plane| {
+        let mut body = Body::default();
+        let byte = body.read(DType::I8, "x", vec![Affine::constant(plane), Affine::of_loop(0)]);
+        line.then(name, Op::Generic(Generic::map(body.yielding(byte))), TensorType::new([1 << 16], DType::I8))
+    };
+    let line = plane(plane(Line::new(&[2, 1 << 16]), "b", 1), "a", 0).map("y", |body, a| {
+        let b = body.read(DType::I8, "b", Affine::identity(1));
+        let zero = body.constant(DType::F32, Scalar::Float(zero));
+        let sum = [a, b].into_iter().zip(ratios).fold(zero, |sum, (byte, ratio)| {
+            let (value, ratio) = (body.cast(DType::F32, byte), body.constant(DType::F32, Scalar::Float(ratio)));
+            let product = body.binary(Binary::Mul, value, ratio);
+            body.binary(Binary::Add, sum, product)
+        });
+        let rounded = body.unary(Unary::RoundEven, sum);
+        let (byte, floor) = (body.cast(DType::I8, rounded), body.constant(DType::I8, Scalar::Int(floor)));
+        body.binary(Binary::Max, byte, floor)
+    });
+    let imported = line.verified();
+    let pairs = |at: usize| Scalar::Int((if at >> 16 == 0 { at >> 8 } else { at }) as i8 as i64);
+    let passes = [Pass::LineariseAdds, Pass::ApproximateAdds, Pass::TabulatePairs];
+    let lowered = lower(&imported, &passes, &mut |_, _| {}).unwrap();
+    lowered.check(&imported, &[Tensor::from_fn(imported.type_of("x").clone(), pairs)]).unwrap();
+    let sum = ScaledSum::of(&lowered.program, lowered.program.commands().last().unwrap());
+    let is_exact = lowered.inexact.is_empty();
+    assert_eq!(sum.map(|(sum, _)| (is_exact, is_exact.then_some(sum.multipliers))), expected, "{ratios:?}");
+}
+
+#[test]
+fn adds_get_integer_multipliers_that_are_exact_or_within_a_step() {
+    check_add([0.5, 0.5], 0.0, -128, Some((true, Some([1, 1]))));
+    check_add([209.0 / 256.0, 237.0 / 256.0], 0.0, 0, Some((true, Some([209, 237]))));
+    check_add([75.0 / 128.0, 31.0 / 128.0], -20.0, -128, Some((true, Some([75, 31]))));
+    check_add([817.0 / 1024.0, 493.0 / 1024.0], 0.0, 0, Some((false, None)));
+    check_add([817.0 / 1024.0, 493.0 / 1024.0], 33.25, -128, Some((false, None)));
+    check_add([0.5, 0.5], 0.0, 20, None);
+    check_add([0.5, -0.5], 0.0, -128, None);
+}
+
+/// A convolution of every byte.
+fn requantised(stages: &[Stage]) -> (Verified, [Tensor; 1]) {
+    let mut line = Line::new(&[1, 16, 16, 1]).conv("c");
+    *epilogues::epilogue_of(&mut line.buffer.commands[0].op).unwrap() = stages.to_vec();
+    let program = line.verified();
+    let bytes = Tensor::from_fn(program.type_of("x").clone(), |at| Scalar::Int(at as i64 - 128));
+    (program, [bytes])
+}
+
+#[test]
+fn an_offset_folds_only_where_one_step_is_proved() {
+    for (scale, folds) in [(0.37, true), (1.0, true), (0.013, true), (1.5, false), (-0.5, false), (1e-9, false)] {
+        let (imported, inputs) = requantised(&[Stage::Scale(vec![scale]), Stage::Offset(-77)]);
+        let lowered = lower(&imported, &[Pass::FoldOffsets], &mut |_, _| {}).unwrap();
+        assert_eq!(lowered.inexact.get("c"), folds.then_some(&Pass::FoldOffsets), "{scale}");
+        let Op::Convolve(conv) = &lowered.program.commands()[0].op else { unreachable!() };
+        assert_eq!(matches!(conv.epilogue[..], [Stage::Bias(_), Stage::Scale(_)]), folds);
+        lowered.check(&imported, &inputs).unwrap();
+    }
+}
+
+#[test]
+fn the_check_allows_one_step_and_only_where_it_is_recorded() {
+    let (imported, inputs) = requantised(&[Stage::Offset(0)]);
+    let agrees = |(offset, is_recorded): (i32, bool)| {
+        let mut lowered = lower(&requantised(&[Stage::Offset(offset)]).0, &[], &mut |_, _| {}).unwrap();
+        lowered.inexact.extend(is_recorded.then(|| ("c".into(), Pass::FoldOffsets)));
+        lowered.check(&imported, &inputs).is_ok()
+    };
+    assert_eq!([(1, true), (-1, true), (2, true), (1, false)].map(agrees), [true, true, false, false]);
+}

@@ -127,7 +127,7 @@ impl Nest {
             moved.push(NodeId(body.nodes.len()));
             if is_needed {
                 let mut expr = node.expr.clone();
-                operands(&mut expr).into_iter().for_each(|operand| *operand = moved[operand.0]);
+                expr.arguments_mut().into_iter().for_each(|operand| *operand = moved[operand.0]);
                 body.push(node.dtype, expr);
             }
         }
@@ -145,7 +145,7 @@ impl Nest {
         let mut pending = values.to_vec();
         while let Some(NodeId(node)) = pending.pop() {
             if !std::mem::replace(&mut is_needed[node], true) {
-                pending.extend(operands(&mut self.body.nodes[node].expr.clone()).into_iter().map(|operand| *operand));
+                pending.extend(self.body.nodes[node].expr.clone().arguments_mut().into_iter().map(|operand| *operand));
             }
         }
         is_needed
@@ -191,14 +191,4 @@ fn add_multiple(base: &Affine, other: &Affine, factor: i64) -> Option<Affine> {
     }
     sum.terms.retain(|term| term.1 != 0);
     Some(sum)
-}
-
-fn operands(expr: &mut Expr) -> Vec<&mut NodeId> {
-    match expr {
-        Expr::Const(_) | Expr::Index(_) | Expr::Accumulator(_) | Expr::Read { .. } => Vec::new(),
-        Expr::Lookup { at, .. } => at.iter_mut().collect(),
-        Expr::Unary(_, x) | Expr::Cast(x) | Expr::Bitcast(x) => vec![x],
-        Expr::Binary(_, lhs, rhs) | Expr::Compare(_, lhs, rhs) => vec![lhs, rhs],
-        Expr::Select { condition, then, otherwise } => vec![condition, then, otherwise],
-    }
 }

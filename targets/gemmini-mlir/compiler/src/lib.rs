@@ -3,6 +3,7 @@
 //! Each contraction is restated as a [`problem`] that the array can compute exactly ([`lower`]), tiled by
 //! a search ([`schedule`]), and written as a software pipeline ([`emit`]). The rest goes to the CPU.
 
+mod add;
 mod emit;
 mod isa;
 mod lower;
@@ -12,6 +13,7 @@ mod readout;
 mod schedule;
 mod transfer;
 
+use merlin_buffer::passes::ScaledSum;
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, Refusal, host};
 use merlin_gemmini_hardware::Hardware;
@@ -54,6 +56,10 @@ fn offload(layer: &mut LayerBuilder, hardware: &Hardware, claims: Claims) -> Res
         }
         transfer.emit(layer, hardware);
         return Ok(());
+    }
+    if let Some((sum, operands)) = ScaledSum::of(program, command) {
+        claimed(claims.elementwise_map, "elementwise_map")?;
+        return add::emit(layer, sum, operands, hardware);
     }
     let Some(op) = Contraction::of(program, command) else {
         return Err(match command.op {

@@ -24,6 +24,9 @@ pub const HOME_FILES: &[(&str, &str)] = &[
     ("AGENT.md", include_str!("../../AGENT.md")),
 ];
 
+/// Stores add no zero point, and the array adds only with integer multipliers. The CPU gets tables for what is left.
+const EXTRA_PASSES: [Pass; 4] = [Pass::FoldOffsets, Pass::LineariseAdds, Pass::ApproximateAdds, Pass::TabulatePairs];
+
 pub struct Gemmini;
 
 impl Plugin for Gemmini {
@@ -35,7 +38,7 @@ impl Plugin for Gemmini {
             artifact: artifact::EXECUTABLE.into(),
             emits: artifact::EMITS.map(String::from).into(),
             simulators: [simulate::NAME].into_iter().chain(elsewhere::NAMES).map(String::from).collect(),
-            passes: Pass::standard().iter().chain([&Pass::TabulatePairs]).map(Pass::to_string).collect(),
+            passes: Pass::standard().iter().chain(&EXTRA_PASSES).map(Pass::to_string).collect(),
             options,
             links_kernels: true,
             ..Description::default()

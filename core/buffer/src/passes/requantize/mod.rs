@@ -167,7 +167,7 @@ fn by_channel(rewriter: &Rewriter, node: &Node, shape: &[usize]) -> Option<Vec<S
 }
 
 /// Bounds on each channel's sums, after a `bias` that is `None` if it is known only at run time.
-fn reachable(rewriter: &Rewriter, op: &Op, channels: usize, bias: Option<&[i64]>) -> Option<Vec<(i64, i64)>> {
+pub fn reachable(rewriter: &Rewriter, op: &Op, channels: usize, bias: Option<&[i64]>) -> Option<Vec<(i64, i64)>> {
     let (lhs, rhs, zeros, depth) = match op {
         Op::Contract(Contract { lhs, rhs, zero_points, .. }) => (lhs, rhs, zero_points, rewriter.ty(lhs).as_matrix().1),
         Op::Convolve(Convolve { input, weights, zero_points, .. }) => {

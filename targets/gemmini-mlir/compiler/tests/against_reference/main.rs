@@ -2,6 +2,7 @@
 //!
 //! Each program holds many independent commands, because building an ELF takes longer than running it.
 
+mod adds;
 mod contractions;
 mod program;
 mod scalars;

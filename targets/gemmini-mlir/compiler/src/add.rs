@@ -1,0 +1,179 @@
+//! Residual adds: both operands pass through the array against diagonal weights, and the store rounds their sum once.
+
+use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Instructions, Narrowing, Slot};
+use merlin_buffer::passes::ScaledSum;
+use merlin_codegen::LayerBuilder;
+use merlin_codegen::ir::{Address, Builder, Index};
+use merlin_gemmini_hardware::Hardware;
+
+const MAX_WEIGHT: usize = i8::MAX as usize;
+/// Past this multiplier, the passes take longer than the CPU would.
+const MAX_MULTIPLIER: i32 = 1 << 15;
+/// The diagonals are the greatest weight, then what is left of each multiplier.
+const DIAGONALS: usize = 3;
+/// Loads run this many units ahead of the array.
+const AHEAD: usize = 2;
+
+/// Schedules the add, or says why not without having written anything.
+pub fn emit<'a>(
+    layer: &mut LayerBuilder<'_, 'a>,
+    sum: ScaledSum,
+    operands: [&'a str; 2],
+    hardware: &Hardware,
+) -> Result<(), String> {
+    if !hardware.features.scaled_reads {
+        return Err("this Gemmini cannot scale its sums".into());
+    }
+    let in_range = sum.multipliers.iter().all(|multiplier| (1..=MAX_MULTIPLIER).contains(multiplier));
+    if !(in_range && sum.scale.is_normal() && sum.scale > 0.0) {
+        return Err(format!("the array adds with a positive scale and multipliers from 1 to {MAX_MULTIPLIER}"));
+    }
+    let units = Units::of(layer.program().type_of(operands[0]).elements(), hardware)
+        .ok_or("the add is shorter than a row of the array, or the local memories are too small for it")?;
+
+    let dim = hardware.dim;
+    let multipliers = sum.multipliers.map(|multiplier| multiplier as usize);
+    let [rest_a, rest_b] = multipliers.map(|multiplier| (multiplier - 1) % MAX_WEIGHT + 1);
+    let diagonal = |weight: usize| (0..dim * dim).map(move |cell| if cell % (dim + 1) == 0 { weight as u8 } else { 0 });
+    let diagonals: Vec<u8> = [MAX_WEIGHT, rest_a, rest_b].into_iter().flat_map(diagonal).collect();
+    let diagonals = layer.constant("diagonals", diagonals);
+    let seed = (sum.constant != 0).then(|| layer.constant("seed", sum.constant.to_le_bytes().repeat(dim)));
+    let operands = operands.map(|name| layer.operand(name));
+    let pipeline = Pipeline { units, multipliers, operands, seed, result: layer.result() };
+
+    let code = &mut layer.code;
+    code.fence();
+    code.flush();
+    code.configure_weight_stationary();
+    code.configure_load(Slot::Input, units.width(), dim);
+    code.configure_load(Slot::Weights, dim, dim);
+    code.configure_load(Slot::Broadcast, 0, dim);
+    code.configure_store(Narrowing { stride: units.width(), scale: sum.scale, relu: sum.relu }, None);
+    for number in 0..DIAGONALS {
+        code.mvin(Slot::Weights, diagonals.plus(number * dim * dim), units.diagonal(number.into()));
+    }
+    pipeline.emit(code);
+    code.fence();
+    Ok(())
+}
+
+/// Flat memory cut into units that one load or store moves: `rows` lines of `blocks` times the array's width.
+///
+/// Units take turns in three quarters of the scratchpad, so no load meets the array in a bank. Weights have the fourth.
+#[derive(Clone, Copy)]
+struct Units {
+    elements: usize,
+    dim: usize,
+    rows: usize,
+    blocks: usize,
+    scratchpad_quarter: usize,
+    accumulator_quarter: usize,
+}
+
+impl Units {
+    fn of(elements: usize, hardware: &Hardware) -> Option<Self> {
+        let dim = hardware.dim;
+        let (scratchpad_quarter, accumulator_quarter) =
+            (hardware.scratchpad.rows() / 4, hardware.accumulator.rows() / 4);
+        let blocks =
+            hardware.dma_bytes.max(dim).min(elements).min(scratchpad_quarter / 2).min(accumulator_quarter) / dim;
+        let rows = elements.checked_div(blocks * dim)?.min(dim);
+        let units = Self { elements, dim, rows, blocks, scratchpad_quarter, accumulator_quarter };
+        (scratchpad_quarter >= DIAGONALS * dim).then_some(units)
+    }
+
+    fn width(&self) -> usize {
+        self.blocks * self.dim
+    }
+
+    fn count(&self) -> usize {
+        self.elements.div_ceil(self.rows * self.width())
+    }
+
+    /// The last unit is moved back to end at the edge, and so computes some elements again.
+    fn first_element(&self, unit: &Index) -> Index {
+        let size = self.rows * self.width();
+        (unit * size).min(self.elements - size)
+    }
+
+    fn operand_row(&self, unit: &Index, side: usize) -> Index {
+        unit % (AHEAD + 1) * self.scratchpad_quarter + side * self.width()
+    }
+
+    /// Neighbours are in different halves, so a store does not meet the array in a bank.
+    fn sums_row(&self, unit: &Index) -> Index {
+        (unit % 2 * 2 + unit / 2 % 2) * self.accumulator_quarter + ACCUMULATOR
+    }
+
+    fn diagonal(&self, number: Index) -> Block {
+        Block::new(number * self.dim + (AHEAD + 1) * self.scratchpad_quarter, self.dim, self.dim)
+    }
+
+    fn block(&self, first_row: &Index, number: usize) -> Block {
+        Block::new(first_row + number * self.dim, self.rows, self.dim)
+    }
+}
+
+struct Pipeline {
+    units: Units,
+    multipliers: [usize; 2],
+    operands: [Address; 2],
+    /// A row of the sum's constant, unless that is zero.
+    seed: Option<Address>,
+    result: Address,
+}
+
+impl Pipeline {
+    fn emit(&self, code: &mut Builder) {
+        let count = self.units.count();
+        for unit in 0..AHEAD.min(count) {
+            (0..2).for_each(|side| self.load(code, &unit.into(), side));
+        }
+        self.seed(code, &0.into());
+        code.repeat("unit", count, |code, unit| {
+            let (next, ahead) = (&unit + 1, &unit + AHEAD);
+            self.multiply(code, &unit, 0);
+            code.when(ahead.less(count), |code| self.load(code, &ahead, 0));
+            code.when(Index::from(0).less(&unit), |code| self.store(code, &(&unit - 1).max(0)));
+            self.multiply(code, &unit, 1);
+            code.when(ahead.less(count), |code| self.load(code, &ahead, 1));
+            code.when(next.less(count), |code| self.seed(code, &next));
+        });
+        self.store(code, &(count - 1).into());
+    }
+
+    fn load(&self, code: &mut Builder, unit: &Index, side: usize) {
+        let units = &self.units;
+        let to = Block::new(units.operand_row(unit, side), units.rows, units.width());
+        code.mvin(Slot::Input, self.operands[side].plus(units.first_element(unit)), to);
+    }
+
+    fn seed(&self, code: &mut Builder, unit: &Index) {
+        let Some(seed) = &self.seed else { return };
+        let sums = code.bind("seeded", self.units.sums_row(unit));
+        for block in 0..self.units.blocks {
+            code.mvin(Slot::Broadcast, seed.clone(), self.units.block(&sums, block));
+        }
+    }
+
+    /// Adds one operand times its multiplier to the unit's sums, in one pass for each weight.
+    fn multiply(&self, code: &mut Builder, unit: &Index, side: usize) {
+        let units = &self.units;
+        let (input, sums) =
+            (code.bind("input", units.operand_row(unit, side)), code.bind("sums", units.sums_row(unit)));
+        let pass = |code: &mut Builder, diagonal: usize, flags: i64| {
+            for block in 0..units.blocks {
+                let weights = (block == 0).then(|| units.diagonal(diagonal.into()));
+                code.multiply(units.block(&input, block), weights, units.block(&(&sums + flags), block));
+            }
+        };
+        pass(code, 1 + side, if side == 0 && self.seed.is_none() { 0 } else { ADD_TO_ACCUMULATOR });
+        code.repeat("pass", (self.multipliers[side] - 1) / MAX_WEIGHT, |code, _| pass(code, 0, ADD_TO_ACCUMULATOR));
+    }
+
+    fn store(&self, code: &mut Builder, unit: &Index) {
+        let units = &self.units;
+        let from = Block::new(units.sums_row(unit), units.rows, units.width());
+        code.mvout(self.result.plus(units.first_element(unit)), from);
+    }
+}
