@@ -14,6 +14,7 @@ mod gate;
 mod git_server;
 mod hazards;
 mod homes;
+mod inexact;
 mod other_gemminis;
 mod other_simulators;
 mod publish;
