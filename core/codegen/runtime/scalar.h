@@ -28,6 +28,19 @@ MERLIN_INLINE int64_t merlin_nearest_i32(float x) {
   return nearest & -(int64_t)(x == x);
 }
 
+/* Volatile, so that a row of these is not sunk between the branches of merlin_confine, where each would stall. */
+MERLIN_INLINE int64_t merlin_nearest_or_max(float x) {
+  int64_t nearest;
+  __asm__ volatile("fcvt.w.s %0, %1, rne" : "=r"(nearest) : "f"(x));
+  return nearest;
+}
+
+/* Shifts and clamps merlin_nearest_or_max(x). A NaN gives 0, and costs nothing to values in range. */
+MERLIN_INLINE int64_t merlin_confine(float x, int64_t nearest, int64_t zero_point, int64_t low, int64_t high) {
+  if (__builtin_expect((uint64_t)(nearest + zero_point - low) <= (uint64_t)(high - low), 1)) return nearest + zero_point;
+  return (nearest + zero_point < low ? low : high) & -(int64_t)(x == x);
+}
+
 MERLIN_INLINE int64_t merlin_truncate(double x) {
   int64_t truncated;
   __asm__("fcvt.l.d %0, %1, rtz" : "=r"(truncated) : "f"(x));
@@ -54,6 +67,10 @@ MERLIN_INLINE double merlin_abs(double x) { return __builtin_fabs(x); }
 /* The builtins would call libm to set errno. */
 MERLIN_INLINE float merlin_sqrtf(float x) { __asm__("fsqrt.s %0, %0" : "+f"(x)); return x; }
 MERLIN_INLINE double merlin_sqrt(double x) { __asm__("fsqrt.d %0, %0" : "+f"(x)); return x; }
+MERLIN_INLINE float merlin_fmaf(float x, float y, float z) {
+  __asm__("fmadd.s %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
+  return z;
+}
 
 MERLIN_INLINE float merlin_from_bf16(uint16_t bits) { return MERLIN_BITCAST(uint32_t, float, (uint32_t)bits << 16); }
 

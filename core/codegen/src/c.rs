@@ -85,7 +85,10 @@ impl Printer<'_> {
                         self.value(value)
                     )?;
                 }
-                Stmt::For { var, start, end, body } => {
+                Stmt::For { var, start, end, rolled, body } => {
+                    if *rolled {
+                        write!(out, "#pragma GCC unroll 1\n{indent}")?;
+                    }
                     let (i, start, end) = (self.name(*var), self.index(start), self.index(end));
                     writeln!(out, "for (int64_t {i} = {start}; {i} < {end}; {i}++) {{")?;
                     self.block(out, body, depth + 1)?;

@@ -50,6 +50,8 @@ impl Toolchain {
             "-mabi=lp64d",
             "-mcmodel=medany",
             "-O2",
+            // Without a model of an in-order core, clang puts each float next to its use, where it stalls.
+            "-mtune=rocket",
             "-ffreestanding",
             "-ffunction-sections",
             // The reference rounds every product, so nothing may fuse.

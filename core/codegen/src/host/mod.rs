@@ -3,6 +3,8 @@
 mod contraction;
 mod epilogue;
 mod generic;
+mod lanes;
+mod quantise;
 mod scalar;
 mod window;
 

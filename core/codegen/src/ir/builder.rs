@@ -74,6 +74,15 @@ impl Builder {
         self.repeat_from(name, 0, count, body);
     }
 
+    /// Like [`repeat`](Self::repeat), for a loop that unrolling would only turn into more cold code.
+    pub fn repeat_rolled(&mut self, name: &'static str, count: usize, body: impl FnOnce(&mut Self, Index)) {
+        let before = self.block.len();
+        self.repeat(name, count, body);
+        if let (2.., Some(Stmt::For { rolled, .. })) = (count, self.block.get_mut(before)) {
+            *rolled = true;
+        }
+    }
+
     pub fn repeat_from(
         &mut self,
         name: &'static str,
@@ -89,7 +98,7 @@ impl Builder {
         let (end, var) = (self.bind("end", end), self.var(name));
         let body = self.nested(|builder| body(builder, Index::variable(var, first, last)));
         if !body.is_empty() {
-            self.block.push(Stmt::For { var, start, end, body });
+            self.block.push(Stmt::For { var, start, end, rolled: false, body });
         }
     }
 

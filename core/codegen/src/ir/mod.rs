@@ -138,6 +138,8 @@ pub enum Stmt {
         var: Var,
         start: Index,
         end: Index,
+        /// The C compiler must not unroll it.
+        rolled: bool,
         body: Vec<Stmt>,
     },
     If {

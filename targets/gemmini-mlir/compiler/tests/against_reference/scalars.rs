@@ -85,6 +85,85 @@ fn quantising() {
     });
 }
 
+/// Quantises the floats around every step of the result, and the awkward ones.
+fn add_quantisation(program: &mut Program, to: DType, divisors: &[f32], zero_point: i64, limits: &[(Binary, f64)]) {
+    let (low, high) = to.range().unwrap();
+    let steps = (low - 1..=high).map(|step| divisors.iter().fold((step - zero_point) as f32 + 0.5, |x, y| x * y));
+    let around = steps.flat_map(|x| (-3..=3).map(move |ulps| f32::from_bits(x.to_bits().wrapping_add_signed(ulps))));
+    let mut values: Vec<_> = around.chain([f32::MAX, f32::MIN]).map(|x| Scalar::Float(x.into())).collect();
+    values.extend(awkward(F32).values());
+    let input = program.tensor(Tensor::from_fn(TensorType::new([values.len()], F32), |index| values[index]), false);
+
+    let mut body = Body::default();
+    let apply = |body: &mut Body, x, (op, constant)| {
+        let constant = body.constant(F32, Scalar::Float(constant));
+        body.binary(op, x, constant)
+    };
+    let x = body.read(F32, input, Affine::identity(1));
+    let quotient = divisors.iter().fold(x, |x, &divisor| apply(&mut body, x, (Binary::Div, divisor.into())));
+    let (rounded, offset) = (body.unary(Unary::RoundEven, quotient), body.constant(to, Scalar::Int(zero_point)));
+    let offset = body.cast(F32, offset);
+    let shifted = body.binary(Binary::Add, rounded, offset);
+    let clamped = limits.iter().fold(shifted, |x, &limit| apply(&mut body, x, limit));
+    let value = body.cast(to, clamped);
+    let description = format!("to {to} by {divisors:?} from {zero_point} within {limits:?}");
+    program.result(Op::Generic(Generic::map(body.yielding(value))), &[values.len()], to, description);
+}
+
+#[test]
+fn quantising_by_constants_steps_where_division_does() {
+    use Binary::{Max, Min};
+    let mut program = Program::new(0);
+    let limits: [&[_]; 6] = [
+        &[],
+        &[(Max, -128.0), (Min, 127.0)],
+        &[(Min, 100.0), (Max, 3.0)],
+        &[(Max, 90.0), (Min, 20.0)],
+        &[(Max, 2.5)],
+        &[(Min, f64::NAN)],
+    ];
+    for case in 0..48 {
+        let to = if program.random.bool() { I8 } else { U8 };
+        let (low, high) = to.range().unwrap();
+        let (scale, zero_point) = ((program.random.f32() * 24.0 - 18.0).exp2(), program.random.i64(low..=high));
+        let divisors = if case % 5 == 0 { vec![49.0, scale] } else { vec![scale] };
+        add_quantisation(&mut program, to, &divisors, zero_point, limits.get(case % 12).unwrap_or(&limits[0]));
+    }
+    for scale in [1.0, 0.25, 6.0, 1.0 / 255.0, 0.0, -0.3, 1e-42, 2e-38, 1e33, 1e36, 7e37, f32::INFINITY, f32::NAN] {
+        add_quantisation(&mut program, I8, &[scale], 0, &[]);
+    }
+    program.check(&Hardware::chipyard_default());
+}
+
+#[test]
+fn merged_and_interleaved_loops_keep_each_element_and_its_order_of_summation() {
+    let mut program = Program::new(0);
+    for _ in 0..40 {
+        let extents: Vec<_> = (0..4).map(|_| [1, 2, 3, 4, 7, 11, 19][program.random.usize(..7)]).collect();
+        let (rank, mut axes) = (program.random.usize(1..=4), [0, 1, 2, 3]);
+        axes.rotate_left(program.random.usize(..4));
+        let input = program.random_tensor(&axes.map(|axis| extents[axis]), F32, false);
+        let (mut at, padded) = (axes.map(Affine::of_loop).to_vec(), program.random.usize(..4) == 0);
+        at[2].offset = padded.into();
+
+        let (mut init, mut body) = (Body::default(), Body::default());
+        let mut value = body.push(F32, Expr::Read { tensor: input, at, outside: padded.then_some(Scalar::Float(9.0)) });
+        if program.random.usize(..4) == 0 {
+            let position = body.push(I64, Expr::Index(program.random.usize(..4)));
+            let position = body.cast(F32, position);
+            value = body.binary(Binary::Sub, value, position);
+        }
+        if rank < 4 {
+            init.yields = vec![init.constant(F32, Scalar::Float(0.0))];
+            let sum = body.push(F32, Expr::Accumulator(0));
+            value = body.binary(Binary::Add, sum, value);
+        }
+        let op = Generic { reduce: extents[rank..].to_vec(), init, body: body.yielding(value) };
+        program.result(Op::Generic(op), &extents[..rank], F32, format!("{rank} of {extents:?}, read as {axes:?}"));
+    }
+    program.check(&Hardware::chipyard_default());
+}
+
 #[test]
 fn reductions_padding_lookups_and_pools() {
     let mut program = Program::new(0);
