@@ -16,6 +16,9 @@ MERLIN_INLINE int64_t merlin_max(int64_t a, int64_t b) { return a > b ? a : b; }
 MERLIN_INLINE int64_t merlin_quotient(uint64_t a, uint64_t b) { return a / b; }
 MERLIN_INLINE int64_t merlin_remainder(uint64_t a, uint64_t b) { return a % b; }
 
+MERLIN_INLINE int64_t merlin_quotient_by(uint64_t a, uint64_t b, uint64_t m, int shift) { return (void)b, a * m >> shift; }
+MERLIN_INLINE int64_t merlin_remainder_by(uint64_t a, uint64_t b, uint64_t m, int shift) { return a - (a * m >> shift) * b; }
+
 MERLIN_INLINE int64_t merlin_div(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? (int64_t)-(uint64_t)a : a / b; }
 MERLIN_INLINE int64_t merlin_rem(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 MERLIN_INLINE int64_t merlin_shl(int64_t a, int64_t b) { return (uint64_t)a << (b & 63); }

@@ -70,6 +70,13 @@ impl Printer<'_> {
             out.write_str(&indent)?;
             match statement {
                 Stmt::Let(var, index) => write!(out, "int64_t {} = {};", self.name(*var), self.index(index))?,
+                Stmt::Set(var, index) => write!(out, "{} = {};", self.name(*var), self.index(index))?,
+                Stmt::While { condition, body } => {
+                    // Registers should go to the code around such a loop, which usually has nothing to do.
+                    writeln!(out, "while (__builtin_expect({}, 0)) {{", self.index(condition))?;
+                    self.block(out, body, depth + 1)?;
+                    write!(out, "{indent}}}")?;
+                }
                 Stmt::LetValue(var, value) => write!(out, "int64_t {} = {};", self.name(*var), self.value(value))?,
                 Stmt::Define(value, compute) => {
                     let (ty, name) = (c_type(value.dtype), self.value(value));
@@ -200,12 +207,19 @@ impl Printer<'_> {
                 let infix = |symbol, own, left, right| {
                     (format!("{} {symbol} {}", self.operand(lhs, left), self.operand(rhs, right)), own)
                 };
+                let by_multiplying = |name| {
+                    let (multiplier, shift) = reciprocal(lhs.bounds().1, rhs.constant()?)?;
+                    Some((
+                        format!("merlin_{name}_by({}, {}, {multiplier}, {shift})", self.index(lhs), self.index(rhs)),
+                        Atom,
+                    ))
+                };
                 match op {
                     IndexOp::Add => infix("+", Sum, Sum, Product),
                     IndexOp::Sub => infix("-", Sum, Sum, Product),
                     IndexOp::Mul => infix("*", Product, Product, Atom),
-                    IndexOp::Div => call("quotient"),
-                    IndexOp::Rem => call("remainder"),
+                    IndexOp::Div => by_multiplying("quotient").unwrap_or_else(|| call("quotient")),
+                    IndexOp::Rem => by_multiplying("remainder").unwrap_or_else(|| call("remainder")),
                     IndexOp::Min => call("min"),
                     IndexOp::Max => call("max"),
                     IndexOp::Less => infix("<", Relation, Sum, Sum),
@@ -234,6 +248,18 @@ enum Precedence {
     Sum,
     Product,
     Atom,
+}
+
+/// The smallest multiplier and shift that divide every number up to `most`. A compiler, not knowing that bound,
+/// takes a 64-bit multiplier, which is twice as slow on a small core and has to be loaded.
+fn reciprocal(most: i64, divisor: i64) -> Option<(i64, u32)> {
+    if most >= 1 << 24 || divisor.count_ones() < 2 {
+        return None;
+    }
+    (0..38).find_map(|shift| {
+        let multiplier = (1 << shift) / divisor + 1;
+        ((multiplier * divisor - (1 << shift)).saturating_mul(most) < 1 << shift).then_some((multiplier, shift))
+    })
 }
 
 fn list<T>(items: &[T], print: impl Fn(&T) -> String) -> String {
@@ -296,6 +322,16 @@ fn comparison_symbol(op: Comparison) -> &'static str {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn a_reciprocal_divides_exactly_up_to_its_bound() {
+        for (most, divisor) in
+            [1, 6, 255, 1000, 70000].into_iter().flat_map(|most| [3, 7, 12, 55, 641].map(|d| (most, d)))
+        {
+            let (multiplier, shift) = super::reciprocal(most, divisor).unwrap();
+            assert!((0..=most).all(|x| (x * multiplier) >> shift == x / divisor), "{most} / {divisor}");
+        }
+    }
+
     #[test]
     fn a_name_cannot_leave_its_comment() {
         assert_eq!(super::comment("a*/\n#error"), "a\\x2a/\\n#error");

@@ -10,6 +10,16 @@ pub struct Builder {
     names: Vec<&'static str>,
 }
 
+/// An index that changes. An expression made from it means its value wherever that expression is used.
+#[derive(Clone, Copy)]
+pub struct Counter(Var);
+
+impl Counter {
+    pub fn get(self) -> Index {
+        Index::variable(self.0, i64::MIN, i64::MAX)
+    }
+}
+
 impl Builder {
     pub fn finish(self, name: impl Into<String>, kind: FunctionKind, summary: impl Into<String>) -> Function {
         let Self { parameters, block: body, names } = self;
@@ -60,6 +70,21 @@ impl Builder {
             stride /= extent;
             self.bind(name, &flat / stride % extent)
         })
+    }
+
+    pub fn counter(&mut self, name: &'static str) -> Counter {
+        let var = self.var(name);
+        self.block.push(Stmt::Let(var, 0.into()));
+        Counter(var)
+    }
+
+    pub fn add_to(&mut self, counter: Counter, amount: impl Into<Index>) {
+        self.block.push(Stmt::Set(counter.0, counter.get() + amount));
+    }
+
+    pub fn repeat_while(&mut self, condition: Index, body: impl FnOnce(&mut Self)) {
+        let body = self.nested(body);
+        self.block.push(Stmt::While { condition, body });
     }
 
     /// An integer value as an index.

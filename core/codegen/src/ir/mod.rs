@@ -6,7 +6,7 @@
 mod builder;
 mod index;
 
-pub use builder::Builder;
+pub use builder::{Builder, Counter};
 pub use index::{Index, IndexKind, IndexOp};
 
 use bytes::Bytes;
@@ -122,6 +122,12 @@ pub enum Register {
 #[derive(Clone, Debug)]
 pub enum Stmt {
     Let(Var, Index),
+    /// Changes a [`Counter`].
+    Set(Var, Index),
+    While {
+        condition: Index,
+        body: Vec<Stmt>,
+    },
     /// Names an integer value as an index.
     LetValue(Var, Value),
     Define(Value, Compute),

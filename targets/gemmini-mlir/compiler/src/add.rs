@@ -48,7 +48,7 @@ pub fn emit<'a>(
     code.configure_load(Slot::Input, units.width(), dim);
     code.configure_load(Slot::Weights, dim, dim);
     code.configure_load(Slot::Broadcast, 0, dim);
-    code.configure_store(Narrowing { stride: units.width(), scale: sum.scale, relu: sum.relu }, None);
+    code.configure_store(Narrowing { stride: units.width(), scale: sum.scale.to_bits().into(), relu: sum.relu }, None);
     for number in 0..DIAGONALS {
         code.mvin(Slot::Weights, diagonals.plus(number * dim * dim), units.diagonal(number.into()));
     }

@@ -42,14 +42,22 @@ impl Block {
 }
 
 /// How stores narrow the accumulator, and the distance in bytes between the rows that they write.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Narrowing {
     pub stride: usize,
-    pub scale: f32,
+    /// The bits of an f32.
+    pub scale: Index,
     pub relu: bool,
 }
 
+impl Narrowing {
+    pub fn unscaled(stride: usize) -> Self {
+        Self { stride, scale: 1f32.to_bits().into(), relu: false }
+    }
+}
+
 /// A max pool over an image that has one pixel in each local row. Pairs are rows, then columns.
+#[derive(Clone)]
 pub struct Pooling {
     pub size: usize,
     pub stride: usize,
@@ -102,7 +110,7 @@ impl Instructions for Builder {
     }
 
     fn configure_store(&mut self, narrowing: Narrowing, pooling: Option<Pooling>) {
-        let mut fields = vec![narrowing.stride.into(), narrowing.scale.to_bits().into(), narrowing.relu.into()];
+        let mut fields = vec![narrowing.stride.into(), narrowing.scale, narrowing.relu.into()];
         let name = if pooling.is_some() { "gemmini_config_st_pooled" } else { "gemmini_config_st" };
         if let Some(Pooling { size, stride, padding, image, pooled, result_pitch }) = pooling {
             fields.extend([size, stride, pooled[0], pooled[1], result_pitch].map(Index::from));

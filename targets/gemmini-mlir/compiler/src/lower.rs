@@ -30,7 +30,7 @@ pub fn contraction<'a>(
     let plan_with = |store: &Store| best_plan(problem(op, &operands, known.as_ref(), store, hardware), hardware);
     let exact = exact_store(stages, program.type_of(&layer.command.dst).dtype);
     let lacking = exact.as_ref().and_then(|store| store.supported(&hardware.features).err());
-    let complete = exact.filter(|_| lacking.is_none()).and_then(|store| plan_with(&store));
+    let complete = exact.as_ref().filter(|_| lacking.is_none()).and_then(plan_with);
     let cpu_finishes = complete.is_none();
     if cpu_finishes {
         Store::SUMS.supported(&hardware.features).map_err(|reason| lacking.unwrap_or(reason))?;
@@ -46,6 +46,10 @@ pub fn contraction<'a>(
         None => operands.runtime_terms(layer),
     };
     let bias = operands.bias(layer);
+    let scales = exact
+        .filter(|_| !cpu_finishes)
+        .and_then(|store| store.scales)
+        .map(|scales| layer.constant("scales", scales.into_iter().flat_map(f32::to_le_bytes).collect::<Vec<_>>()));
     let padding = match operands.input_zero {
         0 => Address::of(Base::Null),
         zero => layer.constant("padding", vec![zero as u8; hardware.dma_bytes]),
@@ -59,7 +63,11 @@ pub fn contraction<'a>(
         rows.emit(&mut layer.code, hardware, &input, &padding, &copy);
         input = copy;
     }
-    emit::pipeline(&mut layer.code, &schedule, &Memory { input, weights, bias, padding, output: output.clone() });
+    emit::pipeline(
+        &mut layer.code,
+        &schedule,
+        &Memory { input, weights, bias, padding, scales, output: output.clone() },
+    );
     if cpu_finishes {
         host::finish_sums(layer, output, op.sums_shape(), DType::I32, stages);
     }
@@ -132,6 +140,7 @@ fn problem(
         output,
         dense_weights: known.is_none().then(|| operands.weight_strides()),
         bias_stride: operands.has_bias().then_some(filters * DType::I32.size()),
+        scale_stride: if op.batched_weights { 0 } else { filters * DType::F32.size() },
         readout: store.readout,
     }
 }

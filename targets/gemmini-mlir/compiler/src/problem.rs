@@ -23,6 +23,8 @@ pub struct Problem {
     pub dense_weights: Option<WeightStrides>,
     /// With a bias, the bytes from one instance's to the next.
     pub bias_stride: Option<usize>,
+    /// The bytes from one instance's scales to the next.
+    pub scale_stride: usize,
     pub readout: Readout,
 }
 
@@ -75,6 +77,9 @@ pub enum Readout {
     Sums,
     /// Multiplies in f32, rounds to even, applies any ReLU and saturates to i8.
     Scaled { scale: f32, relu: bool },
+    /// As `Scaled`, with a scale for each filter. A store has only one, so each block is stored once for each of its
+    /// filters, one column narrower each time.
+    PerFilter { relu: bool },
 }
 
 impl Readout {

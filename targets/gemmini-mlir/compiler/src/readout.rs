@@ -11,17 +11,21 @@ pub const NO_FULL_WIDTH: &str = "this Gemmini cannot store int32 sums (no ACC_RE
 /// A store that leaves the CPU nothing to do.
 pub struct Store {
     pub readout: Readout,
+    /// For [`Readout::PerFilter`].
+    pub scales: Option<Vec<f32>>,
     pub pool: Option<(Window, [Pool; 2])>,
 }
 
 impl Store {
-    pub const SUMS: Self = Self { readout: Readout::Sums, pool: None };
+    pub const SUMS: Self = Self { readout: Readout::Sums, scales: None, pool: None };
 
     /// Fails with what the hardware lacks for this store.
     pub fn supported(&self, features: &Features) -> Result<(), &'static str> {
         match self.readout {
             Readout::Sums if !features.full_width_reads => Err(NO_FULL_WIDTH),
-            Readout::Scaled { .. } if !features.scaled_reads => Err("this Gemmini cannot scale its sums"),
+            Readout::Scaled { .. } | Readout::PerFilter { .. } if !features.scaled_reads => {
+                Err("this Gemmini cannot scale its sums")
+            }
             _ if self.pool.is_some() && !features.pooling => Err("this Gemmini has no pooling"),
             _ => Ok(()),
         }
@@ -35,12 +39,12 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
         DType::I8 => {}
         _ => return None,
     }
-    let (mut scale, mut relu, mut pool) = (None, false, None);
+    let (mut scales, mut relu, mut pool) = (None, false, None);
     for (position, stage) in stages.iter().enumerate() {
         match stage {
             // A positive scale keeps order and zero, so it commutes with a ReLU and with this pooling.
-            Stage::Scale(factors) if scale.is_none() && factors.iter().all(|factor| factor == &factors[0]) => {
-                scale = Some(factors[0].is_normal().then_some(factors[0]).filter(|&factor| factor > 0.0)?);
+            Stage::Scale(factors) if scales.is_none() && factors.iter().all(|x| x.is_normal() && *x > 0.0) => {
+                scales = Some(&factors[..]);
             }
             Stage::Offset(0) => {}
             Stage::Clamp { min, max } => {
@@ -60,7 +64,12 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
         Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu)?)),
         None => None,
     };
-    Some(Store { readout: Readout::Scaled { scale: scale.unwrap_or(1.0), relu }, pool })
+    Some(match scales.unwrap_or(&[1.0]) {
+        [scale, rest @ ..] if rest.iter().all(|other| other == scale) => {
+            Store { readout: Readout::Scaled { scale: *scale, relu }, scales: None, pool }
+        }
+        scales => Store { readout: Readout::PerFilter { relu }, scales: Some(scales.to_vec()), pool },
+    })
 }
 
 fn hardware_pool(window: &Window, pad_value: i64, relu: bool) -> Option<[Pool; 2]> {
@@ -106,8 +115,9 @@ mod tests {
     }
 
     #[test]
-    fn a_store_has_one_positive_scale() {
-        check(&[Stage::Scale(vec![0.5, 0.25])], None);
+    fn a_store_scales_by_positive_floats() {
+        check(&[Stage::Scale(vec![0.5, 0.5])], Some((0.5, false)));
+        check(&[Stage::Scale(vec![0.5, -0.25])], None);
         check(&[Stage::Scale(vec![-0.5])], None);
         check(&[Stage::Shift(4)], None);
     }

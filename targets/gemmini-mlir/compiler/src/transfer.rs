@@ -60,7 +60,7 @@ impl<'a> Transfer<'a> {
             Self::AddBias { .. } => code.configure_load(Slot::Input, stride, hardware.dim),
         }
         code.configure_load(Slot::Broadcast, 0, hardware.dim);
-        code.configure_store(Narrowing { stride: columns * DType::I32.size(), scale: 1.0, relu: false }, None);
+        code.configure_store(Narrowing::unscaled(columns * DType::I32.size()), None);
 
         let blocks = Blocks { rows, columns, dim: hardware.dim, at_once: hardware.accumulator.rows() / hardware.dim };
         code.repeat("batch", blocks.count().div_ceil(blocks.at_once), |code, batch| {

@@ -4,12 +4,13 @@ use super::step::{Step, piece};
 use super::{Memory, Transfers};
 use crate::isa::{Block, Instructions, Slot};
 use crate::schedule::Schedule;
-use merlin_codegen::ir::{Builder, Index};
+use merlin_codegen::ir::{Address, Builder, Index};
 
-/// One transfer for each run of up to `dim` cells in a line of a plane.
+/// One transfer for each line of a plane, or for each run of `dim` cells if lines are long.
 pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, step: &'a Step) -> Transfers<'a> {
     let (problem, dim, [rows, columns]) = (&schedule.problem, schedule.dim, schedule.spans);
-    let (blocks, runs) = (schedule.input_load_blocks(), columns.cells.div_ceil(dim));
+    let run_cells = schedule.run_cells();
+    let (blocks, runs) = (schedule.input_load_blocks(), columns.cells.div_ceil(run_cells));
     let width = blocks * problem.pass_depth;
     let origin = [0, 1].map(|index| {
         let axis = &problem.axes[index];
@@ -32,30 +33,37 @@ pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
         let plane = (plane_y * columns.planes + plane_x) * schedule.plane_rows;
         let row = &step.input.row + &group * (blocks * schedule.input_block_rows()) + plane + &line * schedule.pitch;
         let (row, channels) = (code.bind("row", row), code.bind("channels", piece(&step.channels, &group, width)));
-        let cells = |from: &Index, to: &Index| Block::new(&row + from, to - from, &channels);
+        let load = |code: &mut Builder, slot: Slot, source: Address, stride: usize, from: &Index, to: &Index| {
+            let cells = code.bind("cells", (to - from).clamp(0, run_cells));
+            code.repeat("part", cells.div_ceil(dim), |code, part| {
+                let rows = if run_cells <= dim { cells } else { piece(cells, &part, dim) };
+                code.mvin(
+                    slot,
+                    source.plus(&part * (dim * stride)),
+                    Block::new(&row + from + part * dim, rows, &channels),
+                );
+            });
+        };
 
         // The padding that ends any line but the last is the next line's to load.
         let length = line.equals(rows.cells - 1).select(columns.cells, schedule.pitch);
-        let begin = code.bind("begin", run * dim);
-        let end = code.bind("end", (&begin + dim).min(length));
+        let begin = code.bind("begin", run * run_cells);
+        let end = code.bind("end", (&begin + run_cells).min(length));
         let cells_before = |edge: usize| (Index::from(edge) - &x).max(0).div_ceil(across.stride);
-        let (left, right, is_inside) = (cells_before(0), cells_before(across.input), y.within(down.input));
-        let pads_before = left.constant() != Some(0) || is_inside.constant() != Some(1);
-        let pads_after = right.less(columns.cells).constant() != Some(0);
-        let first = if pads_before {
-            code.bind("first", is_inside.select(left.clamp(&begin, &end), &end))
-        } else {
-            begin.clone()
+        let (left, right) = (cells_before(0), cells_before(across.input));
+        let (pads_before, pads_after) = (left.constant() != Some(0), right.less(columns.cells).constant() != Some(0));
+        let pad = |code: &mut Builder, from: &Index, to: &Index| {
+            load(code, Slot::Broadcast, memory.padding.clone(), 0, from, to);
         };
-        let last = if pads_after { code.bind("last", right.clamp(&first, &end)) } else { end.clone() };
-
-        let pixel = &y * problem.input.pixel[0] + (&x + &first * across.stride) * problem.input.pixel[1];
-        let source = memory.input.plus(&image + group * width + pixel);
-        code.when(first.less(&last), |code| code.mvin(Slot::Input, source, cells(&first, &last)));
-        for (is_needed, from, to) in [(pads_before, &begin, &first), (pads_after, &last, &end)] {
-            code.when(from.less(to).and(is_needed), |code| {
-                code.mvin(Slot::Broadcast, memory.padding.clone(), cells(from, to));
-            });
-        }
+        let line_of_image = |code: &mut Builder| {
+            let first = if pads_before { code.bind("first", left.clamp(&begin, &end)) } else { begin.clone() };
+            let last = if pads_after { code.bind("last", right.clamp(&first, &end)) } else { end.clone() };
+            let pixel = &y * problem.input.pixel[0] + (&x + &first * across.stride) * problem.input.pixel[1];
+            let source = memory.input.plus(&image + &group * width + pixel);
+            load(code, Slot::Input, source, across.stride * problem.input.pixel[1], &first, &last);
+            code.when(pads_before.into(), |code| pad(code, &begin, &first));
+            code.when(pads_after.into(), |code| pad(code, &last, &end));
+        };
+        code.branch(y.within(down.input), line_of_image, |code| pad(code, &begin, &end));
     })
 }

@@ -23,7 +23,7 @@ use crate::isa::{Instructions, Slot};
 use crate::schedule::Schedule;
 use merlin_codegen::ir::{Address, Builder, Index};
 use step::{Step, Tile};
-use transfers::Transfers;
+use transfers::{Paced, Transfers};
 
 /// Where a problem's tensors are.
 pub struct Memory {
@@ -32,42 +32,51 @@ pub struct Memory {
     pub bias: Option<Address>,
     /// One transfer's worth of the value that pads the input; null for zero.
     pub padding: Address,
+    /// One f32 for each filter, if stores scale them differently.
+    pub scales: Option<Address>,
     pub output: Address,
 }
 
+/// Loads of weights that run ahead of their use. The load queue holds eight.
+const WEIGHTS_AHEAD: usize = 6;
+
 pub fn pipeline(code: &mut Builder, schedule: &Schedule, memory: &Memory) {
-    let (tiles, chunks) = (schedule.tiles(), schedule.chunks());
-    let steps = tiles * chunks;
     configure(code, schedule);
     let first = Step::at(code, schedule, &0.into());
-    operands(code, schedule, memory, &first).issue_all(code);
+    inputs::load(code, schedule, memory, &first).issue_all(code);
     sums::seed(code, schedule, memory, &first.tile).issue_all(code);
+    // No earlier step hides the first one's weights, so they arrive just ahead of the passes that use them.
+    let (weights, issued) = (weights::load(code, schedule, memory, &first), code.counter("issued"));
+    let fit_the_queue = weights.most() <= WEIGHTS_AHEAD + 2;
+    code.when(fit_the_queue.into(), |code| weights.issue_all(code));
+    steps(code, schedule, memory, &|code, pass| {
+        let needed = weights::loads_for(schedule, &(pass + 1));
+        code.when((!fit_the_queue).into(), |code| weights.issue_up_to(code, issued, needed + WEIGHTS_AHEAD));
+    });
+    let last = Tile::at(code, schedule, &(schedule.tiles() - 1).into());
+    sums::store(code, schedule, memory, &last).issue_all(code);
+    code.fence();
+}
 
+fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: &dyn Fn(&mut Builder, &Index)) {
+    let (steps, cycles) = (schedule.tiles() * schedule.chunks(), schedule.transfer_cycles());
     code.repeat("step", steps, |code, number| {
         let now = Step::at(code, schedule, &number);
         let (has_next, next) = (number.less(steps - 1), Step::at(code, schedule, &(&number + 1).min(steps - 1)));
         let previous = Tile::at(code, schedule, &(&now.tile.number - 1).max(0));
-        let loads = operands(code, schedule, memory, &next).only_if(code, has_next.clone());
+        let inputs = inputs::load(code, schedule, memory, &next).only_if(code, has_next.and(&next.input.is_new));
+        let weights = weights::load(code, schedule, memory, &next).only_if(code, has_next.and(&next.weights.is_new));
         let seeds = sums::seed(code, schedule, memory, &next.tile).only_if(code, has_next.and(next.chunk.equals(0)));
         let previous_is_done = Index::from(0).less(&now.tile.number).and(now.chunk.equals(0));
         let stores = sums::store(code, schedule, memory, &previous).only_if(code, previous_is_done);
 
-        // The next tile's bias overwrites the rows that the previous tile is leaving, so it goes second.
         let turns = passes::turns(code, schedule, &now);
-        let share = if chunks == 1 { schedule.storing_share(16) } else { 16 };
-        let storing = code.bind("storing", (&turns * share / 16).max(1));
-        let seeding_from = if chunks == 1 { &storing - 1 } else { 0.into() };
-        let paced = [
-            stores.paced(code, 0.into(), storing),
-            loads.paced(code, 0.into(), turns.clone()),
-            seeds.paced(code, seeding_from, turns),
-        ];
-        passes::emit(code, schedule, &now, &|code, turn| paced.iter().for_each(|paced| paced.issue_due(code, &turn)));
+        let operands = Paced::new(code, &turns, [(inputs, cycles.input), (weights, cycles.weights)]);
+        // The next tile's bias overwrites the rows that the previous tile is leaving, so it goes second.
+        let sums = Paced::new(code, &turns, [(stores, cycles.store), (seeds, cycles.bias)]);
+        let take_turn = |code: &mut Builder| [&operands, &sums].iter().for_each(|paced| paced.take_turn(code));
+        passes::emit(code, schedule, &now, before_pass, &take_turn);
     });
-
-    let last = Tile::at(code, schedule, &(tiles - 1).into());
-    sums::store(code, schedule, memory, &last).issue_all(code);
-    code.fence();
 }
 
 fn configure(code: &mut Builder, schedule: &Schedule) {
@@ -77,11 +86,4 @@ fn configure(code: &mut Builder, schedule: &Schedule) {
     code.configure_load(Slot::Weights, weights::row_stride(schedule), schedule.dim);
     code.configure_load(Slot::Broadcast, 0, schedule.input_block_rows());
     code.configure_store(sums::narrowing(schedule), None);
-}
-
-/// The loads of whichever of a step's operands are not resident already.
-fn operands<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, step: &'a Step) -> Transfers<'a> {
-    let inputs = inputs::load(code, schedule, memory, step).only_if(code, step.input.is_new.clone());
-    let weights = weights::load(code, schedule, memory, step).only_if(code, step.weights.is_new.clone());
-    inputs.followed_by(weights)
 }

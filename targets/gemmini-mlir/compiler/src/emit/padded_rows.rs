@@ -42,7 +42,7 @@ impl PaddedRows {
         let runs = self.length.div_ceil(width);
         code.configure_load(Slot::Input, self.length, dim);
         code.configure_load(Slot::Broadcast, 0, dim);
-        code.configure_store(Narrowing { stride: self.pitch, scale: 1.0, relu: false }, None);
+        code.configure_store(Narrowing::unscaled(self.pitch), None);
         if self.before + self.after > 0 {
             code.mvin(Slot::Broadcast, padding.clone(), Block::new(padding_row, dim, dim));
         }

@@ -2,38 +2,45 @@
 
 use super::step::{Step, piece};
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Instructions};
-use crate::schedule::Schedule;
+use crate::schedule::{Cadence, Schedule};
 use merlin_codegen::ir::{Builder, Index};
-
-/// About how long the execute queue keeps the array busy. Transfers need not get their turn more often.
-const QUEUED_CYCLES: usize = 128;
-
-/// Whether transfers get a turn after every block of filters, or only after all of them.
-fn turns_after_each_block(schedule: &Schedule) -> bool {
-    schedule.block_cycles() * schedule.tiling.filter_blocks > QUEUED_CYCLES
-}
 
 /// How many times [`emit`] makes room for transfers.
 pub fn turns(code: &mut Builder, schedule: &Schedule, step: &Step) -> Index {
     let passes = step.channels.div_ceil(schedule.problem.pass_depth) * schedule.passes();
-    let per_pass = if turns_after_each_block(schedule) { step.tile.filters.div_ceil(schedule.dim) } else { 1.into() };
-    code.bind("turns", passes * per_pass)
+    let blocks = &passes * step.tile.filters.div_ceil(schedule.dim);
+    let turns = match schedule.cadence() {
+        Cadence::Pass => passes,
+        Cadence::Block => blocks,
+        Cadence::Lines(every) => blocks * ((schedule.sums.lines - 1) / every),
+        Cadence::Pieces(every) => blocks * ((schedule.sums.line_length.div_ceil(schedule.dim) - 1) / every),
+    };
+    code.bind("turns", turns)
 }
 
-pub fn emit(code: &mut Builder, schedule: &Schedule, step: &Step, transfer: &dyn Fn(&mut Builder, Index)) {
+pub fn emit(
+    code: &mut Builder,
+    schedule: &Schedule,
+    step: &Step,
+    before_pass: &dyn Fn(&mut Builder, &Index),
+    take_turn: &dyn Fn(&mut Builder),
+) {
     let (problem, dim) = (&schedule.problem, schedule.dim);
+    let cadence = schedule.cadence();
+    let turn_after = |code: &mut Builder, work: Cadence| code.when((work == cadence).into(), take_turn);
     let filter_blocks = code.bind("filter_blocks", step.tile.filters.div_ceil(dim));
     for_each_pass(code, schedule, step, |code, pass, input_row, channels| {
+        before_pass(code, &pass);
         let is_first = step.chunk.equals(0).and(pass.equals(0)).and(problem.bias_stride.is_none());
         let sums = code.bind("sums", is_first.select(ACCUMULATOR, ACCUMULATOR + ADD_TO_ACCUMULATOR) + &step.tile.row);
         code.repeat("filter_block", &filter_blocks, |code, block| {
             let number = code.bind("block", &pass * &filter_blocks + &block);
             let filters = code.bind("filters", piece(&step.tile.filters, &block, dim));
             let weights = Block::new(&step.weights.row + &number * dim, &channels, filters);
-            sweep(code, schedule, &input_row, weights, &(&sums + block * schedule.sums.block_stride));
-            code.when(turns_after_each_block(schedule).into(), |code| transfer(code, number));
+            sweep(code, schedule, &input_row, weights, &(&sums + block * schedule.sums.block_stride), take_turn);
+            turn_after(code, Cadence::Block);
         });
-        code.when((!turns_after_each_block(schedule)).into(), |code| transfer(code, pass));
+        turn_after(code, Cadence::Pass);
     });
 }
 
@@ -60,19 +67,47 @@ fn for_each_pass(
 }
 
 /// Streams the whole tile past one block of weights.
-fn sweep(code: &mut Builder, schedule: &Schedule, input_row: &Index, weights: Block, sums_row: &Index) {
+fn sweep(
+    code: &mut Builder,
+    schedule: &Schedule,
+    input_row: &Index,
+    weights: Block,
+    sums_row: &Index,
+    take_turn: &dyn Fn(&mut Builder),
+) {
     let (dim, layout) = (schedule.dim, &schedule.sums);
     let multiply = |code: &mut Builder, line: &Index, piece: Index, rows: usize, is_first: bool| {
         let input = Block::new(input_row + line * schedule.pitch + &piece * dim, rows, &weights.rows);
         let sums = Block::new(sums_row + line * layout.pitch + piece * layout.piece_stride, rows, &weights.columns);
         code.multiply(input, is_first.then(|| weights.clone()), sums);
     };
-    let (whole, rest) = (layout.line_length / dim, layout.line_length % dim);
-    let line_from = |code: &mut Builder, line: Index, first_piece: usize| {
-        code.repeat_from("piece", first_piece, whole, |code, piece| multiply(code, &line, piece, dim, false));
-        code.when((rest > 0 && first_piece <= whole).into(), |code| multiply(code, &line, whole.into(), rest, false));
+    // The last piece lasts as long as the next weights take to enter the array, so the short one goes first.
+    let last = layout.line_length.div_ceil(dim) - 1;
+    let (lines_a_turn, pieces_a_turn) = match schedule.cadence() {
+        Cadence::Lines(every) => (Some(every), None),
+        Cadence::Pieces(every) => (None, Some(every)),
+        Cadence::Pass | Cadence::Block => (None, None),
     };
-    multiply(code, &0.into(), 0.into(), layout.line_length.min(dim), true);
-    line_from(code, 0.into(), 1);
-    code.repeat_from("line", 1, layout.lines, |code, line| line_from(code, line, 0));
+    let line = |code: &mut Builder, line: Index, is_first: bool| {
+        multiply(code, &line, last.into(), layout.line_length - last * dim, is_first);
+        in_groups(code, last, pieces_a_turn, &|code, piece| multiply(code, &line, piece, dim, false), take_turn);
+    };
+    line(code, 0.into(), true);
+    in_groups(code, layout.lines - 1, lines_a_turn, &|code, number| line(code, number + 1, false), take_turn);
+}
+
+/// Does `work` `count` times, with a turn after each whole group. The groups are simple enough to unroll.
+fn in_groups(
+    code: &mut Builder,
+    count: usize,
+    group_size: Option<usize>,
+    work: &dyn Fn(&mut Builder, Index),
+    take_turn: &dyn Fn(&mut Builder),
+) {
+    let (groups, size) = group_size.map_or((0, 0), |size| (count / size, size));
+    code.repeat("group", groups, |code, group| {
+        code.repeat("i", size, |code, member| work(code, group * size + member));
+        take_turn(code);
+    });
+    code.repeat_from("i", groups * size, count, work);
 }

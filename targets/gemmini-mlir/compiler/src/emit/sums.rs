@@ -6,28 +6,29 @@ use crate::isa::{ACCUMULATOR, Block, FULL_WIDTH, Instructions, Narrowing, Poolin
 use crate::problem::Readout;
 use crate::schedule::Schedule;
 use merlin_buffer::DType;
-use merlin_codegen::ir::{Address, Builder, Index};
+use merlin_codegen::ir::{Builder, Compute, Index};
 
 pub fn narrowing(schedule: &Schedule) -> Narrowing {
     let stride = schedule.problem.output.pixel[1];
     match schedule.problem.readout {
-        Readout::Sums => Narrowing { stride, scale: 1.0, relu: false },
-        Readout::Scaled { scale, relu } => Narrowing { stride, scale, relu },
+        Readout::Sums => Narrowing::unscaled(stride),
+        Readout::Scaled { scale, relu } => Narrowing { stride, scale: scale.to_bits().into(), relu },
+        Readout::PerFilter { relu } => Narrowing { relu, ..Narrowing::unscaled(stride) },
     }
 }
 
 /// Fills the tile with its filters' biases, if there are any.
 pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
     let Some((bias, stride)) = memory.bias.as_ref().zip(schedule.problem.bias_stride) else { return Transfers::none() };
-    let (dim, layout) = (schedule.dim, &schedule.sums);
-    let pieces = layout.line_length.div_ceil(dim);
-    Transfers::new(code, tile.filters.div_ceil(dim) * (layout.lines * pieces), move |code, number| {
-        let space = [("block", schedule.tiling.filter_blocks), ("line", layout.lines), ("piece", pieces)];
-        let [block, line, part] = code.unflatten(&number, space);
-        let from = bias.plus(&tile.instance * stride + (&tile.first_filter + &block * dim) * DType::I32.size());
-        let row = first_row(schedule, tile, &block) + line * layout.pitch + &part * layout.piece_stride;
-        let to = Block::new(row, piece(layout.line_length, &part, dim), piece(&tile.filters, &block, dim));
-        code.mvin(Slot::Broadcast, from, to);
+    let (dim, rows) = (schedule.dim, schedule.seeded_rows());
+    let first = bias.plus(code.bind("bias", &tile.instance * stride + &tile.first_filter * DType::I32.size()));
+    let seed = move |code: &mut Builder, part: &Index, block: Index| {
+        let row = first_row(schedule, tile, &block) + part * schedule.sums.piece_stride;
+        let to = Block::new(row, piece(rows, part, dim), piece(&tile.filters, &block, dim));
+        code.mvin(Slot::Broadcast, first.plus(block * (dim * DType::I32.size())), to);
+    };
+    Transfers::new(code, rows.div_ceil(dim).into(), move |code, part| {
+        code.repeat("block", tile.filters.div_ceil(dim), |code, block| seed(code, &part, block));
     })
 }
 
@@ -37,29 +38,44 @@ pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
     let pixel = &tile.first_pixel[0] * strides.pixel[0] + &tile.first_pixel[1] * strides.pixel[1];
     let corner = &tile.instance * strides.instance + &tile.image * strides.image + pixel + &tile.first_filter * bytes;
     let corner = memory.output.plus(code.bind("corner", corner));
-    if problem.is_pooled() {
-        return Transfers::new(code, tile.filters.div_ceil(dim), move |code, block| {
-            store_pooled(code, schedule, tile, &block, &corner);
-        });
-    }
-
-    let (blocks, pieces) = (schedule.store_blocks(), width.div_ceil(dim));
+    // One store pools a whole block of filters.
+    let (lines, pieces) = if problem.is_pooled() { (1, 1) } else { (height, width.div_ceil(dim)) };
+    let (blocks, repeats) =
+        (schedule.store_blocks(), if memory.scales.is_some() { problem.filters.min(dim) } else { 1 });
     let flags = if problem.readout == Readout::Sums { FULL_WIDTH } else { 0 };
-    Transfers::new(code, tile.filters.div_ceil(blocks * dim) * (height * pieces), move |code, number| {
-        let space = [("group", schedule.tiling.filter_blocks.div_ceil(blocks)), ("line", height), ("piece", pieces)];
-        let [group, line, part] = code.unflatten(&number, space);
-        let to =
-            corner.plus(&line * strides.pixel[0] + &part * (dim * strides.pixel[1]) + &group * (blocks * dim * bytes));
-        let row = first_row(schedule, tile, &(&group * blocks))
-            + line * schedule.sums.pitch
-            + &part * schedule.sums.piece_stride;
-        code.mvout(to, Block::new(row + flags, piece(width, &part, dim), piece(&tile.filters, &group, blocks * dim)));
+    // Single rows are stored faster than the CPU can work out where the next is, so their repeats are one transfer.
+    let spread = if height * width == 1 { 1 } else { repeats };
+    Transfers::new(code, tile.filters.div_ceil(blocks * dim) * (lines * pieces * spread), move |code, number| {
+        let groups = ("group", schedule.tiling.filter_blocks.div_ceil(blocks));
+        let [group, line, part, turn] =
+            code.unflatten(&number, [groups, ("line", lines), ("piece", pieces), ("repeat", spread)]);
+        let offset = &line * strides.pixel[0] + &part * (dim * strides.pixel[1]) + &group * (blocks * dim * bytes);
+        let (to, filters) = (corner.plus(offset), code.bind("filters", piece(&tile.filters, &group, blocks * dim)));
+        let row = first_row(schedule, tile, &(&group * blocks)) + line * schedule.sums.pitch;
+        let (pooling, skipped) = problem.is_pooled().then(|| pooling(schedule, tile)).unzip();
+        let row = row + &part * schedule.sums.piece_stride + skipped.unwrap_or(0.into()) + flags;
+        let rows = if problem.is_pooled() { 0.into() } else { piece(width, &part, dim) };
+        let Some(scales) = &memory.scales else {
+            code.when(problem.is_pooled().into(), |code| code.configure_store(narrowing(schedule), pooling));
+            return code.mvout(to, Block::new(row, rows, filters));
+        };
+        // Stores stay in order, so each leaves its last column as it should be.
+        let end = if spread == 1 { filters.clone() } else { (&turn + 1).min(&filters) };
+        code.repeat_from("repeat", turn, end, |code, repeat| {
+            let columns = code.bind("columns", filters - repeat);
+            let filter = &tile.first_filter + group * dim + &columns - 1;
+            let scale = scales.plus(&tile.instance * problem.scale_stride + filter * DType::F32.size());
+            let scale = code.define(DType::U32, Compute::Load(scale));
+            let scale = code.index_of(scale);
+            code.configure_store(Narrowing { scale, ..narrowing(schedule) }, pooling);
+            code.mvout(to, Block::new(row, rows, columns));
+        });
     })
 }
 
-/// One store pools a whole block of filters. It is told which of the tile's sums are really padding.
-fn store_pooled(code: &mut Builder, schedule: &Schedule, tile: &Tile, block: &Index, corner: &Address) {
-    let Schedule { problem, tiling, spans, sums: layout, dim, .. } = schedule;
+/// How to pool a tile, and how many accumulator rows at its start are really padding.
+fn pooling(schedule: &Schedule, tile: &Tile) -> (Pooling, Index) {
+    let Schedule { problem, tiling, spans, sums: layout, .. } = schedule;
     let [down, across] = &problem.axes;
     let skipped = [0, 1].map(|axis| (Index::from(0) - &tile.first_sum[axis]).max(0));
     let padding = [0, 1].map(|axis| {
@@ -75,9 +91,7 @@ fn store_pooled(code: &mut Builder, schedule: &Schedule, tile: &Tile, block: &In
         pooled: tiling.pixels,
         result_pitch: if tiling.pixels[0] == 1 { 0 } else { across.outputs },
     };
-    code.configure_store(narrowing(schedule), Some(pooling));
-    let row = first_row(schedule, tile, block) + &skipped[0] * layout.pitch + &skipped[1];
-    code.mvout(corner.plus(block * *dim), Block::new(row, 0, piece(&tile.filters, block, *dim)));
+    (pooling, &skipped[0] * layout.pitch + &skipped[1])
 }
 
 fn first_row(schedule: &Schedule, tile: &Tile, block: &Index) -> Index {

@@ -1,9 +1,6 @@
-//! A numbered list of transfers, which can be issued at once or spread over time.
+//! A numbered list of transfers, which can be issued at once, as they are needed, or spread over time.
 
-use merlin_codegen::ir::{Builder, Index};
-
-/// Fixed-point one, for rates below a transfer a turn.
-const UNIT: usize = 1 << 12;
+use merlin_codegen::ir::{Builder, Counter, Index};
 
 type Issue<'a> = Box<dyn Fn(&mut Builder, Index) + 'a>;
 
@@ -25,49 +22,76 @@ impl<'a> Transfers<'a> {
         Self { count: code.bind("count", condition.select(self.count, 0)), ..self }
     }
 
-    pub fn followed_by(self, rest: Self) -> Self {
-        let count = &self.count + &rest.count;
-        let issue = move |code: &mut Builder, number: Index| {
-            let is_first = if rest.count.constant() == Some(0) { true.into() } else { number.less(&self.count) };
-            code.branch(
-                is_first,
-                |code| self.issue_one(code, number.clone()),
-                |code| rest.issue_one(code, &number - &self.count),
-            );
-        };
-        Self { count, issue: Box::new(issue) }
+    pub fn most(&self) -> usize {
+        self.count.bounds().1 as usize
     }
 
     pub fn issue_all(&self, code: &mut Builder) {
         code.repeat("transfer", &self.count, |code, number| self.issue_one(code, number));
     }
 
-    /// Spreads the transfers over the turns `first..end`, of which there is at least one.
-    pub fn paced(self, code: &mut Builder, first: Index, end: Index) -> Paced<'a> {
-        let turns = (end - &first).max(1);
-        let rate = code.bind("rate", (&self.count * UNIT + &turns - 1) / turns);
-        Paced { transfers: self, first, rate }
+    /// Issues those before `end` that `issued` has not counted yet.
+    pub fn issue_up_to(&self, code: &mut Builder, issued: Counter, end: Index) {
+        code.repeat_while(issued.get().less(&self.count).and(issued.get().less(end)), |code| {
+            self.issue_one(code, issued.get());
+            code.add_to(issued, 1);
+        });
     }
 
     fn issue_one(&self, code: &mut Builder, number: Index) {
-        let most = self.count.bounds().1;
-        if most > 0 {
-            let number = code.bind_within("transfer", number, most as usize);
+        if self.most() > 0 {
+            let number = code.bind_within("transfer", number, self.most());
             (self.issue)(code, number);
         }
     }
 }
 
+/// Two lists, one after the other, spread evenly over some turns. Each turn earns a share of their time, and each
+/// transfer spends its own, so a turn with nothing due costs an addition and a branch.
 pub struct Paced<'a> {
-    transfers: Transfers<'a>,
-    first: Index,
-    rate: Index,
+    /// With what each transfer spends.
+    lists: [(Transfers<'a>, Index); 2],
+    earned_each_turn: Index,
+    credit: Counter,
+    issued: Counter,
 }
 
-impl Paced<'_> {
-    pub fn issue_due(&self, code: &mut Builder, turn: &Index) {
-        let due_by = |turn: Index| ((turn - &self.first).max(0) * &self.rate).div_ceil(UNIT);
-        let (start, end) = (due_by(turn.clone()), due_by(turn + 1).min(&self.transfers.count));
-        code.repeat_from("transfer", start, end, |code, number| self.transfers.issue_one(code, number));
+impl<'a> Paced<'a> {
+    /// Each list comes with the cycles that it takes at its longest.
+    pub fn new(code: &mut Builder, turns: &Index, lists: [(Transfers<'a>, usize); 2]) -> Self {
+        assert!(turns.bounds().0 > 0, "transfers need a turn");
+        let mut earned = Index::from(0);
+        let lists = lists.map(|(list, cycles)| {
+            let each = (cycles / list.most().max(1)).max(1);
+            earned = &earned + &list.count * each;
+            (list, code.bind("price", turns * each))
+        });
+        let (credit, issued) = (code.counter("credit"), code.counter("issued"));
+        Self { lists, earned_each_turn: code.bind("earned", earned), credit, issued }
+    }
+
+    pub fn take_turn(&self, code: &mut Builder) {
+        let [first, second] = &self.lists;
+        if self.earned_each_turn.constant() == Some(0) {
+            return;
+        }
+        let spend = |code: &mut Builder, (list, price): &(Transfers, Index), number: Index| {
+            list.issue_one(code, number);
+            code.add_to(self.credit, Index::from(0) - price);
+        };
+        let is_first = match (first.0.most(), second.0.most()) {
+            (0, _) => false.into(),
+            (_, 0) => true.into(),
+            _ => self.issued.get().less(&first.0.count),
+        };
+        code.add_to(self.credit, &self.earned_each_turn);
+        code.repeat_while(Index::from(0).less(self.credit.get()), |code| {
+            code.branch(
+                is_first,
+                |code| spend(code, first, self.issued.get()),
+                |code| spend(code, second, self.issued.get() - &first.0.count),
+            );
+            code.add_to(self.issued, 1);
+        });
     }
 }

@@ -5,7 +5,7 @@ use super::{Memory, Transfers};
 use crate::isa::{Block, Instructions, Slot};
 use crate::problem::WeightStrides;
 use crate::schedule::Schedule;
-use merlin_codegen::ir::Builder;
+use merlin_codegen::ir::{Builder, Index};
 
 /// Bytes from one row of a load to the next.
 pub fn row_stride(schedule: &Schedule) -> usize {
@@ -65,6 +65,16 @@ fn blocks_of_chunk(schedule: &Schedule, number: usize, strides: WeightStrides) -
         }
     }
     blocks
+}
+
+/// How many of a full step's loads its first `passes` need.
+pub fn loads_for(schedule: &Schedule, passes: &Index) -> Index {
+    let (blocks, wide) = (schedule.tiling.filter_blocks, schedule.transfer_blocks);
+    if schedule.problem.dense_weights.is_some() {
+        passes * blocks.div_ceil(wide)
+    } else {
+        (passes * blocks).div_ceil(wide)
+    }
 }
 
 pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, step: &'a Step) -> Transfers<'a> {

@@ -15,65 +15,142 @@ const L2_BYTES: f64 = 384.0 * 1024.0;
 const LOAD_OVERHEAD: f64 = 10.0;
 /// The execute queue is too short to keep up with passes quicker than this.
 const QUICKEST_PASS: f64 = 7.5;
+const QUEUED_PASSES: usize = 8;
+/// The part of the CPU's time on transfers for which the array waits.
+const STALL_SHARE: f64 = 0.2;
 const SCALED_ROW: f64 = 1.7;
 /// The CPU's time to work out where a step is, and to issue one transfer.
-const STEP_OVERHEAD: f64 = 80.0;
-const TRANSFER_OVERHEAD: f64 = 25.0;
+const STEP_OVERHEAD: f64 = 25.0;
+const TRANSFER_OVERHEAD: f64 = 15.0;
+/// The same to find a line of an image and its borders.
+const LINE_OVERHEAD: f64 = 55.0;
+/// The same to start a pass or a block, and to issue a piece.
+const LOOP_OVERHEAD: f64 = 12.0;
+const PIECE_OVERHEAD: f64 = 6.0;
 /// Fetching the code that overlaps steps, which a problem of one step does without.
-const PIPELINE_OVERHEAD: f64 = 600.0;
+const PIPELINE_OVERHEAD: f64 = 350.0;
+/// Each of those overheads is so many times greater on an image, whose coordinates take more working out.
+const IMAGE_FACTOR: f64 = 2.5;
 
-/// Some transfers: their time, and how many instructions they are.
+/// Some transfers: their cycles in the DMA, and the CPU's to issue them.
 #[derive(Clone, Copy)]
 struct Transfers {
     cycles: f64,
-    count: f64,
+    issuing: f64,
+}
+
+impl Transfers {
+    const NONE: Self = Self { cycles: 0.0, issuing: 0.0 };
+}
+
+/// The work after which transfers get a turn.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Cadence {
+    /// All blocks of filters, for one tap and one block of channels.
+    Pass,
+    Block,
+    /// So many lines of a tile.
+    Lines(usize),
+    /// So many pieces of a tile that is one line.
+    Pieces(usize),
+}
+
+/// Roughly how long the transfers of one step, or of one tile, take.
+pub struct TransferCycles {
+    pub input: usize,
+    pub weights: usize,
+    pub bias: usize,
+    pub store: usize,
 }
 
 impl Schedule {
     pub fn cost(&self) -> u64 {
-        let (tiles, chunks) = (self.tiles() as f64, self.chunks() as f64);
-        let steps = tiles * chunks;
+        let (chunks, steps) = (self.chunks() as f64, (self.tiles() * self.chunks()) as f64);
+        // Overlapping pixels share their cache lines.
+        let input_cold = if self.problem.input.pixel[1] < self.problem.channels { 1.0 } else { COLD_BEAT };
         let (input, weights, bias, store) = (self.input_load(), self.weight_load(), self.bias_load(), self.store());
-        let (input_loads, input_penalty) = self.loads(&self.inputs, self.filter_groups(), input);
-        let (weight_loads, weight_penalty) = self.loads(&self.weights, self.pixel_tiles(), weights);
+        let first_weights = weights.cycles / (self.channel_blocks() * self.passes() as f64);
+        let first_load = (input.cycles * input_cold).max(input.issuing) + first_weights * COLD_BEAT + bias.cycles;
+        let exposed = first_load + store.cycles.max(store.issuing);
+        if steps == 1.0 {
+            let weights = Transfers { cycles: (weights.cycles - first_weights) * COLD_BEAT, ..weights };
+            return (exposed + self.step_cycles(weights, Transfers::NONE)) as u64;
+        }
 
-        let blocks = tiles * chunks * self.channel_blocks() * self.filter_blocks() * self.passes() as f64;
-        let computing = blocks * self.block_cycles() as f64 + steps * STEP_OVERHEAD;
-        let loading = input_loads * input.cycles * input_penalty
-            + weight_loads * weights.cycles * weight_penalty
-            + tiles * bias.cycles;
-        let storing = tiles * store.cycles;
-        let transfers = input_loads * input.count + weight_loads * weights.count + tiles * (bias.count + store.count);
-        let issuing = blocks * (12.0 + 5.0 * self.pieces()) + transfers * TRANSFER_OVERHEAD + steps * STEP_OVERHEAD;
+        // Some steps load more than others, and the time that one has to spare is no use to the next.
+        let sometimes = |share: f64, transfers: Transfers| [(share, transfers), (1.0 - share, Transfers::NONE)];
+        let mut average = 0.0;
+        let (input_share, input) = self.loads(&self.inputs, self.filter_groups(), input, input_cold);
+        let (weights_share, weights) = self.loads(&self.weights, self.pixel_tiles(), weights, COLD_BEAT);
+        let sums = Transfers { cycles: store.cycles + bias.cycles, issuing: store.issuing + bias.issuing };
+        for (a, input) in sometimes(input_share - 1.0 / steps, input) {
+            for (b, weights) in sometimes(weights_share, weights) {
+                for (c, sums) in sometimes(1.0 / chunks - 1.0 / steps, sums) {
+                    let loads =
+                        Transfers { cycles: input.cycles + weights.cycles, issuing: input.issuing + weights.issuing };
+                    average += a * b * c * self.step_cycles(loads, sums);
+                }
+            }
+        }
+        let code = PIPELINE_OVERHEAD * self.complexity() * if chunks > 1.0 { 2.5 } else { 1.0 };
+        (exposed + steps * average + code) as u64
+    }
 
-        let first_load = (input.cycles + weights.cycles) * COLD_BEAT + bias.cycles;
-        let overlapped = [computing, loading - first_load, storing - store.cycles, issuing];
-        let slowest = overlapped.into_iter().fold(0.0, f64::max);
-        let interference = 0.1 * (overlapped.iter().sum::<f64>() - slowest);
-        let code = if steps > 1.0 { PIPELINE_OVERHEAD } else { 0.0 };
-        (first_load + slowest + interference + store.cycles + code) as u64
+    /// One step, beside these loads of operands and these transfers of sums.
+    fn step_cycles(&self, loads: Transfers, sums: Transfers) -> f64 {
+        let blocks = self.channel_blocks() * self.filter_blocks() * self.passes() as f64;
+        let (transfers, overhead) = (loads.issuing + sums.issuing, STEP_OVERHEAD * self.complexity());
+        let loops = 1.0 + 1.0 / self.filter_blocks();
+        let issuing = blocks * (loops * LOOP_OVERHEAD + self.pieces() * PIECE_OVERHEAD) + transfers + overhead;
+        let computing = blocks * self.block_cycles() as f64 + STALL_SHARE * (transfers + overhead);
+        // Close to the slowest, and more when others are nearly as slow, because the queues between them are short.
+        let powers = [computing, issuing, loads.cycles, sums.cycles].map(|cycles| cycles.powi(8));
+        powers.into_iter().sum::<f64>().sqrt().sqrt().sqrt()
     }
 
     /// Cycles for which one block of weights stays in the array.
-    pub fn block_cycles(&self) -> usize {
+    fn block_cycles(&self) -> usize {
         let (dim, length) = (self.dim, self.sums.line_length);
         let line = length / dim * dim + if length % dim == 0 { 0 } else { (length % dim).max(4) };
         let waiting_for_weights = dim.saturating_sub(length.max(4));
         (self.sums.lines * line + waiting_for_weights).max((self.pieces() * QUICKEST_PASS) as usize)
     }
 
-    /// The part of a step, out of `whole`, that storing a tile should get before the next one's bias.
-    pub fn storing_share(&self, whole: usize) -> usize {
-        let (store, bias) = (self.store().cycles, self.bias_load().cycles);
-        (whole as f64 * store / (store + bias)) as usize
+    /// The coarsest at which the transfers of one turn do not let the array run dry. Turns cost the CPU time too.
+    pub fn cadence(&self) -> Cadence {
+        let lists = [self.input_load(), self.weight_load(), self.bias_load(), self.store()];
+        let blocks = self.channel_blocks() * self.filter_blocks() * self.passes() as f64;
+        let issuing_each_block = lists.iter().map(|list| list.issuing).sum::<f64>() / blocks;
+        let (block, queued) = (self.block_cycles() as f64, (QUEUED_PASSES * self.dim) as f64);
+        if block * self.filter_blocks() <= queued {
+            Cadence::Pass
+        } else if block <= queued || issuing_each_block < queued / 3.0 {
+            Cadence::Block
+        } else if self.sums.lines > 1 {
+            let lines = (QUEUED_PASSES * self.dim * 3 / 4).div_ceil(self.sums.line_length);
+            Cadence::Lines(lines.min(self.sums.lines - 1))
+        } else {
+            Cadence::Pieces((QUEUED_PASSES * 3 / 4).min(self.pieces() as usize - 1))
+        }
     }
 
-    /// How many times a chunk is loaded in all, and how much slower than from the L2 on average.
-    fn loads(&self, ring: &Ring, users: usize, chunk: Transfers) -> (f64, f64) {
+    pub fn transfer_cycles(&self) -> TransferCycles {
+        let [input, weights, bias, store] =
+            [self.input_load(), self.weight_load(), self.bias_load(), self.store()].map(|list| list.cycles as usize);
+        TransferCycles { input, weights, bias, store }
+    }
+
+    /// The share of steps that load a chunk, and what that takes on average, some loads being cold.
+    fn loads(&self, ring: &Ring, users: usize, chunk: Transfers, cold_beat: f64) -> (f64, Transfers) {
         let distinct = (self.tiles() / users * self.chunks()) as f64;
         let repeats = if ring.resident { 1.0 } else { users as f64 };
         let cold = if distinct * chunk.cycles * BEAT_BYTES > L2_BYTES { repeats } else { 1.0 };
-        (distinct * repeats, 1.0 + (COLD_BEAT - 1.0) * cold / repeats)
+        let cycles = chunk.cycles * (1.0 + (cold_beat - 1.0) * cold / repeats);
+        (repeats / users as f64, Transfers { cycles, ..chunk })
+    }
+
+    fn complexity(&self) -> f64 {
+        if self.problem.axes[0].sums > 1 { IMAGE_FACTOR } else { 1.0 }
     }
 
     fn pieces(&self) -> f64 {
@@ -97,7 +174,10 @@ impl Schedule {
         let borders = if self.problem.axes[1].is_padded() { 2.0 / columns.tiles as f64 } else { 0.0 };
         let count = side_by_side * lines * (columns.cells.div_ceil(self.dim) as f64 + borders);
         let beats = self.beats(self.channel_blocks(), side_by_side, self.problem.input.pixel[1]);
-        load(lines * columns.cells as f64 * beats, count)
+        let loads = load(lines * columns.cells as f64 * beats, count);
+        let runs = columns.cells.div_ceil(self.run_cells()) as f64;
+        let finding = if rows.cells > 1 { side_by_side * lines * runs * LINE_OVERHEAD } else { 0.0 };
+        Transfers { issuing: loads.issuing + finding, ..loads }
     }
 
     fn weight_load(&self) -> Transfers {
@@ -116,8 +196,13 @@ impl Schedule {
     }
 
     fn bias_load(&self) -> Transfers {
-        let blocks = if self.problem.bias_stride.is_some() { self.filter_blocks() } else { 0.0 };
-        load(1.15 * blocks * (self.sums.lines * self.sums.line_length) as f64, blocks * self.pieces())
+        let pieces =
+            if self.problem.bias_stride.is_some() { self.seeded_rows().div_ceil(self.dim) as f64 } else { 0.0 };
+        let loads = pieces * self.filter_blocks();
+        Transfers {
+            cycles: 1.15 * loads * self.dim.min(self.seeded_rows()) as f64,
+            issuing: pieces * TRANSFER_OVERHEAD + loads * PIECE_OVERHEAD,
+        }
     }
 
     fn store(&self) -> Transfers {
@@ -125,17 +210,27 @@ impl Schedule {
         let rows = self.filter_blocks() * (height * width) as f64;
         let side_by_side = (self.filter_blocks() / self.store_blocks() as f64).ceil();
         let count = side_by_side * (height * width.div_ceil(self.dim)) as f64;
+        let issuing = count * TRANSFER_OVERHEAD * self.complexity();
+        let pool_rows = rows * (pool.size * pool.size) as f64;
         match self.problem.readout {
-            Readout::Sums => Transfers { cycles: rows * self.dim as f64 / 4.0, count },
+            Readout::PerFilter { .. } => {
+                let repeats = self.problem.filters.min(self.dim) as f64;
+                let count = repeats * if self.problem.is_pooled() { side_by_side } else { count };
+                Transfers {
+                    cycles: (repeats * pool_rows * SCALED_ROW).max(count * LOAD_OVERHEAD),
+                    issuing: count * TRANSFER_OVERHEAD * IMAGE_FACTOR,
+                }
+            }
+            Readout::Sums => Transfers { cycles: rows * self.dim as f64 / 4.0, issuing },
             _ if self.problem.is_pooled() => {
-                Transfers { cycles: rows * SCALED_ROW * (pool.size * pool.size) as f64, count: side_by_side }
+                Transfers { cycles: pool_rows * SCALED_ROW, issuing: side_by_side * LINE_OVERHEAD }
             }
             // Part of a cache line has to be fetched before it is written.
-            _ => Transfers { cycles: rows * (SCALED_ROW + 1.3 * side_by_side / self.filter_blocks()), count },
+            _ => Transfers { cycles: rows * (SCALED_ROW + 1.3 * side_by_side / self.filter_blocks()), issuing },
         }
     }
 }
 
 fn load(beats: f64, count: f64) -> Transfers {
-    Transfers { cycles: beats.max(count * LOAD_OVERHEAD + beats / 2.0), count }
+    Transfers { cycles: beats.max(count * LOAD_OVERHEAD + beats / 2.0), issuing: count * TRANSFER_OVERHEAD }
 }

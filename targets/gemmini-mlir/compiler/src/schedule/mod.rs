@@ -10,6 +10,7 @@
 mod cost;
 mod search;
 
+pub use cost::Cadence;
 pub use search::search;
 
 use crate::isa::POOL_EXTENT_LIMIT;
@@ -163,6 +164,13 @@ impl Schedule {
         if self.problem.pass_depth == self.dim { self.transfer_blocks } else { 1 }
     }
 
+    /// Cells in one transfer of the input. Finding a line takes the CPU longer than issuing a load, so a short line
+    /// is one transfer of several loads.
+    pub fn run_cells(&self) -> usize {
+        let [rows, columns] = self.spans;
+        if rows.cells > 1 && columns.cells <= 4 * self.dim { columns.cells } else { self.dim }
+    }
+
     /// Blocks of filters in one store.
     pub fn store_blocks(&self) -> usize {
         if self.tiling.layout == Layout::Wide { self.transfer_blocks } else { 1 }
@@ -171,6 +179,16 @@ impl Schedule {
     /// Passes through the array for each block of channels and of filters in a step.
     pub fn passes(&self) -> usize {
         self.tiling.taps[0] * self.tiling.taps[1] * self.problem.terms
+    }
+
+    /// Accumulator rows of one block of filters that take its bias, in pieces of `dim`. Filling the gaps between
+    /// lines too is quicker than stepping over them.
+    pub fn seeded_rows(&self) -> usize {
+        let SumsLayout { lines, line_length, block_stride, .. } = self.sums;
+        match self.tiling.layout {
+            Layout::Wide => (lines - 1) * line_length.next_multiple_of(self.dim) + line_length,
+            Layout::Rows | Layout::Flat => block_stride,
+        }
     }
 
     /// Rows that a block of weights takes in memory.
@@ -234,7 +252,7 @@ impl SumsLayout {
                     blocks * length,
                 )
             }
-            Layout::Wide if problem.readout == Readout::Sums || problem.is_pooled() => return None,
+            Layout::Wide if !matches!(problem.readout, Readout::Scaled { .. }) || problem.is_pooled() => return None,
             Layout::Wide => {
                 let pitch = width.div_ceil(dim) * blocks * dim;
                 (Self { pitch, piece_stride: blocks * dim, block_stride: dim, ..by_rows }, height * pitch)
