@@ -1,6 +1,8 @@
 # The corpus of models and capsules is not part of the repository; test-corpus and bench need it.
 MERLIN_SHARED ?= ../shared
 PYTHON ?= python3
+# Flags of `merlin run` for the cycle benchmarks, such as --sim.
+RUN_FLAGS ?=
 
 SHARED := $(abspath $(MERLIN_SHARED))
 MODELS := $(SHARED)/corpus/models
@@ -56,6 +58,8 @@ lint:
 	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx
 
 bench: corpus setup build
+	for table in library library_resnet18; do \
+		$(PYTHON) scripts/bench-library.py "$(MERLIN)" "$(SHARED)/corpus/cycles/$$table.csv" -- $(RUN_FLAGS) || exit; done
 	scripts/bench.sh "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric"
 	python3 scripts/bench-depth.py "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric/model.onnx"
 	scripts/bench-homes.sh "$(MERLIN)" "$(SHARED)/corpus/upstream/contracts/gemmini/target_contract.yaml"

@@ -16,6 +16,19 @@ awk '{ printf "  compile, CPU seconds      %.2f\n  compile, peak MB          %.0
 awk '$1 == "METRIC" && $2 == "instructions" { print "  instructions per image    " $3 }' "$work/console"
 echo "  simulation, seconds       $(cat "$work/simulate")"
 
+if command -v iree-compile >/dev/null; then
+    iree-import-onnx "$case/model.onnx" -o "$work/model.mlir"
+    /usr/bin/time -o "$work/iree" -f '%U %S' iree-compile "$work/model.mlir" -o "$work/model.vmfb" \
+        --iree-hal-target-device=local --iree-hal-local-target-device-backends=llvm-cpu \
+        --iree-llvmcpu-target-triple=riscv64 --iree-llvmcpu-target-abi=lp64d --iree-llvmcpu-target-cpu=generic-rv64 \
+        --iree-llvmcpu-target-cpu-features=+m,+a,+f,+d,+c,+v,+zvl256b
+    awk 'NR == 1 { ours = $1 + $2 } NR == 2 {
+        printf "  IREE, CPU seconds         %.2f\n  times IREE                %.1f\n", $1 + $2, ($1 + $2) / ours
+    }' "$work/compile" "$work/iree"
+else
+    echo "  IREE was not compared: pip install iree-base-compiler"
+fi
+
 [ -n "${MERLIN_GEMMINI_SPIKE:-}" ] || exit 0
 # The same ELF, through the same command. Hazards are checked with timing on or off.
 seconds() {
