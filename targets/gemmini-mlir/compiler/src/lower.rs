@@ -50,6 +50,8 @@ pub fn contraction<'a>(
         .filter(|_| !cpu_finishes)
         .and_then(|store| store.scales)
         .map(|scales| layer.constant("scales", scales.into_iter().flat_map(f32::to_le_bytes).collect::<Vec<_>>()));
+    let pads_low = schedule.problem.axes[0].pool.pads_low;
+    let least = pads_low.then(|| layer.constant("least", i32::MIN.to_le_bytes().repeat(hardware.dim)));
     let padding = match operands.input_zero {
         0 => Address::of(Base::Null),
         zero => layer.constant("padding", vec![zero as u8; hardware.dma_bytes]),
@@ -66,7 +68,7 @@ pub fn contraction<'a>(
     emit::pipeline(
         &mut layer.code,
         &schedule,
-        &Memory { input, weights, bias, padding, scales, output: output.clone() },
+        &Memory { input, weights, bias, padding, scales, least, output: output.clone() },
     );
     if cpu_finishes {
         host::finish_sums(layer, output, op.sums_shape(), DType::I32, stages);

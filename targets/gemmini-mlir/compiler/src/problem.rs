@@ -37,7 +37,7 @@ pub struct Axis {
     pub dilation: usize,
     pub pad: usize,
     pub sums: usize,
-    /// A max pool over the sums, whose padding is zero. Without pooling, [`Pool::NONE`].
+    /// A max pool over the sums. Without pooling, [`Pool::NONE`].
     pub pool: Pool,
     /// What is stored, after pooling.
     pub outputs: usize,
@@ -48,10 +48,12 @@ pub struct Pool {
     pub size: usize,
     pub stride: usize,
     pub pad: usize,
+    /// Whether the padding must lose to every value. The hardware's is zero, so the tile then holds its own.
+    pub pads_low: bool,
 }
 
 impl Pool {
-    pub const NONE: Self = Self { size: 1, stride: 1, pad: 0 };
+    pub const NONE: Self = Self { size: 1, stride: 1, pad: 0, pads_low: false };
 }
 
 /// Distances in bytes. Channels are adjacent.

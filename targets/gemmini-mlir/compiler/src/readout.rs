@@ -56,12 +56,16 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
                 }
                 relu |= min == 0;
             }
-            Stage::MaxPool { window, pad_value } if pool.is_none() => pool = Some((*window, pad_value.as_i64())),
+            Stage::MaxPool { window, pad_value } if pool.is_none() => {
+                // A later scale would move the padding, unless it is zero.
+                let is_scaled = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
+                pool = Some((*window, if is_scaled { pad_value.as_i64().max(-1) } else { pad_value.as_i64() }));
+            }
             _ => return None,
         }
     }
     let pool = match pool {
-        Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu)?)),
+        Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu, scales.unwrap_or(&[]))?)),
         None => None,
     };
     Some(match scales.unwrap_or(&[1.0]) {
@@ -72,14 +76,16 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
     })
 }
 
-fn hardware_pool(window: &Window, pad_value: i64, relu: bool) -> Option<[Pool; 2]> {
+fn hardware_pool(window: &Window, pad_value: i64, relu: bool, scales: &[f32]) -> Option<[Pool; 2]> {
     let ([size, columns], [stride, column_stride]) = (window.size, window.stride);
     let widest_pad = window.pad_before.into_iter().chain(window.pad_after).max()?;
     // The hardware pads with zero. After a ReLU, that is as good as any lower value.
     let pads_alike = widest_pad == 0 || pad_value == 0 || (pad_value < 0 && relu);
+    // The least sum, once scaled, has to saturate.
+    let pads_low = !pads_alike && pad_value <= -128 && scales.iter().all(|scale| i32::MIN as f32 * scale <= -128.0);
     let square = (size, stride, [1, 1]) == (columns, column_stride, window.dilation);
-    (square && pads_alike && widest_pad < size && size.max(stride) <= POOL_LIMIT)
-        .then(|| window.pad_before.map(|pad| Pool { size, stride, pad }))
+    (square && (pads_alike || pads_low) && widest_pad < size && size.max(stride) <= POOL_LIMIT)
+        .then(|| window.pad_before.map(|pad| Pool { size, stride, pad, pads_low }))
 }
 
 #[cfg(test)]
@@ -108,8 +114,10 @@ mod tests {
     }
 
     #[test]
-    fn pooling_pads_with_zero() {
-        check(&[padded_pool(-128)], None);
+    fn pooling_pads_with_zero_or_the_least_value() {
+        check(&[padded_pool(-5)], None);
+        check(&[padded_pool(-128)], Some((1.0, false)));
+        check(&[Stage::Scale(vec![1e-9]), padded_pool(-128)], None);
         check(&[padded_pool(0)], Some((1.0, false)));
         check(&[clamp(0, 127), padded_pool(-128)], Some((1.0, true)));
     }

@@ -34,6 +34,8 @@ pub struct Memory {
     pub padding: Address,
     /// One f32 for each filter, if stores scale them differently.
     pub scales: Option<Address>,
+    /// One row of the least i32, if the pool's padding has to lose.
+    pub least: Option<Address>,
     pub output: Address,
 }
 

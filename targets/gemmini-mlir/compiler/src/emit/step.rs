@@ -58,7 +58,7 @@ impl Tile {
         });
         let first_sum = [0, 1].map(|axis| {
             let pool = problem.axes[axis].pool;
-            if spans[axis].tiles == 1 {
+            if spans[axis].is_clipped {
                 0.into()
             } else {
                 code.bind("sum", &first_pixel[axis] * pool.stride - pool.pad)

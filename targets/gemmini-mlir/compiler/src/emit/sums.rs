@@ -6,7 +6,7 @@ use crate::isa::{ACCUMULATOR, Block, FULL_WIDTH, Instructions, Narrowing, Poolin
 use crate::problem::Readout;
 use crate::schedule::Schedule;
 use merlin_buffer::DType;
-use merlin_codegen::ir::{Builder, Compute, Index};
+use merlin_codegen::ir::{Address, Builder, Compute, Index};
 
 pub fn narrowing(schedule: &Schedule) -> Narrowing {
     let stride = schedule.problem.output.pixel[1];
@@ -52,6 +52,9 @@ pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
         let offset = &line * strides.pixel[0] + &part * (dim * strides.pixel[1]) + &group * (blocks * dim * bytes);
         let (to, filters) = (corner.plus(offset), code.bind("filters", piece(&tile.filters, &group, blocks * dim)));
         let row = first_row(schedule, tile, &(&group * blocks)) + line * schedule.sums.pitch;
+        if let Some(least) = &memory.least {
+            code.when(turn.equals(0), |code| bury_padding(code, schedule, tile, least, &row));
+        }
         let (pooling, skipped) = problem.is_pooled().then(|| pooling(schedule, tile)).unzip();
         let row = row + &part * schedule.sums.piece_stride + skipped.unwrap_or(0.into()) + flags;
         let rows = if problem.is_pooled() { 0.into() } else { piece(width, &part, dim) };
@@ -77,21 +80,39 @@ pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
 fn pooling(schedule: &Schedule, tile: &Tile) -> (Pooling, Index) {
     let Schedule { problem, tiling, spans, sums: layout, .. } = schedule;
     let [down, across] = &problem.axes;
+    let (size, stride, pooled) = (down.pool.size, down.pool.stride, tiling.pixels);
+    let result_pitch = if pooled[0] == 1 { 0 } else { across.outputs };
+    if down.pool.pads_low {
+        let (padding, image) = ([0, 0].map(Index::from), [spans[0].sums, layout.pitch].map(Index::from));
+        return (Pooling { size, stride, padding, image, pooled, result_pitch }, 0.into());
+    }
     let skipped = [0, 1].map(|axis| (Index::from(0) - &tile.first_sum[axis]).max(0));
     let padding = [0, 1].map(|axis| {
         let pool = problem.axes[axis].pool;
         (Index::from(pool.pad) - &tile.first_pixel[axis] * pool.stride).max(0)
     });
     let rows = (Index::from(down.sums) - &tile.first_sum[0]).min(spans[0].sums) - &skipped[0];
-    let pooling = Pooling {
-        size: down.pool.size,
-        stride: down.pool.stride,
-        padding,
-        image: [rows, layout.pitch.into()],
-        pooled: tiling.pixels,
-        result_pitch: if tiling.pixels[0] == 1 { 0 } else { across.outputs },
-    };
+    let pooling = Pooling { size, stride, padding, image: [rows, layout.pitch.into()], pooled, result_pitch };
     (pooling, &skipped[0] * layout.pitch + &skipped[1])
+}
+
+/// Overwrites the sums of one block of filters that lie in the pool's padding, so that they cannot win.
+fn bury_padding(code: &mut Builder, schedule: &Schedule, tile: &Tile, least: &Address, first_row: &Index) {
+    let (dim, [down, across], [rows, columns]) = (schedule.dim, &schedule.problem.axes, schedule.spans);
+    let edge = |sum: usize| (Index::from(sum) - &tile.first_sum[1]).clamp(0, columns.sums);
+    let (left, right) = (code.bind("left", edge(0)), code.bind("right", edge(across.sums)));
+    code.repeat_rolled("line", rows.sums, |code, line| {
+        let is_inside = (&tile.first_sum[0] + &line).within(down.sums);
+        let before = (Index::from(0), is_inside.select(&left, columns.sums));
+        let after = (is_inside.select(&right, columns.sums), Index::from(columns.sums));
+        for (from, to) in [before, after] {
+            let cells = code.bind("cells", (to - &from).max(0));
+            code.repeat("part", cells.div_ceil(dim), |code, part| {
+                let row = first_row + &line * schedule.sums.pitch + from + &part * dim;
+                code.mvin(Slot::Broadcast, least.clone(), Block::new(row, piece(cells, &part, dim), dim));
+            });
+        }
+    });
 }
 
 fn first_row(schedule: &Schedule, tile: &Tile, block: &Index) -> Index {

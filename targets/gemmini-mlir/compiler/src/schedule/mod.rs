@@ -65,6 +65,8 @@ pub struct Span {
     pub tiles: usize,
     /// Sums in a tile.
     pub sums: usize,
+    /// Whether those leave out the pool's padding.
+    pub is_clipped: bool,
     pub tap_groups: usize,
     /// Tap `t` reads plane `t % planes`, `t / planes * tap_step` cells along.
     pub planes: usize,
@@ -202,12 +204,14 @@ impl Span {
         let tiles = axis.outputs.div_ceil(pixels);
         let pooled_over = (pixels - 1) * axis.pool.stride + axis.pool.size;
         // All tiles have one shape, so those at a border compute sums in the pool's padding. A lone tile need not.
-        let sums = if tiles == 1 { (pooled_over - axis.pool.pad).min(axis.sums) } else { pooled_over };
+        let is_clipped = tiles == 1 && !axis.pool.pads_low;
+        let sums = if is_clipped { (pooled_over - axis.pool.pad).min(axis.sums) } else { pooled_over };
         let period = (1..=axis.stride).find(|taps| (taps * axis.dilation).is_multiple_of(axis.stride)).unwrap_or(1);
         let (planes, tap_step) = (period.min(taps), period * axis.dilation / axis.stride);
         Self {
             tiles,
             sums,
+            is_clipped,
             tap_groups: axis.taps / taps,
             planes,
             tap_step,
@@ -217,7 +221,7 @@ impl Span {
 
     /// Cells of padding that end one line and can also begin the next.
     fn shared_padding(&self, axis: &Axis) -> usize {
-        if self.tiles > 1 || self.tap_groups > 1 || self.planes > 1 {
+        if !self.is_clipped || self.tap_groups > 1 || self.planes > 1 {
             return 0;
         }
         let after = self.cells.saturating_sub((axis.pad + axis.input).div_ceil(axis.stride));
@@ -266,7 +270,7 @@ impl SumsLayout {
         let (axis, bank_rows) = (&problem.axes[1], hardware.accumulator.bank_rows);
         // A store's idea of the right-hand border is also its pitch.
         let pads_right = (axis.outputs - 1) * axis.pool.stride + axis.pool.size > axis.pool.pad + axis.sums;
-        let border_known = !pads_right || (spans[1].tiles == 1 && self.pitch == axis.sums);
+        let border_known = !pads_right || axis.pool.pads_low || (spans[1].tiles == 1 && self.pitch == axis.sums);
         let result_pitch = if tiling.pixels[0] == 1 { 0 } else { axis.outputs };
         let extents = [self.pitch, spans[0].sums, tiling.pixels[0], tiling.pixels[1], result_pitch];
         // The hardware tracks a pooling store's dependences only within the bank where it starts.

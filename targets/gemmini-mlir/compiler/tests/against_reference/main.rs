@@ -88,7 +88,10 @@ fn a_pool_with_padding_over_many_tiles() {
         Stage::MaxPool { window: pool, pad_value: Int(-128) },
     ];
     // An odd width makes the last window touch the padding on the right.
-    let cases = [[48, 50], [47, 49], [4, 600]].map(|image| Case {
+    // Without the ReLU, the hardware's own padding would be wrong.
+    let signed = vec![stages[0].clone(), stages[2].clone()];
+    let cases = [([48, 50], &stages), ([47, 49], &stages), ([4, 600], &stages), ([47, 49], &signed), ([5, 6], &signed)];
+    let cases = cases.map(|(image, stages)| Case {
         stages: stages.clone(),
         result: DType::I8,
         ..Case::convolution(image, 3, 20, Window::dense([3, 3]))
