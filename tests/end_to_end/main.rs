@@ -1,5 +1,6 @@
 //! Tests that use `merlin` as its users do. They share one binary to save link time.
 
+mod budgets;
 mod c_plugin;
 mod champions;
 mod claims;
