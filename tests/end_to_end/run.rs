@@ -72,7 +72,9 @@ fn the_gate_fails_on_corrupted_code() {
 
     let report = sandbox.merlin(&format!("{MATMUL} --json")).exits(1).json();
     assert_eq!((&report["status"], &report["mismatches"][0]["index"]), (&json!("mismatch"), &json!([0, 0])));
-    assert_eq!(sandbox.merlin(&format!("{MATMUL} --json --no-verify")).exits(0).json()["status"], "ran");
+    // With no reference nothing is a mismatch, but storing sums that were never computed is still a hazard.
+    assert_eq!(sandbox.merlin(&format!("{MATMUL} --json --no-verify")).exits(1).json()["status"], "hazard");
+    assert_eq!(Sandbox::new().merlin(&format!("{MATMUL} --json --no-verify")).exits(0).json()["status"], "ran");
 }
 
 #[test]
