@@ -60,12 +60,16 @@ fn what_the_dialect_lacks_is_refused() {
 
 #[test]
 #[ignore = "needs the shared corpus"]
-fn every_capsule_that_we_can_run_is_printed() {
+fn every_iface_capsule_that_we_can_run_is_printed() {
     let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the shared folder"));
     let (mut folders, mut printed) = (vec![shared.join("corpus/upstream")], 0);
     while let Some(folder) = folders.pop() {
         folders.extend(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()));
-        let buffer = merlin_import::load(&folder, &Default::default()).ok();
+        let is_iface = |buffer: &merlin_buffer::CommandBuffer| {
+            buffer.commands.iter().all(|command| matches!(command.op, merlin_buffer::Op::Upstream(_)))
+        };
+        // Some capsules are written in linalg.
+        let buffer = merlin_import::load(&folder, &Default::default()).ok().filter(is_iface);
         if let Some(program) = buffer.and_then(|buffer| buffer.verify().ok()) {
             let text = iface::print(&program, &program.buffer().target).unwrap();
             let read = iface::import(&folder, &text).unwrap();
