@@ -1,6 +1,6 @@
 //! Compares results within the bounds that a capsule states.
 
-use merlin_buffer::{Scalar, Tensor};
+use merlin_buffer::Scalar;
 use merlin_plugin::{Comparison, Mismatch, Reading, gate};
 use serde::Deserialize;
 
@@ -31,25 +31,12 @@ impl Policy {
                 if let Reading::Values(actual) = actual
                     && actual.ty() == expected.ty()
                 {
-                    mismatches.extend(self.compare(name, sample, expected, actual));
+                    let differ = |expected, actual| !self.allows(expected, actual);
+                    mismatches.extend(gate::compare_values(name, sample, expected, actual, differ));
                 }
             }
         }
         mismatches
-    }
-
-    fn compare(self, name: &str, sample: usize, expected: &Tensor, actual: &Tensor) -> Option<Mismatch> {
-        let mut wrong = (0..expected.ty().elements()).filter(|&at| !self.allows(expected.get(at), actual.get(at)));
-        let first = wrong.next()?;
-        let axes = expected.ty().strides().into_iter().zip(expected.shape());
-        Some(Mismatch {
-            tensor: name.into(),
-            sample,
-            index: Some(axes.map(|(stride, extent)| first / stride % extent).collect()),
-            expected: gate::show(expected, first),
-            actual: gate::show(actual, first),
-            count: Some(1 + wrong.count()),
-        })
     }
 
     fn allows(self, expected: Scalar, actual: Scalar) -> bool {

@@ -32,6 +32,11 @@ impl TensorType {
         (1..=self.shape.len()).map(|next| self.shape[next..].iter().product()).collect()
     }
 
+    /// The position along each axis of the element at a flat index.
+    pub fn coordinates(&self, index: usize) -> Vec<usize> {
+        self.strides().into_iter().zip(&self.shape).map(|(stride, extent)| index / stride % extent).collect()
+    }
+
     /// Rows and columns when all axes but the last are taken together.
     pub fn as_matrix(&self) -> (usize, usize) {
         self.shape.split_last().map_or((1, 1), |(&columns, rows)| (rows.iter().product(), columns))

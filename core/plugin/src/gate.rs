@@ -56,19 +56,29 @@ fn compare(name: &str, sample: usize, expected: &Tensor, actual: Option<&Reading
         return None;
     }
     let (typical, tolerance) = (mean_magnitude(expected), tolerance(expected.dtype()));
-    let mut wrong = (0..expected.ty().elements()).filter(|&at| match (expected.get(at), actual.get(at)) {
+    compare_values(name, sample, expected, actual, |expected, actual| match (expected, actual) {
         (Scalar::Float(expected), Scalar::Float(actual)) if expected.is_finite() => {
             actual.is_nan() || (expected - actual).abs() > tolerance * expected.abs().max(typical)
         }
         (Scalar::Float(expected), Scalar::Float(actual)) if expected.is_nan() => !actual.is_nan(),
         (expected, actual) => expected != actual,
-    });
+    })
+}
+
+/// The first pair of values that `differ`, and how many do, in two tensors of one type.
+pub fn compare_values(
+    name: &str,
+    sample: usize,
+    expected: &Tensor,
+    actual: &Tensor,
+    differ: impl Fn(Scalar, Scalar) -> bool,
+) -> Option<Mismatch> {
+    let mut wrong = (0..expected.ty().elements()).filter(|&at| differ(expected.get(at), actual.get(at)));
     let first = wrong.next()?;
-    let axes = expected.ty().strides().into_iter().zip(expected.shape());
     Some(Mismatch {
         tensor: name.into(),
         sample,
-        index: Some(axes.map(|(stride, extent)| first / stride % extent).collect()),
+        index: Some(expected.ty().coordinates(first)),
         expected: show(expected, first),
         actual: show(actual, first),
         count: Some(1 + wrong.count()),

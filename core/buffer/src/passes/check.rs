@@ -100,11 +100,10 @@ fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor, steps:
         (expected, actual) => expected == actual,
     };
     let Some(flat) = expected.values().zip(actual.values()).position(|pair| !agree(pair)) else { return Ok(()) };
-    let axes = expected.ty().strides().into_iter().zip(expected.shape());
     Err(LayerMismatch {
         layer: layer.to_owned(),
         tensor: tensor.to_owned(),
-        index: axes.map(|(stride, extent)| flat / stride % extent).collect(),
+        index: expected.ty().coordinates(flat),
         expected: expected.get(flat),
         actual: actual.get(flat),
     })
