@@ -41,6 +41,7 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
     }
     let (mut scales, mut relu, mut pool) = (None, false, None);
     for (position, stage) in stages.iter().enumerate() {
+        let scaled_later = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
         match stage {
             // A positive scale keeps order and zero, so it commutes with a ReLU and with this pooling.
             Stage::Scale(factors) if scales.is_none() && factors.iter().all(|x| x.is_normal() && *x > 0.0) => {
@@ -49,7 +50,6 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
             Stage::Offset(0) => {}
             Stage::Clamp { min, max } => {
                 let (min, max) = (min.map_or(i64::MIN, |x| x.as_i64()), max.map_or(i64::MAX, |x| x.as_i64()));
-                let scaled_later = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
                 let (least, most) = if scaled_later { DType::I32 } else { DType::I8 }.range()?;
                 if max < most || (min > least && min != 0) {
                     return None;
@@ -58,8 +58,7 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
             }
             Stage::MaxPool { window, pad_value } if pool.is_none() => {
                 // A later scale would move the padding, unless it is zero.
-                let is_scaled = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
-                pool = Some((*window, if is_scaled { pad_value.as_i64().max(-1) } else { pad_value.as_i64() }));
+                pool = Some((*window, if scaled_later { pad_value.as_i64().max(-1) } else { pad_value.as_i64() }));
             }
             _ => return None,
         }
