@@ -24,6 +24,7 @@ if [ "${1-}" = --tests ]; then
     have qemu-system-riscv64 || packages="$packages qemu-system-misc"
     have qemu-riscv64 || packages="$packages qemu-user"
     have make || packages="$packages make"
+    have python3 || packages="$packages python3"
     have_llvm FileCheck || packages="$packages llvm-22-tools"
     have_headers mlir && have_headers llvm || packages="$packages libmlir-22-dev llvm-22-dev"
 fi
