@@ -34,4 +34,16 @@ have apt-get || { echo "Install these, or set MERLIN_LLVM_BIN to LLVM 22's bin f
 [ "$(id -u)" = 0 ] && sudo= || sudo=sudo
 echo "Installing with ${sudo:+sudo }apt-get:$packages"
 $sudo apt-get update -q
-$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qy --no-install-recommends $packages
+sources=
+case $packages in *-22*) apt-cache show clang-22 >/dev/null 2>&1 || {
+    grep -qx VERSION_CODENAME=bookworm /etc/os-release ||
+        { echo "apt has no LLVM 22 here. Add https://apt.llvm.org, or set MERLIN_LLVM_BIN to its bin folder." >&2; exit 1; }
+    echo "Debian 12 has LLVM 22 only in bookworm-security, which apt does not list. Using it for this installation alone."
+    list=$(mktemp --suffix .list)
+    trap 'rm "$list"' EXIT
+    { [ ! -f /etc/apt/sources.list ] || cat /etc/apt/sources.list; } >"$list"
+    printf '\ndeb http://deb.debian.org/debian-security bookworm-security main\n' >>"$list"
+    sources="-o Dir::Etc::SourceList=$list"
+    $sudo apt-get $sources update -q
+} esac
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get $sources install -qy --no-install-recommends $packages
