@@ -35,7 +35,7 @@ have apt-get || { echo "Install these, or set MERLIN_LLVM_BIN to LLVM 22's bin f
 echo "Installing with ${sudo:+sudo }apt-get:$packages"
 $sudo apt-get update -q
 sources=
-case $packages in *-22*) apt-cache show clang-22 >/dev/null 2>&1 || {
+if [ "${packages#*-22}" != "$packages" ] && [ -z "$(apt-cache madison clang-22)" ]; then
     grep -qx VERSION_CODENAME=bookworm /etc/os-release ||
         { echo "apt has no LLVM 22 here. Add https://apt.llvm.org, or set MERLIN_LLVM_BIN to its bin folder." >&2; exit 1; }
     echo "Debian 12 has LLVM 22 only in bookworm-security, which apt does not list. Using it for this installation alone."
@@ -45,5 +45,5 @@ case $packages in *-22*) apt-cache show clang-22 >/dev/null 2>&1 || {
     printf '\ndeb http://deb.debian.org/debian-security bookworm-security main\n' >>"$list"
     sources="-o Dir::Etc::SourceList=$list"
     $sudo apt-get $sources update -q
-} esac
+fi
 $sudo env DEBIAN_FRONTEND=noninteractive apt-get $sources install -qy --no-install-recommends $packages
