@@ -20,3 +20,8 @@ pub use json::JsonError;
 pub use op::Op;
 pub use tensor::{Tensor, TensorType};
 pub use verify::{Problem, Verified, VerifyError, limits};
+
+/// Escapes control characters, so that a name quoted in an error cannot start a line of its own.
+pub fn one_line(text: &str) -> String {
+    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
+}

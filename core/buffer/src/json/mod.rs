@@ -7,14 +7,14 @@ mod layout;
 mod tensor;
 mod upstream;
 
-use crate::{Command, CommandBuffer, Declaration, Op, Params, Role};
+use crate::{Command, CommandBuffer, Declaration, Op, Params, Role, one_line};
 use bytes::Bytes;
 use fields::{Fields, Result};
 use serde_json::{Map, Value};
 
 /// Why a text is not a command buffer.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{place}: {cause}")]
+#[error("{}: {}", one_line(.place), one_line(.cause))]
 pub struct JsonError {
     /// A line, a command or a tensor.
     pub place: String,

@@ -35,6 +35,13 @@ pub fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::I8 | DType::U8)
 }
 
+/// A binary operation whose second operand is a constant.
+pub fn with(body: &mut Body, op: Binary, x: NodeId, constant: Scalar) -> NodeId {
+    let dtype = body.dtype(x);
+    let constant = body.constant(dtype, constant.cast(dtype));
+    body.binary(op, x, constant)
+}
+
 /// Appends `from` to `into` and returns what it yields. `replace` may supply a node's value instead.
 pub fn splice(
     into: &mut Body,
@@ -100,8 +107,7 @@ fn position(body: &mut Body, at: &Affine) -> NodeId {
     let offset = body.constant(DType::I64, Scalar::Int(at.offset));
     at.terms.iter().fold(offset, |sum, &(index, coefficient)| {
         let index = body.push(DType::I64, Expr::Index(index));
-        let coefficient = body.constant(DType::I64, Scalar::Int(coefficient));
-        let term = body.binary(Binary::Mul, index, coefficient);
+        let term = with(body, Binary::Mul, index, Scalar::Int(coefficient));
         body.binary(Binary::Add, sum, term)
     })
 }

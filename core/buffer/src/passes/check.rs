@@ -3,7 +3,7 @@
 use super::Lowered;
 use super::multiply_adds::unfused;
 use super::transposes::transposed;
-use crate::{CommandBuffer, Scalar, Tensor, Verified, reference};
+use crate::{Scalar, Tensor, Verified, one_line, reference};
 use std::collections::HashMap;
 
 /// How far a float may be from the imported program's, as a share of its tensor's largest finite magnitude.
@@ -11,7 +11,7 @@ pub const FLOAT_BOUND: f64 = 1e-6;
 
 /// The first place where a lowered program departs from the imported one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{layer}: lowering changed {tensor}{index:?} from {expected} to {actual}")]
+#[error("{}: lowering changed {}{index:?} from {expected} to {actual}", one_line(.layer), one_line(.tensor))]
 pub struct LayerMismatch {
     pub layer: String,
     /// The tensor and coordinates, as the imported program has them.
@@ -52,8 +52,7 @@ impl Lowered {
             }
         });
 
-        let mut values = leaves(imported, inputs);
-        let last_uses = last_uses(imported);
+        let (mut values, last_uses) = (reference::leaves(imported, inputs), reference::last_uses(imported));
         for (step, command) in imported.commands().iter().enumerate() {
             let mut value = reference::evaluate_in(imported, command, &|name| &values[name]);
             for (layer, actual, steps) in layers.remove(command.dst.as_str()).unwrap_or_default() {
@@ -71,34 +70,6 @@ impl Lowered {
         }
         Ok(results)
     }
-}
-
-/// What a program starts from: its inputs, its constants, and the patches of upstream's im2col recipes.
-fn leaves<'p>(program: &'p Verified, inputs: &[Tensor]) -> HashMap<&'p str, Tensor> {
-    let buffer = program.buffer();
-    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
-    let given = constants.chain(program.inputs().iter().zip(inputs));
-    let mut values: HashMap<&str, Tensor> = given.map(|(name, value)| (name.as_str(), value.clone())).collect();
-
-    let patches: Vec<&str> = buffer.params.im2col_recipes.iter().map(|recipe| recipe.target.as_str()).collect();
-    if !patches.is_empty() {
-        // They are the results of the same program with no commands.
-        let outputs = Some(patches.iter().map(|&name| name.to_owned()).collect());
-        let mut recipes = CommandBuffer { commands: Vec::new(), outputs, ..buffer.clone() };
-        recipes.tensors.retain(|name, _| values.contains_key(name.as_str()) || patches.contains(&name.as_str()));
-        let recipes = recipes.verify().expect("recipes read only leaves");
-        values.extend(patches.into_iter().zip(reference::run(&recipes, inputs)));
-    }
-    values
-}
-
-/// The last command to name each tensor, after which its memory is freed.
-fn last_uses(program: &Verified) -> HashMap<&str, usize> {
-    let steps = program.commands().iter().enumerate();
-    let uses = steps.flat_map(|(step, command)| {
-        command.op.operands().into_iter().chain([command.dst.as_str()]).map(move |name| (name, step))
-    });
-    uses.chain(program.results().iter().map(|name| (name.as_str(), usize::MAX))).collect()
 }
 
 fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor, steps: u64) -> Result<(), LayerMismatch> {

@@ -4,9 +4,9 @@ use super::bodies::{as_aligned_read, as_map};
 use super::rewriter::Rewriter;
 use super::sink::always_meets_image;
 use crate::generic::{Binary, Expr};
-use crate::op::{Contract, Convolve, Pool, PoolKind, Stage};
+use crate::op::{Pool, PoolKind, Stage};
 use crate::reference::scalar::binary;
-use crate::{Command, DType, Op, Scalar};
+use crate::{Command, DType, Op, Scalar, limits};
 
 pub fn fuse_epilogues(rewriter: &mut Rewriter) {
     while let Some(command) = rewriter.next_command() {
@@ -23,20 +23,25 @@ pub fn epilogue_of(op: &mut Op) -> Option<&mut Vec<Stage>> {
     }
 }
 
+fn stages_of(op: &Op) -> Option<&[Stage]> {
+    match op {
+        Op::Contract(op) => Some(&op.epilogue),
+        Op::Convolve(op) => Some(&op.epilogue),
+        _ => None,
+    }
+}
+
 /// The command that writes `name`, if that holds i32 sums with at most a bias, and has one reader.
 pub fn bare_sums<'r>(rewriter: &'r Rewriter, name: &str) -> Option<&'r Command> {
     let producer = rewriter.producer(name)?;
-    let (Op::Contract(Contract { epilogue, .. }) | Op::Convolve(Convolve { epilogue, .. })) = &producer.op else {
-        return None;
-    };
-    let is_bare = matches!(epilogue[..], [] | [Stage::Bias(_)]) && rewriter.ty(name).dtype == DType::I32;
+    let is_bare = matches!(stages_of(&producer.op)?, [] | [Stage::Bias(_)]) && rewriter.ty(name).dtype == DType::I32;
     (is_bare && rewriter.has_one_reader(name)).then_some(producer)
 }
 
 /// A copy of the command that writes `src`, now writing the `dst` of its only reader.
 fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command> {
     let producer = rewriter.producer(src).filter(|_| rewriter.has_one_reader(src))?;
-    let (Op::Contract(_) | Op::Convolve(_)) = producer.op else { return None };
+    stages_of(&producer.op).filter(|stages| stages.len() < limits::STAGES)?;
     let (operand, dtype) = (rewriter.ty(producer.op.operands()[0]).dtype, rewriter.ty(src).dtype);
     // Stages work in the type of the sums, so every value of the result must be one of theirs.
     let fits_sums = dtype.is_float() == operand.is_float() && (dtype.size() < 4 || dtype == operand.of_sums());
@@ -49,15 +54,15 @@ fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command
 
 fn fuse_clamp(rewriter: &Rewriter, command: &Command) -> Option<Command> {
     let (map, ty) = (as_map(command)?, rewriter.ty(&command.dst));
-    let (mut node, mut limits) = (&map.nodes[map.yields[0].0], Vec::new());
+    let (mut node, mut bounds) = (&map.nodes[map.yields[0].0], Vec::new());
     while let Expr::Binary(op @ (Binary::Max | Binary::Min), value, bound) = node.expr {
         let Expr::Const(bound) = map.nodes[bound.0].expr else { return None };
-        limits.push((op, Some(bound).filter(|bound| !bound.as_f64().is_nan())?));
+        bounds.push((op, Some(bound.cast(ty.dtype)).filter(|bound| !bound.as_f64().is_nan())?));
         node = &map.nodes[value.0];
     }
     let mut fused = take_over(rewriter, as_aligned_read(rewriter, node, &ty.shape)?, command)?;
     let epilogue = epilogue_of(&mut fused.op)?;
-    for (op, bound) in limits.into_iter().rev() {
+    for (op, bound) in bounds.into_iter().rev() {
         limit(epilogue, op, &|value| binary(op, ty.dtype.of_sums(), value, bound), bound);
     }
     Some(fused)

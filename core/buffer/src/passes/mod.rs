@@ -5,6 +5,7 @@ mod biases;
 mod bodies;
 mod chains;
 mod check;
+mod dead;
 mod epilogues;
 mod fold;
 mod fuse;
@@ -16,8 +17,6 @@ mod recognise;
 mod requantize;
 mod rewriter;
 mod sink;
-#[cfg(test)]
-mod spellings;
 mod tabulate;
 #[cfg(test)]
 mod tests;
@@ -26,7 +25,7 @@ mod upstream;
 
 pub use adds::ScaledSum;
 pub use check::{FLOAT_BOUND, LayerMismatch};
-pub use rewriter::remove_dead;
+pub use dead::remove_dead;
 pub use upstream::lower_upstream;
 
 use crate::{CommandBuffer, Verified, VerifyError};

@@ -162,28 +162,7 @@ impl<'h> Rewriter<'h> {
     }
 }
 
-/// Drops the commands and constants that `outputs` do not need. Inputs stay, as the kernel's signature.
-///
-/// A buffer with no `outputs`, or with upstream's ops, which have effects, is left alone.
-pub fn remove_dead(buffer: &mut CommandBuffer) {
-    let is_upstream = |command: &Command| matches!(command.op, Op::Upstream(_));
-    let Some(outputs) = buffer.outputs.as_ref().filter(|_| !buffer.commands.iter().any(is_upstream)) else { return };
-    let mut live: HashSet<String> = outputs.iter().cloned().collect();
-    let mut dead = HashSet::new();
-    for command in buffer.commands.iter().rev() {
-        if live.contains(&command.dst) {
-            live.extend(command.op.operands().into_iter().map(str::to_owned));
-        } else {
-            dead.insert(command.dst.clone());
-        }
-    }
-    buffer.commands.retain(|command| !dead.contains(&command.dst));
-    buffer
-        .tensors
-        .retain(|name, tensor| !dead.contains(name) && (tensor.constant_value().is_none() || live.contains(name)));
-}
-
-pub fn rename_operands<'n>(op: &mut Op, new_name: impl Fn(&str) -> Option<&'n String>) {
+fn rename_operands<'n>(op: &mut Op, new_name: impl Fn(&str) -> Option<&'n String>) {
     fn biases(epilogue: &mut [Stage]) -> impl Iterator<Item = &mut String> {
         epilogue.iter_mut().filter_map(|stage| if let Stage::Bias(name) = stage { Some(name) } else { None })
     }

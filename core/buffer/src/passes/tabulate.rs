@@ -1,6 +1,6 @@
 //! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
 
-use super::bodies::is_byte;
+use super::bodies::{is_byte, with};
 use super::chains::{Chain, Chains};
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic};
@@ -28,16 +28,15 @@ fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Opti
     if table.dtype() == dtype && table.values().zip(least..).all(|(y, x)| y.as_i64() == x.max(low).min(high)) {
         for (op, bound, neutral) in [(Binary::Max, low, least), (Binary::Min, high, least + 255)] {
             if bound != neutral {
-                let bound = body.constant(dtype, Scalar::Int(bound));
-                value = body.binary(op, value, bound);
+                value = with(&mut body, op, value, Scalar::Int(bound));
             }
         }
         if body.nodes.len() == 1 {
             return Some(Op::View { src: chain.root.clone() });
         }
     } else if chain.uses_floats() {
-        let (wide, start) = (body.cast(DType::I32, value), body.constant(DType::I32, Scalar::Int(least)));
-        let at = vec![body.binary(Binary::Sub, wide, start)];
+        let wide = body.cast(DType::I32, value);
+        let at = vec![with(&mut body, Binary::Sub, wide, Scalar::Int(least))];
         let dtype = table.dtype();
         let tensor = rewriter.declare(&command.dst, "table", Declaration::constant(table));
         value = body.push(dtype, Expr::Lookup { tensor, at });

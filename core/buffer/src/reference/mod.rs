@@ -25,30 +25,36 @@ pub fn run_observed(program: &Verified, inputs: &[Tensor], observe: &mut dyn FnM
     let declared = program.inputs().iter().map(|name| program.type_of(name));
     assert!(declared.eq(inputs.iter().map(Tensor::ty)), "the inputs do not have the program's types");
 
-    let buffer = program.buffer();
-    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
-    let leaves = constants.chain(program.inputs().iter().zip(inputs));
-    let mut values: HashMap<&str, Tensor> = leaves.map(|(name, value)| (name.as_str(), value.clone())).collect();
-    for recipe in &buffer.params.im2col_recipes {
-        let patches = upstream::im2col(recipe, &values[recipe.source.as_str()], program.type_of(&recipe.target));
-        values.insert(&recipe.target, patches);
-    }
-
-    let mut last_use = HashMap::new();
-    for (step, command) in program.commands().iter().enumerate() {
-        last_use.extend(names(command).map(|name| (name, step)));
-    }
-    last_use.extend(program.results().iter().map(|name| (name.as_str(), usize::MAX)));
-
+    let (mut values, last_uses) = (leaves(program, inputs), last_uses(program));
     for (step, command) in program.commands().iter().enumerate() {
         let value = evaluate_in(program, command, &|name| &values[name]);
         observe(command, &value);
         values.insert(&command.dst, value);
-        for name in names(command).filter(|name| last_use[name] == step) {
+        for name in names(command).filter(|name| last_uses[name] == step) {
             values.remove(name);
         }
     }
     program.results().iter().map(|name| reshaped(&values[name.as_str()], &program.type_of(name).shape)).collect()
+}
+
+/// What a program starts from: its constants, its inputs, and the patches of upstream's im2col recipes.
+pub(crate) fn leaves<'p>(program: &'p Verified, inputs: &[Tensor]) -> HashMap<&'p str, Tensor> {
+    let buffer = program.buffer();
+    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
+    let given = constants.chain(program.inputs().iter().zip(inputs));
+    let mut values: HashMap<&str, Tensor> = given.map(|(name, value)| (name.as_str(), value.clone())).collect();
+    for recipe in &buffer.params.im2col_recipes {
+        let patches = upstream::im2col(recipe, &values[recipe.source.as_str()], program.type_of(&recipe.target));
+        values.insert(&recipe.target, patches);
+    }
+    values
+}
+
+/// The last command to name each tensor, after which its memory is freed.
+pub(crate) fn last_uses(program: &Verified) -> HashMap<&str, usize> {
+    let steps = program.commands().iter().enumerate();
+    let uses = steps.flat_map(|(step, command)| names(command).map(move |name| (name, step)));
+    uses.chain(program.results().iter().map(|name| (name.as_str(), usize::MAX))).collect()
 }
 
 /// The value of one of a program's commands.

@@ -16,7 +16,7 @@ mod ops;
 mod program;
 mod upstream;
 
-use crate::{Command, CommandBuffer, Op, Tensor, TensorType};
+use crate::{Command, CommandBuffer, Op, Tensor, TensorType, one_line};
 use indexmap::IndexMap;
 use std::fmt;
 
@@ -28,6 +28,10 @@ pub mod limits {
     pub const ELEMENTS: usize = 1 << 28;
     /// Iterations of the loops of one command.
     pub const STEPS: usize = 1 << 38;
+    /// Stages of one epilogue.
+    pub const STAGES: usize = 256;
+    /// Terms of one affine coordinate.
+    pub const TERMS: usize = 256;
 }
 
 /// A buffer that passed the verifier, with the type of every value.
@@ -53,7 +57,7 @@ pub struct Problem {
 impl fmt::Display for VerifyError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         const SHOWN: usize = 20;
-        let mut lines: Vec<_> = self.0.iter().take(SHOWN).map(|problem| problem.message.clone()).collect();
+        let mut lines: Vec<_> = self.0.iter().take(SHOWN).map(|problem| one_line(&problem.message)).collect();
         if self.0.len() > SHOWN {
             lines.push(format!("and {} more", self.0.len() - SHOWN));
         }

@@ -114,6 +114,8 @@ impl Scope<'_, '_> {
     }
 
     fn bounds(&self, affine: &Affine) -> Check<(i64, i64)> {
+        let count = affine.terms.len();
+        ensure!(count <= limits::TERMS, "{count} terms are over the limit of {}; give each loop one", limits::TERMS);
         affine.terms.iter().try_for_each(|&(axis, _)| self.has_loop(axis))?;
         let mut numbers = affine.terms.iter().map(|term| term.1).chain([affine.offset]);
         let (low, high) = affine.bounds(self.loops);

@@ -35,6 +35,7 @@ fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
     let shape = product_shape([&op.lhs, &op.rhs], types)?;
     let columns = shape[shape.len() - 1];
     let sums = sum_type([&op.lhs, &op.rhs], &op.zero_points, columns, dst, types)?;
+    check_stage_count(op.epilogue.len())?;
     for stage in &op.epilogue {
         ensure!(!matches!(stage, Stage::MaxPool { .. }), "only a convolution can pool");
         check_stage(stage, sums, columns, types)?;
@@ -54,6 +55,7 @@ fn convolve(op: &Convolve, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
     );
     let sums = sum_type([&op.input, weights], &op.zero_points, filters, dst, types)?;
     let mut shape = swept(image, &op.window, filters, depth)?;
+    check_stage_count(op.epilogue.len())?;
     for stage in &op.epilogue {
         check_stage(stage, sums, filters, types)?;
         if let Stage::MaxPool { window, .. } = stage {
@@ -92,6 +94,11 @@ fn sum_type(
     let count = zeros.rhs.len();
     ensure!(count <= 1 || count == channels, "`{rhs}` has {count} zero points for {channels} channels");
     Ok(sums)
+}
+
+pub(super) fn check_stage_count(count: usize) -> Check {
+    ensure!(count <= limits::STAGES, "{count} stages are over the limit of {}; split the command", limits::STAGES);
+    Ok(())
 }
 
 fn check_stage(stage: &Stage, sums: DType, channels: usize, types: Types) -> Check {

@@ -14,6 +14,7 @@ pub(super) fn infer(
     ensure!(!command.extra.contains_key("block_scale"), "{}", ops::BLOCK_SCALED);
     let mut ty = unstaged(op, command, types)?;
     check_type(&ty)?;
+    ops::check_stage_count(op.stages().len())?;
     for (index, stage) in op.stages().iter().enumerate() {
         let pools_twice = *stage == StageName::Maxpool && op.stages()[..index].contains(stage);
         ensure!(!pools_twice, "only one `maxpool` stage is supported");
@@ -51,8 +52,7 @@ fn reconciled(ty: TensorType, declared: Option<&TensorType>) -> Check<TensorType
 /// The type before any stage or narrowing.
 fn unstaged(op: &UpstreamOp, command: &Command, types: Types) -> Check<TensorType> {
     let sums = || {
-        let names = op.keyed_operands().into_iter().map(|(_, name)| name);
-        names.into_iter().try_fold(DType::I32, |sums, name| {
+        op.keyed_operands().into_iter().try_fold(DType::I32, |sums, (_, name)| {
             let dtype = types(name).dtype;
             ensure!(dtype.size() <= 4, "`{name}` is {dtype}, but this opcode computes in 32 bits");
             Ok(if dtype.is_float() { DType::F32 } else { sums })

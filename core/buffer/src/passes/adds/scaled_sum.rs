@@ -1,6 +1,7 @@
 //! The form that quantised adds are given, which a target recognises.
 
-use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
+use crate::generic::{Affine, Binary, Body, Expr, Generic, Unary};
+use crate::passes::bodies::with;
 use crate::{Command, DType, Op, Scalar, Verified};
 
 /// `saturate(round_even(f32(multipliers[0] * a + multipliers[1] * b + constant) * scale))` from two i8 to one.
@@ -39,10 +40,6 @@ impl ScaledSum {
 
     /// The map over operands with `rank` axes.
     pub fn op(&self, operands: [&str; 2], rank: usize) -> Op {
-        fn with(body: &mut Body, op: Binary, value: NodeId, constant: Scalar) -> NodeId {
-            let constant = body.constant(body.dtype(value), constant);
-            body.binary(op, value, constant)
-        }
         let mut body = Body::default();
         let [a, b] = [0, 1].map(|side| {
             let byte = body.read(DType::I8, operands[side], Affine::identity(rank));

@@ -4,6 +4,7 @@ use super::Tail;
 use super::emit::{Emitter, Value, swept};
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
 use crate::op::{Pool, PoolKind, Stage, Window};
+use crate::passes::bodies::with;
 use crate::upstream::Combine;
 use crate::{DType, Op, Scalar, TensorType};
 
@@ -123,13 +124,6 @@ pub(super) fn read(body: &mut Body, x: &Value, loops: impl IntoIterator<Item = u
 
 pub(super) fn element(body: &mut Body, x: &Value, dtype: DType) -> NodeId {
     read(body, x, 0..x.ty.shape.len(), dtype)
-}
-
-/// A binary operation whose second operand is a constant.
-pub(super) fn with(body: &mut Body, op: Binary, x: NodeId, constant: Scalar) -> NodeId {
-    let dtype = body.dtype(x);
-    let constant = body.constant(dtype, constant.cast(dtype));
-    body.binary(op, x, constant)
 }
 
 fn rounded(body: &mut Body, float: NodeId, sums: DType) -> NodeId {

@@ -1,11 +1,12 @@
 //! The float opcodes, which work on the rows of a matrix in f64.
 
 use super::emit::{Emitter, Value};
-use super::maps::{element, read, with};
+use super::maps::{element, read};
 use crate::DType::{self, F32, F64, I64};
 use crate::Scalar::{Float, Int};
 use crate::generic::Binary::{Add, Div, Max, Mul, Pow, Sub};
 use crate::generic::{Affine, Body, Comparison, Expr, NodeId, Unary};
+use crate::passes::bodies::with;
 use crate::upstream::{DEFAULT_EPS, DEFAULT_THETA, RowFunction};
 
 impl Emitter<'_> {

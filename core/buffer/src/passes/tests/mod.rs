@@ -1,5 +1,7 @@
 //! Each pass on the smallest program that shows it, and the check against passes that are wrong.
 
+mod spellings;
+
 use super::transposes::Transpose;
 use super::*;
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
@@ -47,10 +49,7 @@ impl Line {
     }
 
     fn with(self, dst: &str, op: Binary, operand: i64) -> Self {
-        self.map(dst, |body, value| {
-            let operand = body.constant(body.dtype(value), Scalar::Int(operand).cast(body.dtype(value)));
-            body.binary(op, value, operand)
-        })
+        self.map(dst, |body, value| bodies::with(body, op, value, Scalar::Int(operand)))
     }
 
     fn transpose(self, dst: &str, order: &[usize]) -> Self {
@@ -193,6 +192,22 @@ fn clamps_on_either_side_of_a_pool_become_one_stage_before_it() {
     let Op::Convolve(conv) = &lowered.program.commands()[0].op else { unreachable!() };
     let [clamp, Stage::MaxPool { pad_value: Scalar::Int(0), .. }] = &conv.epilogue[..] else { panic!("{conv:?}") };
     assert_eq!(*clamp, Stage::Clamp { min: Some(Scalar::Int(0)), max: Some(Scalar::Int(90)) });
+}
+
+#[test]
+fn a_fused_bound_wraps_to_its_type_as_it_did_in_the_map() {
+    let line = Line::new(IMAGE).conv("c").map("floor", |body, value| {
+        let minus_56 = body.constant(DType::I8, Scalar::Int(200));
+        body.binary(Binary::Max, value, minus_56)
+    });
+    check(line, &[Pass::FuseEpilogues], "c:conv:i8");
+}
+
+#[test]
+fn a_full_epilogue_takes_no_more_stages() {
+    let mut line = Line::new(IMAGE).conv("c");
+    *epilogues::epilogue_of(&mut line.buffer.commands[0].op).unwrap() = vec![Stage::Offset(0); crate::limits::STAGES];
+    check(line.with("relu", Binary::Max, 0), &[Pass::FuseEpilogues], "c:conv:i8 relu:map:i8");
 }
 
 #[test]

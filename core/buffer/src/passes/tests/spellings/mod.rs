@@ -3,8 +3,8 @@
 mod nests;
 mod tails;
 
-use super::{Pass, lower};
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
+use crate::passes::{Pass, bodies, lower};
 use crate::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, Verified, reference};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -111,8 +111,7 @@ impl Draft {
 }
 
 fn with(body: &mut Body, op: Binary, value: NodeId, operand: f64) -> NodeId {
-    let operand = body.constant(body.dtype(value), Scalar::Float(operand).cast(body.dtype(value)));
-    body.binary(op, value, operand)
+    bodies::with(body, op, value, Scalar::Float(operand))
 }
 
 fn kinds(program: &Verified) -> String {
