@@ -31,7 +31,7 @@ pub struct Api {
     pub major: u32,
     /// The [`MINOR`] that the plugin was built for.
     pub minor: u32,
-    /// May be null if every error is static.
+    /// Receives each error once, after the host has copied it. May be null if every error is static.
     pub error_free: Option<unsafe extern "C" fn(error: *mut Error)>,
     /// See [`crate::Plugin::describe`].
     pub describe: Option<Stage>,

@@ -97,7 +97,7 @@ impl Client {
         self.call("run", self.api.run, context, run, |execution| check_execution(execution, run))
     }
 
-    /// The readings have the counts and types that the transcript asks for.
+    /// Calls [`Plugin::parse`], and checks that the readings have the counts and types that the transcript asks for.
     pub fn parse(&self, context: &Context, transcript: &Transcript) -> Result<Readings> {
         let readings = match self.api.parse {
             None => console::parse(transcript),
@@ -120,7 +120,7 @@ impl Client {
         self.call("gate", self.api.gate, context, comparison, |_| Ok(()))
     }
 
-    /// A table without this stage claims nothing.
+    /// Calls [`Plugin::claim`]. A table without this stage claims nothing.
     pub fn claim(&self, context: &Context, source: &Source) -> Result<Claim> {
         if self.api.claim.is_none() {
             return Ok(Claim::default());

@@ -6,6 +6,16 @@ use std::fmt::Display;
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a stage failed, in words for the user.
+///
+/// ```
+/// use merlin_plugin::{Error, ErrorKind};
+///
+/// let error = Error::refused("fc1: the array takes i8, not f32; quantise the model");
+/// assert_eq!(error.kind, ErrorKind::Refused);
+///
+/// let unread = std::fs::read("").map_err(Error::failed);
+/// assert_eq!(unread.unwrap_err().kind, ErrorKind::Failed);
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -15,7 +25,7 @@ pub struct Error {
     pub message: String,
 }
 
-/// The numbers are part of the ABI.
+/// Whose fault an [`Error`] is. The numbers are part of the ABI.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u32)]
 pub enum ErrorKind {

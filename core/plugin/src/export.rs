@@ -9,11 +9,24 @@ use std::ffi::CString;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use tracing::Level;
 
-/// Exports a [`Plugin`] from a `cdylib`.
+/// Exports a [`Plugin`] from a `cdylib`, as the C function `merlin_plugin_query`. A library holds one plugin.
+///
+/// ```
+/// # use merlin_plugin::{Artifact, Context, Description, Execution, Job, Plugin, Result, Run, abi};
+/// # struct Abacus;
+/// # impl Plugin for Abacus {
+/// #     fn describe(_: &Context) -> Result<Description> { Ok(Description::default()) }
+/// #     fn compile(_: &Context, _: Job) -> Result<Artifact> { Ok(Artifact::default()) }
+/// #     fn run(_: &Context, _: Run) -> Result<Execution> { Ok(Execution::default()) }
+/// # }
+/// merlin_plugin::export!(Abacus);
+///
+/// assert!(!merlin_plugin_query(abi::MAJOR, abi::MINOR).is_null());
+/// ```
 #[macro_export]
 macro_rules! export {
     ($plugin:ty) => {
-        // The host looks the function up by name, and a library holds one plugin.
+        // The host looks the function up by name.
         #[allow(unsafe_code)]
         #[unsafe(no_mangle)]
         pub extern "C" fn merlin_plugin_query(major: u32, minor: u32) -> *const $crate::abi::Api {

@@ -35,36 +35,35 @@ pub fn judge(comparison: &Comparison) -> Verdict {
 }
 
 /// Compares two runs of a whole program, each as its console and its exit status. They must be equal.
+///
+/// ```
+/// let verdict = merlin_plugin::gate::judge_console((b"42\n", 0), (b"42\n", 1));
+/// assert_eq!(verdict.mismatches[0].to_string(), "exit status: expected 0, actual 1");
+/// ```
 pub fn judge_console(expected: (&[u8], u64), actual: (&[u8], u64)) -> Verdict {
     fn lines(console: &[u8]) -> impl Iterator<Item = Option<&[u8]>> {
         console.split_inclusive(|&byte| byte == b'\n').map(Some).chain(std::iter::repeat(None))
     }
-    let mismatch =
-        |tensor, expected, actual| Mismatch { tensor, sample: 0, index: None, expected, actual, count: None };
     let show = |line: Option<&[u8]>| line.map_or("nothing".into(), |line| format!("\"{}\"", line.escape_ascii()));
     let pairs = lines(expected.0).zip(lines(actual.0)).take_while(|&pair| pair != (None, None));
     let line = pairs.zip(1..).find(|((expected, actual), _)| expected != actual);
-    let line = line.map(|((expected, actual), line)| mismatch(format!("line {line}"), show(expected), show(actual)));
-    let status =
-        (expected.1 != actual.1).then(|| mismatch("exit status".into(), expected.1.to_string(), actual.1.to_string()));
+    let line =
+        line.and_then(|((expected, actual), line)| unequal(&format!("line {line}"), 0, show(expected), show(actual)));
+    let status = unequal("exit status", 0, expected.1, actual.1);
     Verdict { mismatches: line.into_iter().chain(status).collect() }
 }
 
 /// Compares the buffers that two runs of a whole program left. They must be equal, though any NaN is as good as another.
 pub fn judge_buffers(expected: &[FinalBuffer], actual: &[FinalBuffer]) -> Verdict {
-    let whole = |name: &str, expected: String, actual: String| {
-        let tensor = name.into();
-        (expected != actual).then_some(Mismatch { tensor, sample: 0, index: None, expected, actual, count: None })
-    };
     let differ = |expected, actual| match (expected, actual) {
         (Scalar::Float(a), Scalar::Float(b)) => a.to_bits() != b.to_bits() && !(a.is_nan() && b.is_nan()),
         _ => expected != actual,
     };
     let values = expected.iter().zip(actual).filter_map(|(expected, FinalBuffer { name, values })| {
-        whole(name, expected.values.ty().to_string(), values.ty().to_string())
+        unequal(name, 0, expected.values.ty(), values.ty())
             .or_else(|| compare_values(name, 0, &expected.values, values, differ))
     });
-    let count = whole("number of buffers", expected.len().to_string(), actual.len().to_string());
+    let count = unequal("number of buffers", 0, expected.len(), actual.len());
     Verdict { mismatches: count.into_iter().chain(values).collect() }
 }
 
@@ -80,23 +79,13 @@ pub fn tolerance(dtype: DType) -> f64 {
 }
 
 fn compare(name: &str, sample: usize, expected: &Tensor, actual: Option<&Reading>) -> Option<Mismatch> {
-    let whole = |expected: String, actual: String| {
-        (expected != actual).then(|| Mismatch {
-            tensor: name.into(),
-            sample,
-            index: None,
-            expected,
-            actual,
-            count: None,
-        })
-    };
     let actual = match actual {
-        None => return whole(expected.ty().to_string(), "nothing".into()),
+        None => return unequal(name, sample, expected.ty(), "nothing"),
         Some(Reading::Digest(actual)) => {
-            return whole(format!("digest {}", digest(expected)), format!("digest {actual}"));
+            return unequal(name, sample, format!("digest {}", digest(expected)), format!("digest {actual}"));
         }
         Some(Reading::Values(actual)) if actual.ty() != expected.ty() => {
-            return whole(expected.ty().to_string(), actual.ty().to_string());
+            return unequal(name, sample, expected.ty(), actual.ty());
         }
         Some(Reading::Values(actual)) => actual,
     };
@@ -131,6 +120,12 @@ pub fn compare_values(
         actual: show(actual, first),
         count: Some(1 + wrong.count()),
     })
+}
+
+/// A mismatch of something that is compared whole, as text.
+fn unequal(name: &str, sample: usize, expected: impl ToString, actual: impl ToString) -> Option<Mismatch> {
+    let (expected, actual) = (expected.to_string(), actual.to_string());
+    (expected != actual).then(|| Mismatch { tensor: name.into(), sample, index: None, expected, actual, count: None })
 }
 
 fn mean_magnitude(tensor: &Tensor) -> f64 {

@@ -187,6 +187,17 @@ pub struct Emit {
 }
 
 /// A file that means nothing to the host, and how it came about.
+///
+/// ```
+/// use merlin_plugin::{Artifact, Layer, Placement};
+///
+/// let layers = vec![
+///     Layer { command: 0, placement: Placement::Accelerator, reason: None },
+///     Layer { command: 1, placement: Placement::Host, reason: Some("the array has no floats".into()) },
+/// ];
+/// let artifact = Artifact { contents: "load; multiply; store".into(), layers, ..Artifact::default() };
+/// assert!(artifact.companions.is_empty());
+/// ```
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Artifact {
     /// The file's bytes.

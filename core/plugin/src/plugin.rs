@@ -6,7 +6,8 @@ use tracing::Level;
 
 /// The stages of a target. They keep no state: all that they need arrives in their arguments.
 ///
-/// A panic becomes an error, and `tracing` events reach the host's log.
+/// [`export!`](crate::export!) makes a library of it. There a panic becomes an error, and `tracing` events reach the
+/// host's log.
 ///
 /// ```
 /// use merlin_plugin::{Artifact, Context, Description, Error, Execution, Job, Plugin, Result, Run};
@@ -28,7 +29,9 @@ use tracing::Level;
 ///     }
 /// }
 ///
-/// merlin_plugin::export!(Abacus);
+/// let target = merlin_plugin::Target::default();
+/// assert_eq!(Abacus::describe(&Context { target: &target, host: &() })?.artifact, "beads");
+/// # Ok::<(), Error>(())
 /// ```
 pub trait Plugin {
     /// Says what the plugin makes, reads and runs on, and which options and passes it wants.
@@ -50,12 +53,12 @@ pub trait Plugin {
     /// Runs an artifact, and passes what it prints to [`Host::console`].
     fn run(context: &Context, run: Run) -> Result<Execution>;
 
-    /// By default, reads `OUT`, `OUTSUM`, `METRIC` and `DONE` lines.
+    /// Finds the results in what a run printed. By default, reads `OUT`, `OUTSUM`, `METRIC` and `DONE` lines.
     fn parse(_context: &Context, transcript: Transcript) -> Result<Readings> {
         console::parse(&transcript)
     }
 
-    /// A plugin can be stricter than the host, which also compares for itself, but never more lenient.
+    /// Judges the results. The host also compares for itself, so a plugin can be stricter but never more lenient.
     fn gate(_context: &Context, comparison: Comparison) -> Result<Verdict> {
         Ok(gate::judge(&comparison))
     }
@@ -86,11 +89,32 @@ pub struct Context<'a> {
 }
 
 /// What the host does for a running stage. `()` is a host that does nothing.
+///
+/// A plugin's tests can keep what a run prints:
+///
+/// ```
+/// use merlin_plugin::{Context, Host, Target};
+/// use std::sync::Mutex;
+///
+/// #[derive(Default)]
+/// struct Recorder(Mutex<Vec<u8>>);
+///
+/// impl Host for Recorder {
+///     fn console(&self, text: &[u8]) {
+///         self.0.lock().unwrap().extend(text);
+///     }
+/// }
+///
+/// let recorder = Recorder::default();
+/// let context = Context { target: &Target::default(), host: &recorder };
+/// context.host.console(b"DONE\n");
+/// assert_eq!(*recorder.0.lock().unwrap(), b"DONE\n");
+/// ```
 pub trait Host: Sync {
     /// Writes a line to the user's log. `tracing` events on the stage's own thread arrive here by themselves.
     fn log(&self, _level: Level, _text: &str) {}
 
-    /// `total` is 0 when it is unknown.
+    /// Shows how far a long stage has come. `total` is 0 when it is unknown.
     fn progress(&self, _done: u64, _total: u64, _activity: &str) {}
 
     /// Long stages poll this, and return [`crate::ErrorKind::Cancelled`] soon after it turns true.

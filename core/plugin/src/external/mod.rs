@@ -72,6 +72,8 @@ impl Simulator {
         })
     }
 
+    /// Runs the artifact, and passes what it prints to the host's console.
+    ///
     /// An artifact with notes is one that the plugin compiled, and must exit with 0. Any other's status is passed on.
     pub fn run(self, context: &Context, artifact: &Artifact) -> Result<Execution> {
         let name = self.program.display();
