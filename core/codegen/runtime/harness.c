@@ -1,6 +1,19 @@
-/* Runs every sample and reports through HTIF, in upstream Merlin's console format. */
+/* Runs every sample and reports in upstream Merlin's console format: through HTIF, or the C library if there is one. */
 #include "harness.h"
+
+#if __STDC_HOSTED__
+#include <stdio.h>
+
+static char pending[4096];
+static size_t pending_length;
+
+static void flush(void) {
+  fwrite(pending, 1, pending_length, stdout);
+  pending_length = 0;
+}
+#else
 #include "htif.h"
+#endif
 
 static void put(const char *text) {
   for (; *text; text++) {
@@ -69,6 +82,7 @@ static void put_result(struct merlin_result result) {
   put("\n");
 }
 
+#if !__STDC_HOSTED__
 /* Compilers call these two even in freestanding code. */
 void *memset(void *to, int byte, size_t length) {
   typedef uint64_t __attribute__((may_alias)) word;
@@ -116,6 +130,7 @@ static int instret_counts_instructions(void) {
   return 1;
 #endif
 }
+#endif
 
 int main(void) {
   struct merlin_counters first = {0};
@@ -128,6 +143,10 @@ int main(void) {
     if (sample == 0) first = taken;
     for (const struct merlin_result *result = merlin_results; result->name; result++) put_result(*result);
   }
+#if __STDC_HOSTED__
+  put("DONE\n");
+  flush();
+#else
   put("METRIC cycles");
   put_decimal(first.cycles, 0);
   if (instret_counts_instructions()) {
@@ -135,5 +154,6 @@ int main(void) {
     put_decimal(first.instructions, 0);
   }
   put("\nDONE\n");
+#endif
   return 0;
 }

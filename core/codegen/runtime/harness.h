@@ -23,10 +23,12 @@ void *memset(void *to, int byte, size_t length);
 /* A pitch is the distance in bytes from one row to the next. */
 void merlin_copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t rows, size_t length);
 
-/* The fence makes the reading wait for an accelerator. */
+/* The fence makes the reading wait for an accelerator. Under an operating system, nothing is counted. */
 static inline struct merlin_counters merlin_now(void) {
-  struct merlin_counters now;
+  struct merlin_counters now = {0};
+#if !__STDC_HOSTED__
   __asm__ volatile("fence\n rdcycle %0\n rdinstret %1" : "=r"(now.cycles), "=r"(now.instructions) : : "memory");
+#endif
   return now;
 }
 

@@ -19,7 +19,8 @@ pub fn plan(lifetimes: &[Lifetime]) -> (Vec<usize>, usize) {
     let mut size = 0;
     let place = |buffer: &Lifetime| {
         live.retain(|_, other| other.last >= buffer.first);
-        let bytes = buffer.bytes.next_multiple_of(ALIGNMENT);
+        // An empty buffer takes a line too, since `live` holds one buffer for each offset.
+        let bytes = buffer.bytes.max(1).next_multiple_of(ALIGNMENT);
         let mut offset = 0;
         for (&start, other) in &live {
             if offset + bytes <= start {
@@ -51,6 +52,11 @@ mod tests {
     #[test]
     fn a_skip_connection_stays_put() {
         check(&[(64, 0, 3), (64, 1, 2), (64, 2, 3), (64, 3, 4)], &[0, 64, 128, 64], 192);
+    }
+
+    #[test]
+    fn an_empty_buffer_displaces_no_other() {
+        check(&[(64, 0, 2), (0, 1, 1), (64, 2, 2)], &[0, 64, 64], 128);
     }
 
     #[test]

@@ -4,12 +4,12 @@ use crate::arena::{self, Lifetime};
 use crate::host;
 use crate::ir::{Address, Argument, Base, Builder, Function, FunctionKind, Kernel, Layer, Placement};
 use bytes::Bytes;
-use merlin_buffer::{Command, Op, Verified};
+use merlin_buffer::{Command, Op, Verified, one_line};
 use std::collections::{HashMap, HashSet};
 
 /// A command that cannot be compiled correctly.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{layer}: {reason}")]
+#[error("{}: {}", one_line(.layer), one_line(.reason))]
 pub struct Refusal {
     pub layer: String,
     /// The cause and the next step.

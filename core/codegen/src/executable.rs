@@ -46,14 +46,28 @@ impl<'a> Executable<'a> {
         let folder = tempfile::tempdir()?;
         let (folder, toolchain) = (folder.path(), toolchain.for_cpu(self.kernel.cpu));
         let kernel = toolchain.print(folder, self.kernel)?;
+        self.write_main(folder)?;
+        link(&toolchain, folder, &kernel, &[])
+    }
+
+    /// Writes the same program in `folder` as sources for this machine, where it prints no metrics, and names those
+    /// to compile. `prelude` is C that defines the functions which the kernel calls.
+    pub fn write_hosted(&self, folder: &Path, prelude: &str) -> io::Result<Vec<&'static str>> {
+        write_runtime(folder)?;
+        fs::write(folder.join("kernel.c"), format!("{prelude}\n{}", self.kernel.to_c()))?;
+        self.write_main(folder)?;
+        Ok(vec!["harness.c", "main.c", "kernel.c", "data.S"])
+    }
+
+    /// Writes `main.c` and the data that it names.
+    fn write_main(&self, folder: &Path) -> io::Result<()> {
         fs::write(folder.join("main.c"), self.main())?;
         let constants = self.kernel.constants.iter().enumerate();
         let constants = constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes]));
         let inputs = (0..self.program.inputs().len()).map(|number| {
             (format!("input{number}"), self.samples.iter().map(|sample| sample[number].bytes()).collect())
         });
-        write_data(folder, constants.chain(inputs))?;
-        link(&toolchain, folder, &kernel, &[])
+        write_data(folder, constants.chain(inputs))
     }
 
     /// The kernel alone, as the compiler leaves it.
@@ -84,12 +98,16 @@ pub(crate) fn link(
     kernel: &[&str],
     linker_flags: &[&str],
 ) -> Result<Vec<u8>, ToolchainError> {
-    RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+    write_runtime(folder)?;
     toolchain.clang(folder, &[&["-c", "start.S", "harness.c", "main.c", "data.S"], kernel].concat())?;
     let objects = ["start.o", "harness.o", "main.o", "kernel.o", "data.o"];
     toolchain
         .link(folder, &[linker_flags, &["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects].concat())?;
     Ok(fs::read(folder.join("program.elf"))?)
+}
+
+fn write_runtime(folder: &Path) -> io::Result<()> {
+    RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
 }
 
 /// Constants and inputs go in one binary file, because compilers are slow to read long arrays.

@@ -194,7 +194,6 @@ impl Buffer<'_> {
     fn element(&self) -> &'static str {
         match self.ty.dtype {
             DType::F16 | DType::Bf16 => "uint16_t",
-            dtype if dtype.size() == 1 && dtype != DType::I8 => "uint8_t",
             dtype => c_type(dtype),
         }
     }

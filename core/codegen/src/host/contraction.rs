@@ -15,12 +15,11 @@ pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>
     let (shape, dtype) = (op.sums_shape(), nest.dtype);
     // Pooling windows may overlap, so their sums are stored rather than computed again.
     if op.epilogue.iter().any(|stage| matches!(stage, Stage::MaxPool { .. })) {
-        let address = layer.scratch("sums", shape.iter().product::<usize>() * dtype.size());
-        let sums = Dense { address: address.clone(), shape: shape.to_vec(), dtype };
+        let sums = Dense::sums(layer, shape, dtype);
         nest.run(&mut layer.code, &|code, at, sum| code.write(&sums, at, sum));
-        finish_sums(layer, address, shape, dtype, op.epilogue);
+        finish_sums(layer, sums.address, shape, dtype, op.epilogue);
     } else {
-        let epilogue = Epilogue::new(layer, shape, dtype, op.epilogue);
+        let epilogue = Epilogue::new(layer, shape, dtype, op.epilogue, true);
         nest.run(&mut layer.code, &|code, at, sum| epilogue.write(code, at, &|_, _| sum));
     }
 }
@@ -43,11 +42,7 @@ impl<'n> Nest<'n> {
             let address = layer.constant("zero_points", points.collect::<Vec<_>>());
             Dense { address, shape: vec![op.all_filters()], dtype: DType::I32 }
         });
-        let dtype = match input.dtype {
-            DType::F64 => DType::F64,
-            dtype if dtype.is_float() => DType::F32,
-            _ => DType::I32,
-        };
+        let dtype = input.dtype.of_sums();
         Self { op, input, weights, weight_zero_points, dtype }
     }
 

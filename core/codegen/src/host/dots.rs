@@ -26,8 +26,7 @@ pub fn by_dot_products<'a>(
     let (filters, totals) = rows.filters(layer);
     let zero_points = weight_zero_points(layer, op, weight_type);
     let (row, shape) = (layer.scratch("row", rows.width), op.sums_shape());
-    let address = layer.scratch("sums", shape.iter().product::<usize>() * I32.size());
-    let sums = Dense { address, shape: shape.into(), dtype: I32 };
+    let sums = Dense::sums(layer, shape, I32);
 
     layer.code.nest(&[op.batch, op.positions[0], op.positions[1], op.groups], |code, at| {
         let input_total = rows.gather(code, &input, at, &row);

@@ -19,8 +19,15 @@ pub fn finish_sums<'a>(
     stages: &'a [Stage],
 ) {
     let sums = Dense { address: sums, shape: shape.to_vec(), dtype };
-    let epilogue = Epilogue::new(layer, shape, dtype, stages);
+    // A pool computes its input again for each cell of its window, so what a second one reads is stored.
+    let mut pools = (0..stages.len()).filter(|&at| matches!(stages[at], Stage::MaxPool { .. }));
+    let (now, later) = stages.split_at(pools.nth(1).unwrap_or(stages.len()));
+    let epilogue = Epilogue::new(layer, shape, dtype, now, later.is_empty());
     layer.code.nest(&epilogue.result.shape, |code, at| epilogue.write(code, at, &|code, at| code.read(&sums, at)));
+    if !later.is_empty() {
+        let Dense { address, shape, .. } = epilogue.result;
+        finish_sums(layer, address, std::array::from_fn(|axis| shape[axis]), dtype, later);
+    }
 }
 
 /// The stages with their operands in place.
@@ -40,7 +47,14 @@ struct Step<'a> {
 type Sum<'a> = &'a dyn Fn(&mut Builder, &[Index]) -> Value;
 
 impl<'a> Epilogue<'a> {
-    pub fn new(layer: &mut LayerBuilder<'_, 'a>, sums: [usize; 4], dtype: DType, stages: &'a [Stage]) -> Self {
+    /// Stages that are not the layer's last write to scratch memory, in the type of the sums.
+    pub fn new(
+        layer: &mut LayerBuilder<'_, 'a>,
+        sums: [usize; 4],
+        dtype: DType,
+        stages: &'a [Stage],
+        are_last: bool,
+    ) -> Self {
         let mut image = [sums[1], sums[2]];
         let mut steps = Vec::new();
         for stage in stages {
@@ -57,7 +71,9 @@ impl<'a> Epilogue<'a> {
                 image = window.positions(image).expect("the verifier checked the window");
             }
         }
-        Self { steps, dtype, result: Dense::result(layer).viewed_as(&[sums[0], image[0], image[1], sums[3]]) }
+        let shape = [sums[0], image[0], image[1], sums[3]];
+        let result = if are_last { Dense::result(layer).viewed_as(&shape) } else { Dense::sums(layer, shape, dtype) };
+        Self { steps, dtype, result }
     }
 
     /// Computes and stores one element of the result.

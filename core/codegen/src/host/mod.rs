@@ -23,11 +23,6 @@ use merlin_buffer::{DType, Op};
 /// Compiles the layer's command for the CPU.
 pub fn compile(layer: &mut LayerBuilder) -> Result<(), Refusal> {
     let (program, command) = (layer.program(), layer.command);
-    let mut tensors = command.op.operands().into_iter().chain([command.dst.as_str()]);
-    if let Some(name) = tensors.find(|name| program.type_of(name).dtype.is_minifloat()) {
-        let dtype = program.type_of(name).dtype;
-        return Err(layer.refusal(format!("the CPU has no arithmetic for {dtype}; convert `{name}` to bf16 or f32")));
-    }
     match (&command.op, Contraction::of(program, command)) {
         (_, Some(op)) => contraction::compile(layer, &op),
         (Op::Pool(op), _) => window::compile_pool(layer, op),
@@ -68,6 +63,14 @@ impl Dense {
     fn result(layer: &mut LayerBuilder) -> Self {
         let ty = layer.program().type_of(&layer.command.dst);
         Self { address: layer.result(), shape: ty.shape.clone(), dtype: ty.dtype }
+    }
+
+    fn sums(layer: &mut LayerBuilder, shape: [usize; 4], dtype: DType) -> Self {
+        Self {
+            address: layer.scratch("sums", shape.iter().product::<usize>() * dtype.size()),
+            shape: shape.into(),
+            dtype,
+        }
     }
 
     fn viewed_as(self, shape: &[usize]) -> Self {

@@ -23,7 +23,8 @@ fn half_conversions(dtype: DType) -> Option<[&'static str; 2]> {
 
 impl Builder {
     pub fn constant(&mut self, dtype: DType, value: Scalar) -> Value {
-        let value = if dtype.is_float() { Scalar::Float(value.as_f64()) } else { Scalar::Int(value.as_i64()) };
+        // Straight to its own type: rounding to the register's first could land on a tie.
+        let value = if dtype.is_float() { value.cast(dtype) } else { Scalar::Int(value.as_i64()) };
         let constant = self.define(register_type(dtype), Compute::Const(value));
         self.rounded(dtype, constant)
     }
@@ -207,5 +208,19 @@ impl Builder {
 
     fn unpacked(&mut self, dtype: DType, bits: Value) -> Value {
         half_conversions(dtype).map_or(bits, |[widen, _]| self.define(DType::F32, Compute::Runtime(widen, vec![bits])))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ir::{FunctionKind, Stmt};
+
+    #[test]
+    fn a_constant_just_above_a_tie_rounds_up() {
+        let mut code = Builder::default();
+        code.constant(DType::F16, Scalar::Float(2049.000000001));
+        let body = code.finish("f", FunctionKind::Layer, "").body;
+        assert!(matches!(body[0], Stmt::Define(_, Compute::Const(Scalar::Float(2050.0)))), "{body:?}");
     }
 }

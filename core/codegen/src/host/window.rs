@@ -46,10 +46,9 @@ pub(super) struct Reduction<'a> {
 impl Reduction<'_> {
     /// The result at `[image, y, x, channel]`. `element` gives the input at such coordinates.
     pub fn at(&self, code: &mut Builder, at: &[Index], element: &dyn Fn(&mut Builder, &[Index]) -> Value) -> Value {
-        let (combine, identity) = match (self.kind, self.dtype.range()) {
-            (PoolKind::Sum, _) => (Binary::Add, Scalar::Int(0)),
-            (PoolKind::Max, Some((least, _))) => (Binary::Max, Scalar::Int(least)),
-            (PoolKind::Max, None) => (Binary::Max, Scalar::Float(f64::NEG_INFINITY)),
+        let (combine, identity) = match self.kind {
+            PoolKind::Sum => (Binary::Add, Scalar::Int(0)),
+            PoolKind::Max => (Binary::Max, self.dtype.lowest()),
         };
         let identity = code.constant(self.dtype, identity);
         let total = code.variable(identity);

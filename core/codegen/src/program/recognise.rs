@@ -61,7 +61,7 @@ impl<'a> Iterator for Tokens<'a> {
     fn next(&mut self) -> Option<&'a str> {
         let mut rest = self.0.trim_start();
         while rest.starts_with("//") {
-            rest = rest.split_once('\n')?.1.trim_start();
+            rest = rest.split_once(['\n', '\r'])?.1.trim_start();
         }
         let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_$.".contains(c);
         let length = match rest.chars().next()? {
