@@ -51,9 +51,10 @@ impl Builder {
         self.push(Op::Generic(Generic::map(body.yielding(element))), TensorType::new(shape, value.dtype()))
     }
 
-    /// Adds up, in order, over all axes after the first `kept`.
+    /// Adds up, in order, over all axes after the first `kept`. Floats give f32 at least: 16 bits soon stop growing.
     pub fn sum_trailing(&mut self, value: &Value, kept: usize) -> Result<Value> {
-        let dtype = value.dtype();
+        let dtype = if value.dtype().is_float() { value.dtype().of_sums() } else { value.dtype() };
+        let value = self.cast(value, dtype)?;
         let (shape, reduce) = value.shape().split_at(kept);
         let mut init = Body::default();
         let zero = init.constant(dtype, Scalar::Int(0).cast(dtype));

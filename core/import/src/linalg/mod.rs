@@ -31,7 +31,7 @@ use std::path::Path;
 pub fn import(path: &Path, text: String, options: &Options) -> Result<CommandBuffer, ImportError> {
     let source = Source::new(path, text)?;
     let document = normalise::generic_form(&source, options.llvm_directory.as_deref())?;
-    let module = Module::new(&source, &document);
+    let module = Module::new(&source, &document)?;
     let entry = module.entry()?;
     module.refuse_unsupported(entry)?;
     Interpreter::run(&module, entry, options)

@@ -9,6 +9,7 @@ use merlin_mlir::{Attribute, Block, Document, Operation};
 use std::collections::{BTreeSet, HashSet};
 
 const ENTRY_NAMES: [&str; 2] = ["main", "forward"];
+const DEFINITIONS: [&str; 3] = ["func.func", "memref.global", "ml_program.global"];
 
 pub struct Module<'a> {
     pub source: &'a Source<'a>,
@@ -16,9 +17,16 @@ pub struct Module<'a> {
 }
 
 impl<'a> Module<'a> {
-    pub fn new(source: &'a Source, document: &'a Document) -> Self {
-        let all = document.operations.iter().flat_map(descendants).filter(|op| op.name != "builtin.module");
-        Self { source, symbols: all.filter_map(|op| Some((op.attribute("sym_name")?.as_str()?, op))).collect() }
+    pub fn new(source: &'a Source, document: &'a Document) -> std::result::Result<Self, ImportError> {
+        let mut symbols = IndexMap::new();
+        let all = document.operations.iter().flat_map(descendants).filter(|op| DEFINITIONS.contains(&op.name.as_str()));
+        for (name, op) in all.filter_map(|op| Some((op.symbol()?, op))) {
+            if symbols.insert(name, op).is_some() {
+                let error = source.error(op.location.as_deref(), format!("@{name} is defined in two modules"));
+                return Err(error.next_step("rename one, or give each module a file of its own"));
+            }
+        }
+        Ok(Self { source, symbols })
     }
 
     /// The function or global that an attribute of `op` refers to.
@@ -95,8 +103,7 @@ fn descendants(op: &Operation) -> Vec<&Operation> {
 
 /// The names by which operands refer to the results of an op.
 pub fn result_names(op: &Operation) -> impl Iterator<Item = String> {
-    let name = |name: &String, count, index| if count == 1 { name.clone() } else { format!("{name}#{index}") };
-    op.results.iter().flat_map(move |(group, count)| (0..*count).map(move |index| name(group, *count, index)))
+    op.result_values().into_iter().map(|result| result.name)
 }
 
 pub fn attribute<'a>(op: &'a Operation, name: &str) -> Result<&'a Attribute> {

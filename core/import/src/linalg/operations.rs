@@ -9,7 +9,7 @@ use super::{affine, types};
 use crate::builder::{Result, Value};
 use merlin_buffer::generic::{Binary, Comparison};
 use merlin_buffer::{Scalar, Tensor, TensorType};
-use merlin_mlir::{Attribute, Operation};
+use merlin_mlir::{Attribute, Operation, Type};
 
 type Results = Result<Vec<Item>>;
 pub type Handler = fn(&mut Interpreter, &Operation, &[Item]) -> Results;
@@ -22,9 +22,9 @@ pub fn find(name: &str) -> Option<Handler> {
         "memref.get_global" => |this, op, _| global(this, op, "name", "initial_value"),
         "ml_program.global_load" | "ml_program.global_load_const" => |this, op, _| global(this, op, "global", "value"),
         "tensor.empty" | "memref.alloc" | "memref.alloca" | "ub.poison" => empty,
-        "bufferization.alloc_tensor" => |this, op, x| match x.last().filter(|last| !last.shape().is_empty()) {
-            Some(copied) => Ok(vec![copied.clone()]),
-            None => empty(this, op, x),
+        "bufferization.alloc_tensor" => |this, op, x| match op.operand_types.first() {
+            Some(Type::Shaped { .. }) => Ok(vec![x[0].clone()]),
+            _ => empty(this, op, x),
         },
         "bufferization.to_tensor" | "bufferization.to_buffer" | "bufferization.clone" => |this, op, x| {
             let contents = this.tensor(&x[0])?;

@@ -72,7 +72,9 @@ impl Slice {
     }
 
     fn covers(&self, whole: &[usize]) -> bool {
-        let covers = |(range, &extent): (&Range, _)| range.size == extent && range.offset.integer() == Ok(0);
+        let covers = |(range, &extent): (&Range, _)| {
+            range.size == extent && range.offset.integer() == Ok(0) && (range.stride == 1 || extent == 1)
+        };
         self.0.iter().zip(whole).all(covers)
     }
 }

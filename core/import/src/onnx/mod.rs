@@ -4,7 +4,7 @@ mod external;
 mod inline;
 mod node;
 mod operators;
-mod proto;
+pub mod proto;
 mod scope;
 mod signature;
 mod tensors;

@@ -25,9 +25,8 @@ impl<'g> Node<'_, 'g> {
         &mut self.scope.builder
     }
 
-    /// An operand that is left out has no name, or an empty one.
     pub fn input_name(&self, index: usize) -> Option<&'g str> {
-        self.proto.input.get(index).map(String::as_str).filter(|name| !name.is_empty())
+        self.proto.operand(index).map(String::as_str)
     }
 
     pub fn output_name(&self) -> &'g str {
@@ -157,7 +156,7 @@ impl<'g> Node<'_, 'g> {
     }
 
     fn attribute(&self, name: &str, kind: AttributeKind) -> Result<Option<&'g proto::Attribute>> {
-        match self.proto.attribute.iter().find(|attribute| attribute.name == name) {
+        match self.proto.attribute(name) {
             Some(attribute) if attribute.kind != kind as i32 => {
                 Err(format!("attribute '{name}' must be of type {kind:?}"))
             }

@@ -1,10 +1,13 @@
-//! The fields of ONNX's protobuf messages that we read. Tags are those of `onnx.proto`.
+//! The fields of ONNX's protobuf messages that we or the quantiser read. Tags are those of `onnx.proto`.
 
 use bytes::Bytes;
 use prost::Message;
+use std::collections::HashSet;
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
@@ -78,7 +81,8 @@ pub struct Attribute {
     pub name: String,
     #[prost(float, tag = "2")]
     pub f: f32,
-    #[prost(int64, tag = "3")]
+    /// Written even when it is 0, which readers would otherwise take for absent.
+    #[prost(int64, required, tag = "3")]
     pub i: i64,
     #[prost(bytes = "bytes", tag = "4")]
     pub s: Bytes,
@@ -204,6 +208,31 @@ impl Node {
     /// Where a message says that a fault is.
     pub fn place(&self) -> String {
         format!("node '{}' ({})", self.label(), self.op_type)
+    }
+
+    /// An operand that is left out has no name, or an empty one.
+    pub fn operand(&self, index: usize) -> Option<&String> {
+        self.input.get(index).filter(|name| !name.is_empty())
+    }
+
+    /// Its operands, and the names that its branches take from the graph around them.
+    pub fn reads(&self) -> Vec<&String> {
+        let mut names: Vec<_> = self.input.iter().filter(|name| !name.is_empty()).collect();
+        for graph in self.attribute.iter().flat_map(|attribute| &attribute.g) {
+            let own: HashSet<_> = graph.names().collect();
+            let inner = graph.node.iter().flat_map(Self::reads).chain(graph.output.iter().map(|output| &output.name));
+            names.extend(inner.filter(|name| !own.contains(name)));
+        }
+        names
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attribute.iter().find(|attribute| attribute.name == name)
+    }
+
+    /// The type of a standard operator, and empty for any other.
+    pub fn kind(&self) -> &str {
+        if is_standard(&self.domain) { &self.op_type } else { "" }
     }
 
     /// The type, after its domain unless that is the standard one.

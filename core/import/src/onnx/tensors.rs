@@ -4,22 +4,44 @@ use super::proto;
 use crate::builder::{Result, check_shape};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, limits};
 
+const ELEMENT_TYPES: [(i32, DType); 12] = [
+    (1, DType::F32),
+    (2, DType::U8),
+    (3, DType::I8),
+    (4, DType::U16),
+    (5, DType::I16),
+    (6, DType::I32),
+    (7, DType::I64),
+    (9, DType::I1),
+    (10, DType::F16),
+    (11, DType::F64),
+    (12, DType::U32),
+    (16, DType::Bf16),
+];
+
 pub fn dtype(code: i64) -> Result<DType> {
-    Ok(match code {
-        1 => DType::F32,
-        2 => DType::U8,
-        3 => DType::I8,
-        4 => DType::U16,
-        5 => DType::I16,
-        6 => DType::I32,
-        7 => DType::I64,
-        9 => DType::I1,
-        10 => DType::F16,
-        11 => DType::F64,
-        12 => DType::U32,
-        16 => DType::Bf16,
-        _ => return Err(format!("ONNX element type {code} is not supported")),
-    })
+    let found = ELEMENT_TYPES.into_iter().find(|&(known, _)| i64::from(known) == code);
+    found.map(|(_, dtype)| dtype).ok_or_else(|| format!("ONNX element type {code} is not supported"))
+}
+
+fn code(dtype: DType) -> i32 {
+    ELEMENT_TYPES.into_iter().find(|&(_, known)| known == dtype).map_or(0, |(code, _)| code)
+}
+
+impl proto::Tensor {
+    pub fn new(name: &str, value: &Tensor) -> Self {
+        let dims = value.shape().iter().map(|&extent| extent as i64).collect();
+        let raw_data = Some(value.bytes().clone());
+        Self { dims, data_type: code(value.dtype()), name: name.into(), raw_data, ..Self::default() }
+    }
+}
+
+impl proto::ValueInfo {
+    /// A value whose shape is not declared.
+    pub fn new(name: &str, dtype: Option<DType>) -> Self {
+        let tensor_type = dtype.map(|dtype| proto::TensorType { elem_type: code(dtype), shape: None });
+        Self { name: name.into(), ty: tensor_type.map(|ty| proto::Type { tensor_type: Some(ty) }) }
+    }
 }
 
 /// A size or a count, small enough that the product of two cannot overflow.

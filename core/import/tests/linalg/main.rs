@@ -1,12 +1,12 @@
-//! linalg programs, imported and run by the reference interpreter against values worked out by hand.
+//! linalg programs, imported and run by the reference interpreter against values worked out from their definitions.
 
 mod refusals;
 mod values;
 
 use merlin_buffer::{Scalar, Tensor, Verified, reference};
 use merlin_import::{Options, load};
+use merlin_llvm::Llvm;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 /// A shape and the elements.
 type Data<'a> = (&'a [usize], &'a [f64]);
@@ -44,14 +44,8 @@ fn check_bufferized(text: &str, inputs: &[Data], expected: &[&[f64]]) {
 }
 
 fn through(text: &str, pipeline: &str) -> String {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, text).unwrap();
-    let folder = options(&[]).llvm_directory.unwrap_or_default();
     let pipeline = format!("--pass-pipeline=builtin.module({pipeline})");
-    let run = |name| Command::new(folder.join(name)).arg(file.path()).arg(&pipeline).output();
-    let output = run("mlir-opt-22").or_else(|_| run("mlir-opt")).expect("mlir-opt, on PATH or in MERLIN_LLVM_BIN");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    Llvm::from_environment().mlir_opt(&[]).unwrap().run(Path::new("test.mlir"), text, [pipeline]).unwrap().text
 }
 
 #[test]

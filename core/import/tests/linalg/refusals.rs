@@ -38,6 +38,8 @@ fn dynamic_sizes_must_be_given_and_agree() {
 fn the_entry_must_be_clear() {
     check("func.func @f() { return } func.func @g() { return }", &options(&[]), "any of @f, @g could be the model");
     check("", &options(&[]), "defines no function");
+    let twice = "module { func.func @main() { return } }\n".repeat(2);
+    check(&twice, &options(&[]), "line 2 (func.func): @main is defined in two modules");
 }
 
 #[test]

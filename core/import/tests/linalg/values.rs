@@ -75,6 +75,15 @@ fn tensor_ops_move_elements() {
 }
 
 #[test]
+fn a_stride_of_zero_repeats_and_a_tensor_without_axes_is_copied() {
+    let text = "func.func @f(%a: tensor<2xi32>, %b: tensor<i32>) -> (tensor<2xi32>, tensor<i32>) {
+        %r = tensor.extract_slice %a[0][2][0] : tensor<2xi32> to tensor<2xi32>
+        %c = bufferization.alloc_tensor() copy(%b) : tensor<i32>
+        return %r, %c : tensor<2xi32>, tensor<i32> }";
+    check(text, &[(&[2], &[1., 2.]), (&[], &[3.])], &[&[1., 1.], &[3.]]);
+}
+
+#[test]
 fn iree_functions_globals_and_resources_in_a_windows_file() {
     let text = r#"module @m {
         util.global private @w.0 {noinline} = dense_resource<blob> : tensor<2xf32>

@@ -1,6 +1,7 @@
 //! `ConvTranspose`, as an ordinary convolution of a stretched image by mirrored weights.
 
 use super::Node;
+use super::indexing::positions;
 use super::operand::{Operand, filled};
 use super::products::{Product, convolution, groups};
 use super::window::{AutoPad, Slide, as_window, counted_sizes, image_extents, stated_slides};
@@ -57,7 +58,7 @@ fn stretched(builder: &mut Builder, mut image: Operand, stretches: &[Stretch]) -
     }
     let (values, mut body) = (&image.values, Body::default());
     let zero = image.grid.as_ref().map_or_else(|| filled(builder, &[], values.dtype(), 0), |it| it.zero_point.clone());
-    let mut at: Vec<_> = (0..values.rank()).map(|axis| body.push(DType::I64, Expr::Index(axis))).collect();
+    let mut at = positions(&mut body, 0..values.rank());
     let mut is_cell = body.constant(DType::I1, Scalar::Int(1));
     for (axis, stretch) in (2..).zip(stretches) {
         let [first, stride, least, last] = [stretch.first, stretch.stride, 0, values.shape()[axis] as i64 - 1]

@@ -98,5 +98,9 @@ fn arranged(
     let mut body = Body::default();
     let element = body.read(reals.dtype(), &reals.name, at.collect());
     let all = builder.generate(&size(&loops), body.yielding(element))?;
-    Ok(if loops.len() == wanted.len() { all } else { builder.sum_trailing(&all, wanted.len())? }.into())
+    if loops.len() == wanted.len() {
+        return Ok(all.into());
+    }
+    let sums = builder.sum_trailing(&all, wanted.len())?;
+    Ok(builder.cast(&sums, all.dtype())?.into())
 }

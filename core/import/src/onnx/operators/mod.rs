@@ -1,6 +1,6 @@
 //! The table of operators. Each is one function, in the file of its family.
 
-mod arithmetic;
+mod arithmetic_table;
 mod control;
 mod conv_transpose;
 mod einsum;
@@ -68,7 +68,7 @@ fn operator(node: &proto::Node) -> Option<Operator> {
         "Transpose" => row(1, &["perm"], shapes::transpose),
         "Trilu" => row(2, &["upper"], indexing::trilu),
         "Unsqueeze" => row(2, &["axes"], shapes::unsqueeze),
-        other => arithmetic::operator(other).or_else(|| product_table::operator(other)),
+        other => arithmetic_table::operator(other).or_else(|| product_table::operator(other)),
     }
 }
 

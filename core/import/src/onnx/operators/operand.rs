@@ -61,6 +61,9 @@ impl Operand {
     pub fn times(mut self, builder: &mut Builder, factor: f32) -> Result<Self> {
         if factor != 1.0 {
             let scaled = self.grid.as_mut().map_or(&mut self.values, |grid| &mut grid.scale);
+            if !scaled.dtype().is_float() && factor.fract() != 0.0 {
+                return Err(format!("cannot scale the integers {} by {factor}; cast them to floats first", scaled.ty));
+            }
             *scaled = builder.binary_with(Binary::Mul, scaled, factor.into())?;
         }
         Ok(self)

@@ -34,9 +34,7 @@ pub fn average(node: &mut Node) -> Result<Value> {
 pub fn global_average(node: &mut Node) -> Result<Value> {
     let input = node.float_input(0)?;
     let (image, builder) = (image_extents(&input)?, node.builder());
-    // A sum in 16 bits would soon stop growing.
-    let wide = builder.cast(&input, input.dtype().of_sums())?;
-    let sum = builder.sum_trailing(&wide, 2)?;
+    let sum = builder.sum_trailing(&input, 2)?;
     let mean = builder.binary_with(Binary::Div, &sum, image.iter().product::<usize>() as f64)?;
     let mean = builder.cast(&mean, input.dtype())?;
     builder.view(&mean, &[&input.shape()[..2], &vec![1; image.len()]].concat())
@@ -54,8 +52,7 @@ pub fn global_lp(node: &mut Node) -> Result<Value> {
 }
 
 fn whole(image: &Value) -> Result<Vec<Slide>> {
-    let slide = |&size: &usize| Slide { size, stride: 1, dilation: 1, before: 0, after: 0, overhang: 0 };
-    Ok(image_extents(image)?.iter().map(slide).collect())
+    Ok(image_extents(image)?.iter().map(|&size| Slide { size, ..Slide::STILL }).collect())
 }
 
 fn mean(builder: &mut Builder, input: &Value, slides: &[Slide], counts_padding: bool) -> Result<Value> {

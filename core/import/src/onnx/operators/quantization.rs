@@ -4,7 +4,9 @@
 //! instead, and a `QuantizeLinear` emits the product again with an epilogue. What is left unread is dropped.
 
 use super::Node;
+use super::indexing::positions;
 use super::operand::{Grid, Operand};
+use super::shapes::permutation;
 use crate::builder::{Builder, Result, Value};
 use crate::onnx::tensors;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, Unary};
@@ -86,7 +88,7 @@ pub fn follow(node: &mut Node) -> Result<()> {
                 return Ok(());
             };
             let moved = if node.proto.op_type == "Transpose" {
-                let order = node.sizes("perm", 0)?.unwrap_or_else(|| (0..operand.values.rank()).rev().collect());
+                let order = permutation(node, operand.values.rank())?;
                 operand.transpose(node.builder(), &order)?
             } else {
                 let shape = node.scope.value(output)?.ty.shape;
@@ -143,7 +145,7 @@ fn stated_grid(node: &mut Node, input: &Value, default_dtype: DType) -> Result<G
             return Err(format!("blocks of {block} in {} need {blocks:?} scales, not {}", input.ty, parameter.ty));
         }
         let mut body = Body::default();
-        let mut at: Vec<_> = (0..input.rank()).map(|axis| body.push(DType::I64, Expr::Index(axis))).collect();
+        let mut at = positions(&mut body, 0..input.rank());
         let block = body.constant(DType::I64, Scalar::Int(block));
         at[axis] = body.binary(Binary::Div, at[axis], block);
         let element = body.push(parameter.dtype(), Expr::Lookup { tensor: parameter.name.clone(), at });

@@ -125,8 +125,12 @@ pub fn unsqueeze(node: &mut Node) -> Result<Value> {
 
 pub fn transpose(node: &mut Node) -> Result<Value> {
     let input = node.any_input(0)?;
-    let order = node.sizes("perm", 0)?.unwrap_or_else(|| (0..input.rank()).rev().collect());
+    let order = permutation(node, input.rank())?;
     node.builder().transpose(&input, &order)
+}
+
+pub fn permutation(node: &Node, rank: usize) -> Result<Vec<usize>> {
+    Ok(node.sizes("perm", 0)?.unwrap_or_else(|| (0..rank).rev().collect()))
 }
 
 pub fn expand(node: &mut Node) -> Result<Value> {

@@ -17,7 +17,7 @@ pub struct Slide {
 }
 
 impl Slide {
-    const STILL: Self = Self { size: 1, stride: 1, dilation: 1, before: 0, after: 0, overhang: 0 };
+    pub const STILL: Self = Self { size: 1, stride: 1, dilation: 1, before: 0, after: 0, overhang: 0 };
 
     pub fn span(&self) -> usize {
         (self.size - 1) * self.dilation + 1
@@ -25,8 +25,8 @@ impl Slide {
 
     pub fn positions(&self, extent: usize) -> Result<usize> {
         let room = (self.before + extent + self.after + self.overhang).checked_sub(self.span());
-        Ok(room.ok_or_else(|| format!("a window of {} does not fit an axis of {extent}", self.span()))? / self.stride
-            + 1)
+        let room = room.ok_or_else(|| format!("a window of {} does not fit an axis of {extent}", self.span()))?;
+        Ok(room / self.stride + 1)
     }
 }
 
@@ -83,8 +83,10 @@ pub fn slides(node: &Node, image: &Value, size: Option<&[usize]>) -> Result<Vec<
             AutoPad::SameLower => (same.div_ceil(2), same / 2),
         };
         // A last, partial window counts only if it starts before the trailing padding.
-        let steps = (slide.before + extent + slide.after).saturating_sub(span).div_ceil(stride);
-        if node.flag("ceil_mode")? && steps * stride < slide.before + extent {
+        let steps = (slide.before + extent + slide.after + stride - 1).checked_sub(span).map(|room| room / stride);
+        if node.flag("ceil_mode")?
+            && let Some(steps) = steps.filter(|steps| steps * stride < slide.before + extent)
+        {
             slide.overhang = padding_for(steps + 1).saturating_sub(slide.before + slide.after);
         }
     }

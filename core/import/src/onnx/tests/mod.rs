@@ -50,13 +50,7 @@ impl Model {
 
     fn constant(&mut self, value: &Tensor) -> String {
         let name = format!("c{}", self.graph.initializer.len());
-        self.graph.initializer.push(proto::Tensor {
-            dims: value.shape().iter().map(|&extent| extent as i64).collect(),
-            data_type: (1..).find(|&code| super::tensors::dtype(code.into()) == Ok(value.dtype())).unwrap(),
-            name: name.clone(),
-            raw_data: Some(value.bytes().clone()),
-            ..Default::default()
-        });
+        self.graph.initializer.push(proto::Tensor::new(&name, value));
         name
     }
 
@@ -71,13 +65,18 @@ impl Model {
 
     fn bytes(&self) -> Vec<u8> {
         let opset_import = vec![proto::OperatorSet { domain: String::new(), version: self.opset }];
-        proto::Model { graph: Some(self.graph.clone()), opset_import, functions: self.functions.clone() }
-            .encode_to_vec()
+        let (graph, functions) = (Some(self.graph.clone()), self.functions.clone());
+        proto::Model { graph, opset_import, functions, ..Default::default() }.encode_to_vec()
     }
 
     fn import(&self, options: &Options) -> Result<Verified, ImportError> {
         Ok(super::translate(Path::new("m.onnx"), self.bytes().into(), options)?.verify().unwrap())
     }
+}
+
+#[track_caller]
+fn check_refusal(model: &Model, message: &str) {
+    assert_eq!(model.import(&Options::default()).unwrap_err().to_string(), format!("m.onnx: {message}"));
 }
 
 fn tensor(dtype: DType, shape: &[usize], values: &[f64]) -> Tensor {

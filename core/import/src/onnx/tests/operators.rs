@@ -36,6 +36,9 @@ fn max_pool_rounds_up_only_into_the_image() {
     };
     check(&pool(5, &[0, 0, 0, 0]), floats(&[1, 1, 1, 3], &[2., 4., 5.]));
     check(&pool(4, &[0, 0, 0, 1]), floats(&[1, 1, 1, 2], &[2., 4.]));
+    check(&pool(1, &[0, 0, 0, 0]), floats(&[1, 1, 1, 1], &[1.]));
+    let too_wide = Model::of_node("MaxPool", &[1, 1, 1], &[], &[ints("kernel_shape", &[2]), int("ceil_mode", 1)]);
+    check_refusal(&too_wide, "node 'n0' (MaxPool): a window of 1x2 does not fit an image of 1x1");
 }
 
 #[test]
@@ -43,6 +46,35 @@ fn gemm_transposes_and_scales() {
     let constants = [floats(&[1, 2], &[1., 10.]), floats(&[2, 1], &[1., 2.])];
     let attributes = [int("transA", 1), int("transB", 1), float("alpha", 2.), float("beta", 0.5)];
     check(&Model::of_node("Gemm", &[2, 2], &constants, &attributes), floats(&[2, 1], &[62.5, 85.]));
+}
+
+#[test]
+fn gemm_does_not_read_its_addend_when_beta_is_zero() {
+    let constants = [floats(&[2, 1], &[1., 10.]), floats(&[1], &[f64::NAN])];
+    check(&Model::of_node("Gemm", &[1, 2], &constants, &[float("beta", 0.)]), floats(&[1, 1], &[21.]));
+}
+
+#[test]
+fn gemm_scales_integers_by_whole_numbers_only() {
+    let gemm = |alpha| {
+        let mut model = Model::new(&[1]);
+        let threes = model.constant(&tensor(DType::I32, &[1, 1], &[3.]));
+        model.node("Gemm", &[&threes, &threes], &[float("alpha", alpha)]);
+        model
+    };
+    check(&gemm(-2.), tensor(DType::I32, &[1, 1], &[-18.]));
+    check_refusal(
+        &gemm(0.5),
+        "node 'n0' (Gemm): cannot scale the integers i32[1, 1] by 0.5; cast them to floats first",
+    );
+}
+
+#[test]
+fn einsum_sums_halves_in_floats() {
+    let mut model = Model::new(&[1]);
+    let ones = model.constant(&tensor(DType::F16, &[1, 4096], &[1.]));
+    model.node("Einsum", &[&ones], &[string("equation", "ij->i")]);
+    check(&model, tensor(DType::F16, &[1], &[4096.]));
 }
 
 #[test]
@@ -107,13 +139,13 @@ fn quantized_gemm(bias_scale: f64) -> Model {
 
 #[test]
 fn a_quantized_product_runs_in_integers_whatever_the_scale_of_its_bias() {
-    for (bias_scale, steps, operands) in [(0.25, 19., DType::U8), (1., 25., DType::U8)] {
+    for (bias_scale, steps) in [(0.25, 19.), (1., 25.)] {
         let program = check(&quantized_gemm(bias_scale), tensor(DType::U8, &[1, 1], &[steps]));
         let products = program.commands().iter().filter_map(|command| match &command.op {
             Op::Contract(op) => Some((command.name(), program.type_of(&op.lhs).dtype)),
             _ => None,
         });
-        assert_eq!(products.collect::<Vec<_>>(), [("n4", operands)]);
+        assert_eq!(products.collect::<Vec<_>>(), [("n4", DType::U8)]);
     }
 }
 

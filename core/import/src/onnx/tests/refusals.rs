@@ -1,12 +1,7 @@
 //! The words of each refusal.
 
-use super::*;
+use super::{check_refusal as check, *};
 use crate::onnx::translate;
-
-#[track_caller]
-fn check(model: &Model, message: &str) {
-    assert_eq!(model.import(&Options::default()).unwrap_err().to_string(), format!("m.onnx: {message}"));
-}
 
 fn conv(attributes: &[proto::Attribute]) -> Model {
     Model::of_node("Conv", &[1, 2, 4, 4], &[floats(&[2, 2, 3, 3], &[1.])], attributes)

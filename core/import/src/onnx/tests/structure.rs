@@ -13,11 +13,6 @@ fn check(model: &Model, shape: &[usize], expected: &[f64]) {
     assert_eq!(reference::run(&program, &[input]), [floats(shape, expected)]);
 }
 
-#[track_caller]
-fn check_refusal(model: &Model, message: &str) {
-    assert_eq!(model.import(&Options::default()).unwrap_err().to_string(), format!("m.onnx: {message}"));
-}
-
 fn list(values: &[i64]) -> Tensor {
     crate::onnx::tensors::integers(&[values.len()], values)
 }
