@@ -1,12 +1,12 @@
 //! Runs a model, or a few of its nodes, through the importer and the reference.
 
-use crate::proto::{self, Graph, Model, Node};
 use bytes::Bytes;
 use merlin_buffer::passes::{self, Pass};
 use merlin_buffer::{Tensor, Verified, reference};
+use merlin_import::onnx::proto::{self, Graph, Model, Node, ValueInfo};
 use merlin_import::{ImportError, Options};
 use prost::Message;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::thread;
 
@@ -29,10 +29,10 @@ impl Evaluator<'_> {
     }
 
     /// An initializer's value, wherever and however it is stored.
-    pub fn initializer(&self, name: &str, initializer: &Bytes) -> Result<Tensor, ImportError> {
+    pub fn initializer(&self, initializer: &proto::Tensor) -> Result<Tensor, ImportError> {
         let mut graph = Graph::default();
         graph.initializer.push(initializer.clone());
-        graph.output.push(proto::value_info(name, None));
+        graph.output.push(ValueInfo::new(&initializer.name, None));
         let program = self.import(self.encode(graph), &Options::default())?;
         Ok(reference::run(&program, &[]).remove(0))
     }
@@ -47,12 +47,12 @@ impl Evaluator<'_> {
     ) -> Result<Verified, ImportError> {
         let (mut graph, mut options) = (Graph::default(), Options::default());
         graph.node.push(node.clone());
-        graph.output = results.iter().map(|name| proto::value_info(name, None)).collect();
-        for (name, constant) in node.operands().map(|name| (name, constants.get(name))).collect::<BTreeMap<_, _>>() {
-            match (constant, activations.get(name)) {
-                (Some(value), _) => graph.initializer.push(proto::initializer(name, value)),
+        graph.output = results.iter().map(|name| ValueInfo::new(name, None)).collect();
+        for name in BTreeSet::from_iter(node.reads()) {
+            match (constants.get(name), activations.get(name)) {
+                (Some(value), _) => graph.initializer.push(proto::Tensor::new(name, value)),
                 (None, Some(samples)) => {
-                    graph.input.push(proto::value_info(name, Some(samples[0].dtype())));
+                    graph.input.push(ValueInfo::new(name, Some(samples[0].dtype())));
                     options.input_shapes.push((Some(name.clone()), samples[0].shape().to_vec()));
                 }
                 (None, None) => return Err(ImportError::new(self.path, format!("'{name}' has no value"))),
@@ -61,10 +61,8 @@ impl Evaluator<'_> {
         self.import(self.encode(graph), &options)
     }
 
-    pub fn encode(&self, graph: Graph) -> Bytes {
-        let mut model = self.shell.clone();
-        model.graph = Some(graph);
-        model.encode_to_vec().into()
+    fn encode(&self, graph: Graph) -> Bytes {
+        Model { graph: Some(graph), ..self.shell.clone() }.encode_to_vec().into()
     }
 }
 

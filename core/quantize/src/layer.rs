@@ -1,9 +1,9 @@
 //! A product with constant weights, and the changes to them that keep the model's meaning.
 
-use crate::proto::Node;
 use crate::scale;
 use crate::values::floats;
 use merlin_buffer::{DType, Tensor};
+use merlin_import::onnx::proto::Node;
 use std::collections::HashMap;
 
 pub struct Layer {
@@ -21,18 +21,18 @@ impl Layer {
     pub fn of(node: &mut Node, constants: &HashMap<String, Tensor>) -> Option<Self> {
         let output_axis = match node.kind() {
             "Conv" => 0,
-            "Gemm" if node.int("transA", 0) == 0 => usize::from(node.int("transB", 0) == 0),
+            "Gemm" if int(node, "transA", 0) == 0 => usize::from(int(node, "transB", 0) == 0),
             "ConvTranspose" | "MatMul" => 1,
             _ => return None,
         };
         let weights = constants.get(node.operand(1)?).filter(|weights| weights.dtype() == DType::F32)?;
-        let (shape, groups) = (weights.shape().to_vec(), node.int("group", 1) as usize);
+        let (shape, groups) = (weights.shape().to_vec(), int(node, "group", 1) as usize);
         if node.kind() == "MatMul" && shape.len() != 2 {
             return None;
         }
         let outputs = if output_axis == 0 { shape[0] } else { shape[1] * groups };
-        let (alpha, beta) = (node.float("alpha", 1.0), node.float("beta", 1.0));
-        let bias = match node.operand(2) {
+        let (alpha, beta) = (float(node, "alpha", 1.0), float(node, "beta", 1.0));
+        let bias = match node.operand(2).filter(|_| beta != 0.0) {
             Some(name) => {
                 let bias =
                     constants.get(name).filter(|bias| bias.ty().elements() == *bias.shape().last().unwrap_or(&1));
@@ -40,8 +40,7 @@ impl Layer {
             }
             None => vec![0.0; outputs],
         };
-        node.remove_attribute("alpha");
-        node.remove_attribute("beta");
+        node.attribute.retain(|attribute| !matches!(attribute.name.as_str(), "alpha" | "beta"));
         Some(Self { weights: floats(weights).map(|value| value * alpha).collect(), shape, bias, output_axis, groups })
     }
 
@@ -56,14 +55,17 @@ impl Layer {
         })
     }
 
-    /// Absorbs a `BatchNormalization` of the result, if its parameters are constants.
+    /// Absorbs a `BatchNormalization` of the result, if its parameters and statistics are constants.
     pub fn fold(&mut self, normalization: &Node, constants: &HashMap<String, Tensor>) -> Option<()> {
+        if int(normalization, "training_mode", 0) != 0 {
+            return None;
+        }
         let parameter = |index| {
             let tensor = constants.get(normalization.operand(index)?)?;
             Some(tensor.values().map(|value| value.as_f64() as f32).collect::<Vec<_>>())
         };
         let (gain, offset, mean, variance) = (parameter(1)?, parameter(2)?, parameter(3)?, parameter(4)?);
-        let epsilon = normalization.float("epsilon", 1e-5);
+        let epsilon = float(normalization, "epsilon", 1e-5);
         let factors: Vec<_> =
             gain.iter().zip(variance).map(|(gain, spread)| gain / (spread + epsilon).sqrt()).collect();
         self.multiply_outputs(&factors);
@@ -114,6 +116,14 @@ impl Layer {
         }
         peaks
     }
+}
+
+fn int(node: &Node, name: &str, default: i64) -> i64 {
+    node.attribute(name).map_or(default, |attribute| attribute.i)
+}
+
+fn float(node: &Node, name: &str, default: f32) -> f32 {
+    node.attribute(name).map_or(default, |attribute| attribute.f)
 }
 
 /// Each peak over the highest, with a floor that keeps the factor of a dead channel finite.

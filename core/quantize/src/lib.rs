@@ -4,9 +4,9 @@
 
 mod agreement;
 mod evaluate;
+mod fields;
 mod layer;
 mod network;
-mod proto;
 mod scale;
 mod sweep;
 mod values;
@@ -17,6 +17,7 @@ pub use agreement::{Agreement, Top1};
 use bytes::Bytes;
 use evaluate::{Activations, Evaluator};
 use merlin_buffer::{Tensor, Verified};
+use merlin_import::onnx::proto;
 use merlin_import::{ImportError, Options, file};
 use network::Network;
 use prost::Message;
@@ -48,13 +49,15 @@ pub struct Quantized {
 
 /// `progress` hears how many steps are done, and how many there are.
 pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized, ImportError> {
-    let (shell, graph) = read(job)?;
+    let bytes = file::read(job.path, file::BINARY_LIMIT).map_err(|error| ImportError::new(job.path, error))?;
+    let bytes = Bytes::from(bytes);
+    let (shell, graph) = decode(job, bytes.clone())?;
     let evaluator = Evaluator { path: job.path, shell: &shell };
     let column = |index: usize| job.samples.iter().map(|sample| sample[index].clone()).collect();
     let inputs: Activations = job.program.inputs().iter().cloned().zip((0..).map(column)).collect();
 
-    let network = Network::new(&graph, &evaluator)?;
-    let mut sweep = Sweep::new(network, Writer::new(&graph), &inputs, &evaluator, job.per_channel);
+    let network = Network::new(&graph, job.program, &evaluator)?;
+    let mut sweep = Sweep::new(network, Writer::new(bytes, &graph), &inputs, &evaluator, job.per_channel);
     for index in 0..graph.node.len() {
         progress(index, graph.node.len());
         sweep.visit(index)?;
@@ -64,7 +67,7 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
         let error = ImportError::new(job.path, "it has no f32 convolution or matrix product to quantise");
         return Err(error.next_step("give the model as exported in float32"));
     }
-    let model = evaluator.encode(writer.finish(graph, &network.constants));
+    let model = writer.finish(shell.ir_version, &graph, &network.constants);
 
     let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
     let options = Options { input_shapes, ..Options::default() };
@@ -74,9 +77,8 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
 }
 
 /// The model without its graph, and the graph.
-fn read(job: &Job) -> Result<(proto::Model, proto::Graph), ImportError> {
-    let bytes = file::read(job.path, file::BINARY_LIMIT).map_err(|error| ImportError::new(job.path, error))?;
-    let mut model = proto::Model::decode(Bytes::from(bytes)).map_err(|error| ImportError::new(job.path, error))?;
+fn decode(job: &Job, bytes: Bytes) -> Result<(proto::Model, proto::Graph), ImportError> {
+    let mut model = proto::Model::decode(bytes).map_err(|error| ImportError::new(job.path, error))?;
     let graph = model.graph.take().unwrap_or_default();
     let is_quantised = |op_type: &str| op_type.ends_with("uantizeLinear") || op_type.starts_with("QLinear");
     if let Some(node) = graph.node.iter().find(|node| is_quantised(&node.op_type)) {
@@ -88,7 +90,5 @@ fn read(job: &Job) -> Result<(proto::Model, proto::Graph), ImportError> {
         let error = ImportError::new(job.path, format!("opset {} has no per-channel scales", opset.version));
         return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
     }
-    // Before version 4, every initializer had to be an input too.
-    model.ir_version = model.ir_version.max(Some(4));
     Ok((model, graph))
 }

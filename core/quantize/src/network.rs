@@ -2,9 +2,9 @@
 
 use crate::evaluate::{Activations, Evaluator};
 use crate::layer::Layer;
-use crate::proto::{Graph, Initializer, Node, ValueInfo, peek};
-use merlin_buffer::{Tensor, reference};
+use merlin_buffer::{Tensor, Verified, reference};
 use merlin_import::ImportError;
+use merlin_import::onnx::proto::{Graph, Node};
 use std::collections::{HashMap, HashSet};
 
 pub struct Network {
@@ -19,16 +19,16 @@ pub struct Network {
 }
 
 impl Network {
-    pub fn new(graph: &Graph, evaluator: &Evaluator) -> Result<Self, ImportError> {
+    pub fn new(graph: &Graph, program: &Verified, evaluator: &Evaluator) -> Result<Self, ImportError> {
         let mut readers: HashMap<_, Vec<_>> = HashMap::new();
         for (index, node) in graph.node.iter().enumerate() {
-            node.operands().for_each(|name| readers.entry(name.clone()).or_default().push(index));
+            node.reads().into_iter().for_each(|name| readers.entry(name.clone()).or_default().push(index));
         }
-        let outputs = graph.output.iter().map(|value| peek::<ValueInfo>(value).name).collect();
+        let outputs = graph.output.iter().map(|value| value.name.clone()).collect();
         let (constants, layers, folded) = Default::default();
         let mut network = Self { nodes: graph.node.clone(), constants, layers, folded, outputs, readers };
         network.evaluate_constants(graph, evaluator)?;
-        (0..graph.node.len()).for_each(|index| network.find_layer(index));
+        (0..graph.node.len()).for_each(|index| network.find_layer(index, program));
         Ok(network)
     }
 
@@ -62,7 +62,10 @@ impl Network {
     /// The layer that alone reads this one's channels, through nodes that commute with a positive factor.
     pub fn partner(&self, index: usize) -> Option<usize> {
         let mut next = self.successor(index)?;
-        while matches!(self.nodes[next].kind(), "Relu" | "LeakyRelu" | "MaxPool" | "Identity") {
+        // A matrix has its channels on the last axis, along which a pool would mix them.
+        let is_image = matches!(self.nodes[index].kind(), "Conv" | "ConvTranspose");
+        let commutes = |kind| matches!(kind, "Relu" | "LeakyRelu" | "Identity") || (kind == "MaxPool" && is_image);
+        while commutes(self.nodes[next].kind()) {
             next = self.successor(next)?;
         }
         let same_axis = self.nodes[next].kind() == self.nodes[index].kind();
@@ -75,14 +78,13 @@ impl Network {
 
     fn evaluate_constants(&mut self, graph: &Graph, evaluator: &Evaluator) -> Result<(), ImportError> {
         for tensor in &graph.initializer {
-            let Initializer { name, is_external, .. } = peek(tensor);
-            if self.is_read(&name) || is_external {
-                self.constants.insert(name.clone(), evaluator.initializer(&name, tensor)?);
+            if self.is_read(&tensor.name) || tensor.is_external {
+                self.constants.insert(tensor.name.clone(), evaluator.initializer(tensor)?);
             }
         }
         for node in &graph.node {
             let results = self.open_results(node);
-            if !results.is_empty() && node.operands().all(|name| self.constants.contains_key(name)) {
+            if !results.is_empty() && node.reads().into_iter().all(|name| self.constants.contains_key(name)) {
                 let program = evaluator.node(node, &results, &self.constants, &Activations::new())?;
                 self.constants.extend(results.into_iter().zip(reference::run(&program, &[])));
             }
@@ -90,14 +92,18 @@ impl Network {
         Ok(())
     }
 
-    fn find_layer(&mut self, index: usize) {
+    fn find_layer(&mut self, index: usize, program: &Verified) {
         if self.nodes[index].operand(0).is_none_or(|name| self.constants.contains_key(name)) {
             return;
         }
         let Some(mut layer) = Layer::of(&mut self.nodes[index], &self.constants) else { return };
+        // A normalisation has its channels on axis 1, and needs a bias to go into.
+        let node = &self.nodes[index];
+        let is_matrix = program.buffer().tensors.get(&node.output[0]).is_some_and(|result| result.ty.shape.len() == 2);
+        let can_fold = matches!(node.kind(), "Conv" | "ConvTranspose") || (node.kind() == "Gemm" && is_matrix);
         if let Some(next) = self.successor(index)
             && self.nodes[next].kind() == "BatchNormalization"
-            && self.nodes[index].kind() != "MatMul"
+            && can_fold
             && layer.fold(&self.nodes[next], &self.constants).is_some()
         {
             self.nodes[index].output[0] = self.nodes[next].output[0].clone();

@@ -3,12 +3,12 @@
 use crate::evaluate::{self, Activations, Evaluator};
 use crate::layer::Layer;
 use crate::network::Network;
-use crate::proto::Node;
 use crate::scale;
 use crate::values::{channel_means, float_tensor, floats, fold_channels, map_channels};
 use crate::writer::Writer;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 use merlin_import::ImportError;
+use merlin_import::onnx::proto::Node;
 use std::collections::HashMap;
 
 type Result<T> = std::result::Result<T, ImportError>;
@@ -26,6 +26,7 @@ pub struct Sweep<'a> {
     copies: HashMap<String, String>,
     evaluator: &'a Evaluator<'a>,
     per_channel: bool,
+    samples: usize,
 }
 
 impl<'a> Sweep<'a> {
@@ -37,7 +38,8 @@ impl<'a> Sweep<'a> {
         per_channel: bool,
     ) -> Self {
         let (exact, scales, copies) = (inputs.clone(), HashMap::new(), HashMap::new());
-        Self { network, writer, exact, products: 0, scales, copies, evaluator, per_channel }
+        let samples = inputs.values().next().map_or(0, Vec::len);
+        Self { network, writer, exact, products: 0, scales, copies, evaluator, per_channel, samples }
     }
 
     pub fn visit(&mut self, index: usize) -> Result<()> {
@@ -47,7 +49,7 @@ impl<'a> Sweep<'a> {
             None if self.network.folded.contains(&index) => {}
             None => self.other(index, node.clone())?,
         }
-        for name in node.operands().filter(|name| !self.network.is_needed_after(name, index)) {
+        for name in node.reads().into_iter().filter(|name| !self.network.is_needed_after(name, index)) {
             self.exact.remove(name);
         }
         Ok(())
@@ -56,8 +58,12 @@ impl<'a> Sweep<'a> {
     fn layer(&mut self, index: usize, mut node: Node, mut layer: Layer) -> Result<()> {
         let float_node = node.clone();
         let (input, result) = (node.input[0].clone(), node.output[0].clone());
+        // What follows from shapes alone, such as a table of positions, is found to be constant only on the way.
+        if let Some(constant) = self.network.constants.get(&input) {
+            self.exact.insert(input.clone(), vec![constant.clone(); self.samples]);
+        }
         let mut exact = self.run_layer(&node, &layer)?;
-        let axis = if node.kind() == "MatMul" { exact[0].shape().len() - 1 } else { 1 };
+        let axis = if matches!(node.kind(), "Gemm" | "MatMul") { exact[0].shape().len() - 1 } else { 1 };
         let (low, high) = self.network.bounds(index);
         let partner = self.network.partner(index);
         if let Some(next) = partner.and_then(|next| self.network.layers.get_mut(&next)) {
@@ -118,7 +124,7 @@ impl<'a> Sweep<'a> {
     fn other(&mut self, index: usize, mut node: Node) -> Result<()> {
         let results = self.network.open_results(&node);
         if results.is_empty() {
-            self.writer.push(node);
+            self.writer.push(index, node);
             return Ok(());
         }
         let program = self.evaluator.node(&node, &results, &self.network.constants, &self.exact)?;
@@ -129,7 +135,7 @@ impl<'a> Sweep<'a> {
         };
         if let Some(fixed) = fixed {
             self.network.constants.extend(results.into_iter().zip(fixed));
-            self.writer.push(node);
+            self.writer.push(index, node);
             return Ok(());
         }
         self.exact.extend(results.iter().cloned().zip(evaluate::run(&program, &self.exact)));
@@ -155,7 +161,7 @@ impl<'a> Sweep<'a> {
                 self.write_rounded(index, node, first)
             }
             _ => {
-                self.writer.push(node);
+                self.writer.push(index, node);
                 Ok(())
             }
         }
@@ -170,7 +176,7 @@ impl<'a> Sweep<'a> {
         };
         let source = self.writer.fresh_name(&name, "float");
         node.output[0] = source.clone();
-        self.writer.push(node);
+        self.writer.push(index, node);
         self.round(&name, &source, scale, &name);
         Ok(())
     }

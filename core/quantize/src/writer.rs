@@ -1,25 +1,43 @@
-//! Writes the QDQ graph, node by node.
+//! Writes the QDQ graph, node by node, into the user's file.
 
-use crate::proto::{self, Graph, Initializer, Node, ValueInfo, peek};
+use crate::fields::Fields;
 use crate::values::float_tensor;
 use bytes::Bytes;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
+use merlin_import::onnx::proto::{self, Attribute, AttributeKind, Graph, Model, Node, ValueInfo};
+use prost::Message;
 use std::collections::{HashMap, HashSet};
 
+// Tags of `onnx.proto`.
+const MODEL_GRAPH: u32 = 7;
+const GRAPH_NODE: u32 = 1;
+const GRAPH_INITIALIZER: u32 = 5;
+const GRAPH_INPUT: u32 = 11;
+const GRAPH_VALUE_INFO: u32 = 13;
+const NODE_ATTRIBUTE: u32 = 5;
+
+/// Before this version, every initializer had to be an input too.
+const OLDEST_IR_VERSION: i64 = 4;
+
 pub struct Writer {
-    nodes: Vec<Node>,
-    initializers: Vec<Bytes>,
+    /// The user's model without its graph, and the graph.
+    model: Fields,
+    graph: Fields,
+    /// Each node, with its place in the user's graph unless it is new.
+    nodes: Vec<(Node, Option<usize>)>,
+    initializers: Vec<proto::Tensor>,
     /// The names of all values and nodes.
     taken: HashSet<String>,
 }
 
 impl Writer {
-    pub fn new(graph: &Graph) -> Self {
-        let of_nodes = graph.node.iter().flat_map(|node| node.output.iter().chain([&node.name])).cloned();
-        let declared = graph.input.iter().chain(&graph.value_info).map(|value| peek::<ValueInfo>(value).name);
-        let initializers = graph.initializer.iter().map(|tensor| peek::<Initializer>(tensor).name);
-        let taken = of_nodes.chain(declared).chain(initializers).collect();
-        Self { nodes: Vec::new(), initializers: Vec::new(), taken }
+    pub fn new(file: Bytes, decoded: &Graph) -> Self {
+        let mut model = Fields::of([file]);
+        let graph = Fields::of(model.take(MODEL_GRAPH));
+        let values = decoded.with_subgraphs().into_iter().flat_map(Graph::names);
+        let names = values.chain(decoded.node.iter().map(|node| &node.name)).cloned();
+        let taken = names.chain(graph.get(GRAPH_VALUE_INFO).map(|value: ValueInfo| value.name)).collect();
+        Self { model, graph, nodes: Vec::new(), initializers: Vec::new(), taken }
     }
 
     pub fn fresh_name(&mut self, stem: &str, suffix: &str) -> String {
@@ -28,8 +46,9 @@ impl Writer {
         names.find(|name| self.taken.insert(name.clone())).expect("the names never end")
     }
 
-    pub fn push(&mut self, node: Node) {
-        self.nodes.push(node);
+    /// The user's node at `index`, which may have other operands and results now, and fewer attributes.
+    pub fn push(&mut self, index: usize, node: Node) {
+        self.nodes.push((node, Some(index)));
     }
 
     /// Defines `result` as `source` rounded to the int8 grid of `scale`.
@@ -46,39 +65,44 @@ impl Writer {
         let (source, result) = (self.constant(stem, "quantized", integers), self.fresh_name(stem, "dequantized"));
         let node = self.convert("DequantizeLinear", stem, &source, &grid, &result);
         if scales.len() > 1 {
-            node.add_int("axis", axis as i64);
+            let (name, kind) = ("axis".into(), AttributeKind::Int as i32);
+            node.attribute.push(Attribute { name, kind, i: axis as i64, ..Attribute::default() });
         }
         result
     }
 
-    /// Puts the new nodes in the user's graph, less what only the float weights needed.
-    pub fn finish(self, mut graph: Graph, constants: &HashMap<String, Tensor>) -> Graph {
-        let mut read: HashSet<_> = graph.output.iter().map(|value| peek::<ValueInfo>(value).name).collect();
-        let once_read: HashSet<_> = graph.node.iter().flat_map(Node::operands).cloned().collect();
-        let is_spent = |name: &String, read: &HashSet<_>| once_read.contains(name) && !read.contains(name);
-        graph.node.clear();
-        for node in self.nodes.into_iter().rev() {
+    /// The user's file with the new nodes, less what only the float weights needed.
+    pub fn finish(self, ir_version: i64, decoded: &Graph, constants: &HashMap<String, Tensor>) -> Bytes {
+        let Self { mut model, mut graph, nodes, initializers, .. } = self;
+        let mut read: HashSet<_> = decoded.output.iter().map(|value| value.name.clone()).collect();
+        let once_read: HashSet<_> = decoded.node.iter().flat_map(Node::reads).collect();
+        let is_spent = |name: &String, read: &HashSet<String>| once_read.contains(name) && !read.contains(name);
+        let (originals, mut kept) = (graph.take(GRAPH_NODE), Vec::new());
+        for (node, place) in nodes.into_iter().rev() {
             if !node.output.iter().all(|name| is_spent(name, &read)) {
-                read.extend(node.operands().cloned());
-                graph.node.push(node);
+                read.extend(node.reads().into_iter().cloned());
+                kept.push(match place {
+                    Some(index) => changed(originals[index].clone(), node),
+                    None => node.encode_to_vec().into(),
+                });
             }
         }
-        graph.node.reverse();
-        graph.value_info.retain(|value| !is_spent(&peek::<ValueInfo>(value).name, &read));
+        graph.append(GRAPH_NODE, kept.into_iter().rev());
+        graph.retain(GRAPH_VALUE_INFO, |value: ValueInfo| !is_spent(&value.name, &read));
         // Older exporters list the weights among the inputs too.
-        graph.input.retain(|value| {
-            let name = peek::<ValueInfo>(value).name;
-            !(constants.contains_key(&name) && is_spent(&name, &read))
-        });
-        graph.initializer.retain(|tensor| !is_spent(&peek::<Initializer>(tensor).name, &read));
-        for tensor in &mut graph.initializer {
-            // The new model may be saved far from the old one's data files.
-            if let Initializer { name, is_external: true, .. } = peek(tensor) {
-                *tensor = proto::initializer(&name, &constants[&name]);
-            }
-        }
-        graph.initializer.extend(self.initializers);
-        graph
+        graph.retain(GRAPH_INPUT, |ValueInfo { name, .. }| !(constants.contains_key(&name) && is_spent(&name, &read)));
+
+        let stored = decoded.initializer.iter().zip(graph.take(GRAPH_INITIALIZER));
+        // The new model may be saved far from the old one's data files.
+        let inlined = |(tensor, encoded): (&proto::Tensor, Bytes)| match tensor.is_external {
+            true => proto::Tensor::new(&tensor.name, &constants[&tensor.name]).encode_to_vec().into(),
+            false => encoded,
+        };
+        graph.append(GRAPH_INITIALIZER, stored.filter(|(tensor, _)| !is_spent(&tensor.name, &read)).map(inlined));
+        graph.append(GRAPH_INITIALIZER, initializers.into_iter().map(|tensor| tensor.encode_to_vec().into()));
+        model.append(MODEL_GRAPH, [graph.encode()]);
+        model.update(&Model { ir_version: ir_version.max(OLDEST_IR_VERSION), ..Model::default() });
+        model.encode()
     }
 
     fn grid(&mut self, stem: &str, scales: &[f32], dtype: DType) -> [String; 2] {
@@ -89,13 +113,21 @@ impl Writer {
 
     fn constant(&mut self, stem: &str, suffix: &str, value: &Tensor) -> String {
         let name = self.fresh_name(stem, suffix);
-        self.initializers.push(proto::initializer(&name, value));
+        self.initializers.push(proto::Tensor::new(&name, value));
         name
     }
 
     fn convert(&mut self, op_type: &str, stem: &str, source: &str, grid: &[String], result: &str) -> &mut Node {
         let (name, index) = (self.fresh_name(stem, op_type), self.nodes.len());
-        self.nodes.push(Node::new(op_type, name, [&[source.into()], grid].concat(), result));
-        &mut self.nodes[index]
+        let (input, output) = ([&[source.into()], grid].concat(), vec![result.into()]);
+        self.nodes.push((Node { op_type: op_type.into(), name, input, output, ..Node::default() }, None));
+        &mut self.nodes[index].0
     }
+}
+
+fn changed(original: Bytes, node: Node) -> Bytes {
+    let mut fields = Fields::of([original]);
+    fields.retain(NODE_ATTRIBUTE, |attribute: Attribute| node.attribute(&attribute.name).is_some());
+    fields.update(&Node { input: node.input, output: node.output, ..Node::default() });
+    fields.encode()
 }
