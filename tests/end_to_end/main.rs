@@ -32,6 +32,7 @@ mod product;
 mod programs;
 mod publish;
 mod quantize;
+mod random_programs;
 mod reports;
 mod resolve;
 mod run;

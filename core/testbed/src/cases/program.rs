@@ -11,8 +11,10 @@ use merlin_plugin::Execution;
 
 pub struct Program {
     pub random: fastrand::Rng,
-    buffer: CommandBuffer,
-    inputs: Vec<Tensor>,
+    /// Each input holds its value.
+    pub(super) buffer: CommandBuffer,
+    /// What the names of its tensors start with.
+    pub(super) prefix: String,
     passes: Vec<Pass>,
     routes: &'static [Route],
 }
@@ -22,7 +24,7 @@ impl Program {
         Self {
             random: fastrand::Rng::with_seed(seed),
             buffer: CommandBuffer::default(),
-            inputs: Vec::new(),
+            prefix: "t".into(),
             passes: Vec::new(),
             routes: &[Route::C],
         }
@@ -37,12 +39,13 @@ impl Program {
         Self { passes: passes.into(), ..self }
     }
 
+    pub(super) fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
     pub fn tensor(&mut self, value: Tensor, is_constant: bool) -> String {
-        if is_constant {
-            return self.declare(Declaration::constant(value));
-        }
-        self.inputs.push(value.clone());
-        self.declare(Declaration::new(value.ty().clone(), Role::Input))
+        let role = if is_constant { Role::Constant } else { Role::Input };
+        self.declare(Declaration { role: Some(role), ..Declaration::constant(value) })
     }
 
     /// Bytes take their whole range. Wider integers are the size of biases.
@@ -60,8 +63,8 @@ impl Program {
         self.buffer.commands.push(Command { layer: Some(description), ..Command::new(op, name) });
     }
 
-    fn declare(&mut self, declaration: Declaration) -> String {
-        let name = format!("t{}", self.buffer.tensors.len());
+    pub(super) fn declare(&mut self, declaration: Declaration) -> String {
+        let name = format!("{}{}", self.prefix, self.buffer.tensors.len());
         self.buffer.tensors.insert(name.clone(), declaration);
         name
     }
@@ -87,8 +90,9 @@ impl Program {
     fn run(&self, subject: &impl Subject, timing: Option<Settings>) -> (Kernel, Vec<Execution>) {
         let program = self.verified();
         let kernel = subject.compile(&program).unwrap_or_else(|error| panic!("{error}"));
-        let expected = reference::run(&program, &self.inputs);
-        let check = |&route| check_kernel(subject, (&program, &kernel), [&self.inputs, &expected], route, timing);
+        let inputs = program.default_inputs();
+        let expected = reference::run(&program, &inputs);
+        let check = |&route| check_kernel(subject, (&program, &kernel), [&inputs, &expected], route, timing);
         let executions = self.routes.iter().map(check).collect();
         (kernel, executions)
     }
