@@ -132,6 +132,14 @@ fn a_pool_with_padding_over_many_tiles() {
 }
 
 #[test]
+fn each_pool_of_many_is_computed_once() {
+    let window = Window { pad_before: [1, 0], pad_after: [1, 1], ..Window::dense([3, 2]) };
+    let step = [Stage::MaxPool { window, pad_value: Int(-7) }, Stage::Offset(-3)];
+    let case = Case { stages: vec![step; 16].concat(), ..Case::convolution([4, 20], 3, 2, Window::dense([1, 1])) };
+    check_offloaded(on(&Hardware::chipyard_default()), Program::new(0), &[case]);
+}
+
+#[test]
 fn missing_features_leave_work_to_the_cpu() {
     let stages = vec![Stage::Scale(vec![0.002]), Stage::MaxPool { window: Window::dense([2, 2]), pad_value: Int(0) }];
     let sums = Case::convolution([6, 6], 3, 5, Window::dense([3, 3]));
