@@ -1,6 +1,7 @@
 //! Residual adds: both operands pass through the array against diagonal weights, and the store rounds their sum once.
 
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, Block, Feeding, Instructions, Narrowing, Slot};
+use crate::readout::NO_SCALING;
 use merlin_buffer::passes::ScaledSum;
 use merlin_codegen::LayerBuilder;
 use merlin_codegen::ir::{Address, Builder, Index};
@@ -22,7 +23,7 @@ pub fn emit<'a>(
     hardware: &Hardware,
 ) -> Result<(), String> {
     if !hardware.features.scaled_reads {
-        return Err("this Gemmini cannot scale its sums".into());
+        return Err(NO_SCALING.into());
     }
     let in_range = sum.multipliers.iter().all(|multiplier| (1..=MAX_MULTIPLIER).contains(multiplier));
     if !(in_range && sum.scale.is_normal() && sum.scale > 0.0) {

@@ -7,6 +7,7 @@ use merlin_buffer::op::{Stage, Window};
 use merlin_gemmini_hardware::Features;
 
 pub const NO_FULL_WIDTH: &str = "this Gemmini cannot store int32 sums (no ACC_READ_FULL_WIDTH)";
+pub const NO_SCALING: &str = "this Gemmini cannot scale its sums";
 
 /// A store that leaves the CPU nothing to do.
 pub struct Store {
@@ -23,11 +24,7 @@ impl Store {
     pub fn supported(&self, features: &Features) -> Result<(), &'static str> {
         match self.readout {
             Readout::Sums if !features.full_width_reads => Err(NO_FULL_WIDTH),
-            Readout::Scaled { .. } | Readout::PerFilter { .. } | Readout::Normalised { .. }
-                if !features.scaled_reads =>
-            {
-                Err("this Gemmini cannot scale its sums")
-            }
+            readout if readout != Readout::Sums && !features.scaled_reads => Err(NO_SCALING),
             _ if self.pool.is_some() && !features.pooling => Err("this Gemmini has no pooling"),
             _ => Ok(()),
         }

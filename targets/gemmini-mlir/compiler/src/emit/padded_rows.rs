@@ -2,10 +2,11 @@
 
 use super::step::piece;
 use crate::isa::{Block, Instructions, Narrowing, Slot};
+use crate::schedule::transfer_blocks;
 use merlin_codegen::ir::{Address, Base, Builder};
 use merlin_gemmini_hardware::Hardware;
 
-/// Transfers that may be under way at once.
+/// Transfers that may be under way at once, if the scratchpad has room.
 const SLOTS: usize = 4;
 
 /// Sizes in bytes.
@@ -47,21 +48,23 @@ impl PaddedRows {
     }
 
     pub fn emit(&self, code: &mut Builder, hardware: &Hardware, from: &Address, padding: &Address, to: &Address) {
-        let dim = hardware.dim;
-        let blocks = (hardware.dma_bytes / dim).min(hardware.scratchpad.rows() / dim / (SLOTS + 1)).max(1);
-        let (width, padding_row) = (blocks * dim, SLOTS * blocks * dim);
+        let (dim, pads) = (hardware.dim, self.before + self.after > 0);
+        let room = hardware.scratchpad.rows() / dim;
+        let slots = SLOTS.min(room - usize::from(pads));
+        let width = transfer_blocks(hardware).min(room / (SLOTS + 1)).max(1) * dim;
+        let padding_row = slots * width;
         let runs = self.length.div_ceil(width);
         code.configure_load(Slot::Input, self.length, dim);
         code.configure_load(Slot::Broadcast, 0, dim);
         code.configure_store(Narrowing::unscaled(self.pitch), None);
-        if self.before + self.after > 0 {
+        if pads {
             code.mvin(Slot::Broadcast, padding.clone(), Block::new(padding_row, dim, dim));
         }
         code.repeat("band", self.count.div_ceil(dim), |code, band| {
             let rows = code.bind("rows", piece(self.count, &band, dim));
             let to = to.plus(&band * (dim * self.pitch));
             code.repeat("run", runs, |code, run| {
-                let row = code.bind("row", (&band * runs + &run) % SLOTS * width);
+                let row = code.bind("row", (&band * runs + &run) % slots * width);
                 let columns = code.bind("columns", piece(self.length, &run, width));
                 code.mvin(
                     Slot::Input,

@@ -29,12 +29,12 @@ pub struct Step {
     pub first_channel: Index,
     /// Fewer in the last group.
     pub channels: Index,
-    pub input: Slot,
-    pub weights: Slot,
+    pub input: Place,
+    pub weights: Place,
 }
 
 /// Where in the scratchpad a step finds one operand.
-pub struct Slot {
+pub struct Place {
     pub row: Index,
     /// False if an earlier step left it there.
     pub is_new: Index,
@@ -110,7 +110,7 @@ impl Step {
                 if ring.resident { (distinct, user.equals(0)) } else { (number.clone(), true.into()) };
             let position = code.bind("slot", loads % ring.slots);
             let row = &position % 2 * ring.side_rows + position / 2 * ring.chunk_rows + ring.first_row;
-            Slot { row: code.bind("slot_row", row), is_new }
+            Place { row: code.bind("slot_row", row), is_new }
         };
         let input = slot(&schedule.inputs, &tile.pixel_tile, schedule.pixel_tiles(), &tile.filter_group);
         let weights = slot(&schedule.weights, &tile.filter_group, schedule.filter_groups(), &tile.pixel_tile);

@@ -13,6 +13,8 @@ pub const MEASURE: i64 = 1 << 26;
 /// The local address that stands for no operand.
 pub const NOWHERE: u32 = u32::MAX;
 
+/// The greatest size, or distance between blocks, that an instruction can hold.
+pub const COUNT_LIMIT: usize = u16::MAX as usize;
 /// The greatest pooling window, stride and padding.
 pub const POOL_LIMIT: usize = 3;
 /// The greatest height or width that a pooling store can describe.

@@ -121,19 +121,24 @@ pub const MVIN3: Op = Op { name: "mvin3", functs: &[14], ..MVIN };
 pub const MVOUT: Op =
     Op { name: "mvout", summary: "Stores local rows.", functs: &[3], fixed: 0, parameters: &transfer(true) };
 
+/// One block in each register, named by its address, rows and columns. Both addresses come first.
+const fn two_blocks(first: [&'static str; 3], second: [&'static str; 3]) -> [Parameter; 6] {
+    [
+        rs1(31, 0).operand("", first[0]),
+        rs2(31, 0).operand("", second[0]),
+        rs1(63, 48).operand("", first[1]),
+        rs1(47, 32).operand("", first[2]),
+        rs2(63, 48).operand("", second[1]),
+        rs2(47, 32).operand("", second[2]),
+    ]
+}
+
 pub const PRELOAD: Op = Op {
     name: "preload",
     summary: "Names the next stationary operand and the next sums.",
     functs: &[6],
     fixed: 0,
-    parameters: &[
-        rs1(31, 0).operand("", "bdAddr"),
-        rs2(31, 0).operand("", "cAddr"),
-        rs1(63, 48).operand("", "bdRows"),
-        rs1(47, 32).operand("", "bdCols"),
-        rs2(63, 48).operand("", "cRows"),
-        rs2(47, 32).operand("", "cCols"),
-    ],
+    parameters: &two_blocks(["bdAddr", "bdRows", "bdCols"], ["cAddr", "cRows", "cCols"]),
 };
 
 pub const PRELOAD_ZEROS: Op = Op {
@@ -149,14 +154,7 @@ pub const COMPUTE_PRELOADED: Op = Op {
     summary: "Streams rows through the array.",
     functs: &[4],
     fixed: 0,
-    parameters: &[
-        rs1(31, 0).operand("", "aAddr"),
-        rs2(31, 0).operand("", "bdAddr"),
-        rs1(63, 48).operand("", "aRows"),
-        rs1(47, 32).operand("", "aCols"),
-        rs2(63, 48).operand("", "bdRows"),
-        rs2(47, 32).operand("", "bdCols"),
-    ],
+    parameters: &two_blocks(["aAddr", "aRows", "aCols"], ["bdAddr", "bdRows", "bdCols"]),
 };
 
 pub const COMPUTE_ACCUMULATED: Op = Op { name: "compute_accumulated", functs: &[5], ..COMPUTE_PRELOADED };

@@ -5,7 +5,8 @@
 
 use super::convolution_loop::ConvolutionLoop;
 use super::search::{block_counts, tile_sizes};
-use crate::isa::{LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
+use super::{is_in_one_bank, transfer_blocks};
+use crate::isa::{COUNT_LIMIT, LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
 use crate::problem::{Problem, Readout};
 use merlin_codegen::ir::Index;
 use merlin_gemmini_hardware::Hardware;
@@ -73,7 +74,7 @@ impl LoopSchedule {
             None => (1, vec![[1, 1]]),
         };
         let tiling = LoopTiling { pixels: [1, 1], taps: [1, 1], channels: 1, filters: 1 };
-        let transfer_blocks = (hardware.dma_bytes / dim).max(1);
+        let transfer_blocks = transfer_blocks(hardware);
         let mut trial = Self { problem: problem.clone(), tiling, dim, transfer_blocks, convolution };
         let mut best: Option<(u64, LoopTiling)> = None;
         for filters in sizes(problem.filters, dim, sum_rows) {
@@ -108,13 +109,12 @@ impl LoopSchedule {
             let rows = tiling.pixels[1].next_multiple_of(*dim);
             (channel_blocks * (rows + filter_blocks * dim), filter_blocks * rows)
         };
-        let (half, bank_rows) = (hardware.accumulator.rows() / 2, hardware.accumulator.bank_rows);
-        // The hardware tracks a pooling store's dependences only within the bank where it starts.
-        let can_pool = [0, half].iter().all(|first| first % bank_rows + sum_rows <= bank_rows)
+        let can_pool = is_in_one_bank(sum_rows, hardware)
             && self.sums(0).max(self.sums(1)) <= POOL_EXTENT_LIMIT
             && (tiling.pixels[0] == 1 || problem.axes[1].outputs <= POOL_EXTENT_LIMIT);
         operand_rows <= hardware.scratchpad.rows() / 2
-            && sum_rows <= half
+            && sum_rows <= hardware.accumulator.rows() / 2
+            && operand_rows.max(sum_rows) <= COUNT_LIMIT
             && (can_pool || !problem.is_pooled())
             && (tiling.filters == problem.filters || !problem.readout.needs_whole_rows())
     }

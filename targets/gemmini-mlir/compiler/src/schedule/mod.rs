@@ -18,7 +18,7 @@ pub use cost::Cadence;
 pub use loops::LoopSchedule;
 pub use search::search;
 
-use crate::isa::POOL_EXTENT_LIMIT;
+use crate::isa::{COUNT_LIMIT, POOL_EXTENT_LIMIT};
 use crate::problem::{Axis, Problem, Readout};
 use merlin_gemmini_hardware::Hardware;
 
@@ -53,7 +53,6 @@ pub struct Schedule {
     pub problem: Problem,
     pub tiling: Tiling,
     pub dim: usize,
-    /// Blocks that one int8 transfer can move side by side.
     pub transfer_blocks: usize,
     pub spans: [Span; 2],
     /// Scratchpad rows from one line of a plane to the next.
@@ -128,17 +127,16 @@ impl Schedule {
         // The outer loop's operand keeps one tile's chunks; the inner loop's must keep them all.
         let (input_tiles, weight_tiles) = if tiling.filters_outermost { (pixel_tiles, 1) } else { (1, filter_groups) };
         let side_rows = hardware.scratchpad.rows() / 4;
-        let input_rows = tiling.channel_blocks * rows.planes * columns.planes * plane_rows;
+        let block_rows = Some(rows.planes * columns.planes * plane_rows).filter(|&rows| rows <= COUNT_LIMIT)?;
         let weight_blocks =
             tiling.channel_blocks * tiling.taps[0] * tiling.taps[1] * problem.terms * tiling.filter_blocks;
-        let inputs = Ring::new(0, side_rows, input_rows, input_tiles * chunks)?;
+        let inputs = Ring::new(0, side_rows, tiling.channel_blocks * block_rows, input_tiles * chunks)?;
         let weights = Ring::new(2 * side_rows, side_rows, weight_blocks * hardware.dim, weight_tiles * chunks)?;
-        let (dim, transfer_blocks) = (hardware.dim, (hardware.dma_bytes / hardware.dim).max(1));
         Some(Self {
             problem: problem.clone(),
             tiling,
-            dim,
-            transfer_blocks,
+            dim: hardware.dim,
+            transfer_blocks: transfer_blocks(hardware),
             spans,
             pitch,
             plane_rows,
@@ -223,8 +221,8 @@ impl Span {
         // All tiles have one shape, so those at a border compute sums in the pool's padding. A lone tile need not.
         let is_clipped = tiles == 1 && !axis.pool.pads_low;
         let sums = if is_clipped { (pooled_over - axis.pool.pad).min(axis.sums) } else { pooled_over };
-        let period = (1..=axis.stride).find(|taps| (taps * axis.dilation).is_multiple_of(axis.stride)).unwrap_or(1);
-        let (planes, tap_step) = (period.min(taps), period * axis.dilation / axis.stride);
+        let planes = (1..taps).find(|tap| (tap * axis.dilation).is_multiple_of(axis.stride)).unwrap_or(taps);
+        let tap_step = planes * axis.dilation / axis.stride;
         Self {
             tiles,
             sums,
@@ -284,15 +282,13 @@ impl SumsLayout {
     }
 
     fn can_pool(&self, problem: &Problem, tiling: &Tiling, spans: [Span; 2], rows: usize, hardware: &Hardware) -> bool {
-        let (axis, bank_rows) = (&problem.axes[1], hardware.accumulator.bank_rows);
+        let axis = &problem.axes[1];
         // A store's idea of the right-hand border is also its pitch.
         let pads_right = (axis.outputs - 1) * axis.pool.stride + axis.pool.size > axis.pool.pad + axis.sums;
         let border_known = !pads_right || axis.pool.pads_low || (spans[1].tiles == 1 && self.pitch == axis.sums);
         let result_pitch = if tiling.pixels[0] == 1 { 0 } else { axis.outputs };
         let extents = [self.pitch, spans[0].sums, tiling.pixels[0], tiling.pixels[1], result_pitch];
-        // The hardware tracks a pooling store's dependences only within the bank where it starts.
-        let in_one_bank = [0, self.half].iter().all(|first| first % bank_rows + rows <= bank_rows);
-        border_known && in_one_bank && extents.iter().all(|&extent| extent <= POOL_EXTENT_LIMIT)
+        border_known && is_in_one_bank(rows, hardware) && extents.iter().all(|&extent| extent <= POOL_EXTENT_LIMIT)
     }
 }
 
@@ -304,4 +300,16 @@ impl Ring {
         let slots = if resident { reused.max(2) } else { 2 };
         (available > 0).then_some(Self { first_row, side_rows, chunk_rows, slots, resident })
     }
+}
+
+/// Blocks that one int8 transfer can move side by side.
+pub fn transfer_blocks(hardware: &Hardware) -> usize {
+    (hardware.dma_bytes / hardware.dim).max(1)
+}
+
+/// Whether a tile of so many sums is within a bank in either half of the accumulator. The hardware tracks a pooling
+/// store's dependences only within the bank where it starts.
+fn is_in_one_bank(rows: usize, hardware: &Hardware) -> bool {
+    let (half, bank_rows) = (hardware.accumulator.rows() / 2, hardware.accumulator.bank_rows);
+    half % bank_rows + rows <= bank_rows
 }
