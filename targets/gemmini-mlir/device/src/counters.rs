@@ -1,6 +1,7 @@
 //! What the device has done: instructions by class, and memory traffic.
 
-use crate::{Instruction, Unit};
+use crate::Unit;
+use crate::instruction::Instruction;
 
 /// The classes of instruction, as contracts name them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,7 +30,7 @@ impl Class {
         Self::ComputeAccumulate,
     ];
 
-    pub fn of(instruction: &Instruction) -> Self {
+    pub(crate) fn of(instruction: &Instruction) -> Self {
         match instruction {
             Instruction::Flush => Self::Flush,
             Instruction::ConfigExecute(_) => Self::ConfigEx,

@@ -1,7 +1,8 @@
 //! `preload` and `compute`: feeds the array from the scratchpad and delivers its results.
 
 use crate::array::{Matrix, multiply_add};
-use crate::fault::{Fault, at_most};
+use crate::fault::Fault;
+use crate::grid;
 use crate::instruction::{Dataflow, ExecuteConfig, ExecuteMode, LocalAddress, Tile};
 use crate::local::{Local, deposit};
 use crate::scale::{floor, scale, shift};
@@ -77,7 +78,7 @@ impl Executor {
         match address {
             LocalAddress::Nowhere => {}
             LocalAddress::Accumulator { row, accumulate, .. } => {
-                check_size(self.result, local.dim)?;
+                local.check_block(self.result)?;
                 for (offset, sums) in results {
                     let elements = local.accumulator.row_mut(row + offset)?;
                     match amount {
@@ -87,7 +88,7 @@ impl Executor {
                 }
             }
             LocalAddress::Scratchpad { row } => {
-                check_size(self.result, local.dim)?;
+                local.check_block(self.result)?;
                 for (offset, sums) in results {
                     for (element, sum) in local.scratchpad.row_mut(row + offset)?.iter_mut().zip(sums) {
                         *element = shift(*sum, amount).max(floor(self.mode.relu)).clamp(-128, 127) as i8;
@@ -116,8 +117,8 @@ fn gather<T: Copy + Default + From<i8>>(
             return Err(Fault::Unsupported("full-width accumulator rows as an operand"));
         }
         LocalAddress::Accumulator { row: first, .. } => {
-            check_size(tile, local.dim)?;
-            for (row, col) in (0..tile.rows).flat_map(|row| (0..tile.cols).map(move |col| (row, col))) {
+            local.check_block(tile)?;
+            for (row, col) in grid(tile.rows, tile.cols) {
                 let (index, place) = if is_transposed { (col, row) } else { (row, col) };
                 let sum = local.accumulator.row(first + index * stride)?[place];
                 matrix.row_mut(row)[col] = T::from(scale(sum.max(floor(mode.relu)), mode.scale));
@@ -125,7 +126,7 @@ fn gather<T: Copy + Default + From<i8>>(
             return Ok(());
         }
     };
-    check_size(tile, local.dim)?;
+    local.check_block(tile)?;
     if let (1, false, Some(elements), Some(values)) = (
         stride,
         is_transposed,
@@ -150,9 +151,4 @@ fn gather<T: Copy + Default + From<i8>>(
         }
     }
     Ok(())
-}
-
-fn check_size(tile: Tile, dim: usize) -> Result<(), Fault> {
-    at_most("rows", tile.rows, dim)?;
-    at_most("columns", tile.cols, dim)
 }

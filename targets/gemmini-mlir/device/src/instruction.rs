@@ -1,9 +1,9 @@
 //! Gemmini's instructions as typed values. Decoding needs no device state.
 
-use crate::Fault;
+use crate::fault::Fault;
 
 /// `mvin`, `mvin2` and `mvin3` each have a configuration of their own.
-pub(crate) const LOAD_SLOTS: usize = 3;
+pub const LOAD_SLOTS: usize = 3;
 
 /// What the reservation station takes, from the CPU or from a loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,6 +74,18 @@ pub enum LocalAddress {
     },
 }
 
+impl LocalAddress {
+    #[inline]
+    pub fn accumulates(self) -> bool {
+        matches!(self, Self::Accumulator { accumulate: true, .. })
+    }
+
+    #[inline]
+    pub fn is_full_width(self) -> bool {
+        matches!(self, Self::Accumulator { full_width: true, .. })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct ExecuteConfig {
     /// Local rows between consecutive rows of A.
@@ -119,9 +131,14 @@ pub struct LoadConfig {
 }
 
 impl LoadConfig {
+    #[inline]
+    pub fn reads_int32(&self, to: Tile) -> bool {
+        matches!(to.address, LocalAddress::Accumulator { .. }) && !self.shrunk
+    }
+
     /// How many times a row is written. Repeats that would leave its half of the scratchpad are dropped.
     #[inline]
-    pub(crate) fn repeats_at(&self, row: usize, half: usize) -> usize {
+    pub fn repeats_at(&self, row: usize, half: usize) -> usize {
         self.pixel_repeats.clamp(1, row.checked_sub(half).unwrap_or(row) + 1)
     }
 }
@@ -138,9 +155,9 @@ pub struct StoreConfig {
 
 impl StoreConfig {
     /// A scale of all ones leaves the earlier one in place.
-    pub(crate) const KEEP_SCALE: f32 = f32::from_bits(u32::MAX);
+    pub const KEEP_SCALE: f32 = f32::from_bits(u32::MAX);
 
-    pub(crate) fn update(&mut self, config: Self) {
+    pub fn update(&mut self, config: Self) {
         let keeps_scale = config.scale.to_bits() == Self::KEEP_SCALE.to_bits();
         *self = Self { scale: if keeps_scale { self.scale } else { config.scale }, ..config };
     }
@@ -157,7 +174,7 @@ pub enum Activation {
 }
 
 impl Activation {
-    pub(crate) fn decode(two_bits: usize) -> Self {
+    pub fn decode(two_bits: usize) -> Self {
         [Self::None, Self::Relu, Self::LayerNorm, Self::Gelu][two_bits]
     }
 }
@@ -208,7 +225,7 @@ pub struct Pooling {
 }
 
 impl Pooling {
-    pub(crate) fn rows_read(&self) -> usize {
+    pub fn rows_read(&self) -> usize {
         self.output_rows * self.output_cols * self.window * self.window
     }
 }
@@ -342,10 +359,10 @@ fn scale(bits: u64) -> f32 {
     f32::from_bits((bits >> 32) as u32)
 }
 
-pub(crate) fn field(bits: u64, high: u32, low: u32) -> usize {
+pub fn field(bits: u64, high: u32, low: u32) -> usize {
     (bits << (63 - high) >> (63 - high + low)) as usize
 }
 
-pub(crate) fn flag(bits: u64, bit: u32) -> bool {
+pub fn flag(bits: u64, bit: u32) -> bool {
     field(bits, bit, bit) == 1
 }

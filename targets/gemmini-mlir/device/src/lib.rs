@@ -1,6 +1,6 @@
 //! A model of Gemmini for the built-in simulator.
 //!
-//! Each command is decoded into an [`Instruction`] and takes effect at once, in program order. On a timed machine
+//! Each command is decoded into an `Instruction` and takes effect at once, in program order. On a timed machine
 //! it then passes through a model of the queues and units, which tells how long it takes.
 
 mod array;
@@ -21,24 +21,19 @@ mod store;
 mod timing;
 
 pub use counters::{Class, Counters};
-pub use fault::Fault;
-pub use instruction::{
-    Activation, Dataflow, ExecuteConfig, ExecuteMode, Instruction, LoadConfig, LocalAddress, NormaliserConfig,
-    NormaliserConstants, Pooling, Statistic, StoreConfig, Tile,
-};
-pub use loops::{LoopCommand, LoopKind, Step, Unrolled};
-pub use operation::Operation;
-pub use performance::CounterAccess;
 pub use timing::{Span, Timing, Unit};
 
 use execute::Executor;
+use fault::Fault;
 use hazards::Hazards;
+use instruction::{Instruction, LoadConfig, StoreConfig};
 use local::Local;
-use loops::Loops;
+use loops::{LoopCommand, Loops};
 use merlin_gemmini_hardware::{Features, Hardware, Isa};
 use merlin_sim::{Clock, Command, Coprocessor, Memory, Refusal, Response};
 use normaliser::Normaliser;
-use performance::{PerformanceCounters, Signal};
+use operation::Operation;
+use performance::{CounterAccess, PerformanceCounters, Signal};
 
 /// Gemmini listens on the opcode `custom-3`.
 const CUSTOM_OPCODE: u8 = 3;
@@ -104,8 +99,7 @@ impl Gemmini {
         self.hazards.describe(locate)
     }
 
-    /// Carries out one decoded instruction.
-    pub fn apply(&mut self, instruction: Instruction, memory: &mut Memory) -> Result<(), Fault> {
+    fn apply(&mut self, instruction: Instruction, memory: &mut Memory) -> Result<(), Fault> {
         let Self { local, executor, normaliser, counters, .. } = self;
         match features::admit(instruction, &self.features)? {
             // It empties the TLB, and nothing here is translated.
@@ -222,4 +216,9 @@ impl Coprocessor for Gemmini {
     fn catch_up(&mut self, clock: Clock<'_>) {
         self.model.catch_up(clock);
     }
+}
+
+/// Each row and column of a rectangle, row by row.
+fn grid(rows: usize, cols: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..rows).flat_map(move |y| (0..cols).map(move |x| (y, x)))
 }

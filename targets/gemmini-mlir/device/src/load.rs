@@ -8,7 +8,7 @@ use merlin_sim::Memory;
 
 /// Returns the bytes read from main memory.
 pub(crate) fn load(config: &LoadConfig, from: u64, to: Tile, local: &mut Local, memory: &Memory) -> Result<u64, Fault> {
-    let is_int32 = matches!(to.address, LocalAddress::Accumulator { .. }) && !config.shrunk;
+    let is_int32 = config.reads_int32(to);
     let element_bytes = if is_int32 { 4 } else { 1 };
     local.check_transfer(to, element_bytes)?;
     if config.pixel_repeats > 1 {

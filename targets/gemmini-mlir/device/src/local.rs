@@ -22,6 +22,13 @@ impl Local {
         }
     }
 
+    /// Checks that a tile is no larger than the array.
+    #[inline]
+    pub fn check_block(&self, tile: Tile) -> Result<(), Fault> {
+        at_most("rows", tile.rows, self.dim)?;
+        at_most("columns", tile.cols, self.dim)
+    }
+
     /// Checks the size of a load or store. One local row always fits, even where it exceeds a DMA request.
     pub fn check_transfer(&self, tile: Tile, element_bytes: usize) -> Result<(), Fault> {
         at_most("rows", tile.rows, self.dim)?;

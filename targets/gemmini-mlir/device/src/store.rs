@@ -1,6 +1,7 @@
 //! `mvout`: from the scratchpad or the accumulator to main memory.
 
 use crate::fault::{Fault, at_most};
+use crate::grid;
 use crate::instruction::{Activation, LocalAddress, Pooling, StoreConfig, Tile};
 use crate::local::Local;
 use crate::normaliser::Normaliser;
@@ -17,7 +18,7 @@ pub(crate) fn store(
     memory: &mut Memory,
 ) -> Result<u64, Fault> {
     let source = Source { config, normaliser, address: from.address, local };
-    let is_int32 = matches!(from.address, LocalAddress::Accumulator { full_width: true, .. });
+    let is_int32 = from.address.is_full_width();
     match config.pooling {
         Some(_) if is_int32 => return Err(Fault::Unsupported("pooling in a full-width store")),
         Some(pooling) => return source.pool(pooling, from.cols, to, memory),
@@ -43,11 +44,10 @@ pub(crate) fn store_local(
     (to, stride): (usize, usize),
     local: &mut Local,
 ) -> Result<(), Fault> {
-    if config.pooling.is_some() || matches!(from.address, LocalAddress::Accumulator { full_width: true, .. }) {
+    if config.pooling.is_some() || from.address.is_full_width() {
         return Err(Fault::Unsupported("pooling or int32 in a store to the scratchpad"));
     }
-    at_most("rows", from.rows, local.dim)?;
-    at_most("columns", from.cols, local.dim)?;
+    local.check_block(from)?;
     let mut bytes = vec![0; from.cols];
     for index in 0..from.rows {
         Source { config, normaliser, address: from.address, local }.read(index, &mut bytes)?;
@@ -95,7 +95,6 @@ impl Source<'_> {
 
     fn pool(&self, pooling: Pooling, channels: usize, to: u64, memory: &mut Memory) -> Result<u64, Fault> {
         at_most("pooled columns", channels, self.local.dim)?;
-        let grid = |rows, cols| (0..rows).flat_map(move |y| (0..cols).map(move |x| (y, x)));
         let mut pixel = vec![0; channels];
         for (y, x) in grid(pooling.output_rows, pooling.output_cols) {
             let offset = self.config.stride * (y * pooling.output_pitch + x) as u64;

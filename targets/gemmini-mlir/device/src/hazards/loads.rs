@@ -5,12 +5,12 @@ use super::doubt::{Columns, Doubt, columns};
 use super::memory::{common, hull};
 use super::order::{Clock, slot};
 use super::report::{Hazard, Kind, Site};
-use crate::instruction::{LoadConfig, LocalAddress, Tile};
+use crate::instruction::{LoadConfig, Tile};
 use std::ops::Range;
 
 #[derive(Clone, Default)]
 pub(super) struct Load {
-    site: Site,
+    pub site: Site,
     config: LoadConfig,
     from: u64,
     to: Tile,
@@ -66,16 +66,8 @@ impl Load {
         columns(column(bytes.start)..column(bytes.end - 1) + 1)
     }
 
-    fn accumulates(&self) -> bool {
-        matches!(self.to.address, LocalAddress::Accumulator { accumulate: true, .. })
-    }
-
     fn converts_like(&self, other: &Self) -> bool {
         (self.config.scale, self.element_bytes) == (other.config.scale, other.element_bytes)
-    }
-
-    pub fn site(&self) -> Site {
-        self.site
     }
 }
 
@@ -89,8 +81,7 @@ impl Hazards {
         let number = self.order.issue_load(span.clone());
         self.check_against_pooling(site, &span, self.order.load);
 
-        let is_int32 = matches!(to.address, LocalAddress::Accumulator { .. }) && !config.shrunk;
-        let element_bytes = if is_int32 { 4 } else { 1 };
+        let element_bytes = if config.reads_int32(to) { 4 } else { 1 };
         let load =
             Load { site, config, from, to, first_row, element_bytes, half: self.scratchpad_rows / 2, hull: 0..0 };
         let (mut read, mut is_stored) = (0..0, false);
@@ -102,7 +93,7 @@ impl Hazards {
             self.loaded.insert(bytes, number);
         }
         load.for_each_piece(self.dim, |piece| {
-            self.doubts.write(piece.row, piece.columns, load.accumulates(), site);
+            self.doubts.write(piece.row, piece.columns, load.to.address.accumulates(), site);
             self.arrive(&load, number, &piece);
             if !is_stored {
                 return;
@@ -142,7 +133,7 @@ impl Hazards {
                 let earlier = &self.loads[slot(arrival.load)];
                 let kind = Kind::OverlappingLoads(self.doubts.name(piece.row));
                 let cause = Hazard { kind, first: earlier.site, second: load.site };
-                match (earlier.accumulates(), load.accumulates()) {
+                match (earlier.to.address.accumulates(), load.to.address.accumulates()) {
                     // Sums commute, and so do writes of the same values.
                     (true, true) => {}
                     (false, false) if arrival.origin == origin && earlier.converts_like(load) => {}

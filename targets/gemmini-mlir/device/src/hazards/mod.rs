@@ -10,7 +10,7 @@ mod passes;
 mod report;
 mod stores;
 
-use crate::Fault;
+use crate::fault::Fault;
 use crate::instruction::{Instruction, LOAD_SLOTS, LoadConfig, LocalAddress, StoreConfig, Tile};
 use doubt::Doubts;
 use loads::{Arrival, Load};

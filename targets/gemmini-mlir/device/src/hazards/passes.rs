@@ -90,7 +90,7 @@ impl Hazards {
     fn deliver(&mut self, site: Site) {
         let Array { result, result_stride, .. } = self.array;
         let Some(first_row) = self.first_row(result) else { return };
-        let accumulates = matches!(result.address, LocalAddress::Accumulator { accumulate: true, .. });
+        let accumulates = result.address.accumulates();
         let (span, written) = (self.span(result, result.rows * result_stride.max(1)), columns(0..result.cols));
         self.computed_by[span.clone()].fill(site.pc as u32);
         if !self.doubts.are_sound(span, written) {

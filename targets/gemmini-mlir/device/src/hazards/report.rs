@@ -1,6 +1,6 @@
 //! What a hazard is, and its words.
 
-use crate::Fault;
+use crate::fault::Fault;
 use std::collections::HashMap;
 use std::fmt::Display;
 

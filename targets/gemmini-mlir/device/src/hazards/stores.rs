@@ -31,8 +31,7 @@ impl Hazards {
             return;
         }
         self.read_out(site, from);
-        let element_bytes =
-            if matches!(from.address, LocalAddress::Accumulator { full_width: true, .. }) { 4 } else { 1 };
+        let element_bytes = if from.address.is_full_width() { 4 } else { 1 };
         for index in 0..from.rows {
             self.emit(site, to.wrapping_add(config.stride * index as u64), from.cols * element_bytes);
         }
@@ -120,7 +119,7 @@ impl Hazards {
         let late = self.arrivals[row]
             .iter()
             .find(|arrival| arrival.columns & columns != 0 && !self.order.is_load_done(arrival.load, clock));
-        let load = late.map(|arrival| self.loads[slot(arrival.load)].site());
+        let load = late.map(|arrival| self.loads[slot(arrival.load)].site);
         let compute = (!self.order.is_result_done(row, clock))
             .then(|| Site { name: "compute", pc: self.computed_by[row].into() });
         if let Some(first) = compute.or(load) {

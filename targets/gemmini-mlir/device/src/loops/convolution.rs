@@ -5,6 +5,7 @@ use super::{
     Unrolled, Unroller, accumulator, blocks_per_transfer, check_bounds, check_fit, offset, pieces, scratchpad,
 };
 use crate::fault::Fault;
+use crate::grid;
 use crate::instruction::{ExecuteConfig, Instruction, LoadConfig, LocalAddress, Pooling, StoreConfig, Tile};
 use merlin_gemmini_hardware::{Hardware, Isa};
 
@@ -21,6 +22,8 @@ pub(super) fn unroll(unroller: &mut Unroller, hardware: &Hardware) -> Result<Unr
     let (down, across) = conv.weight_axes(input_channels, output_channels);
     let weights = Grid::new([rows.kernel, cols.kernel, down], across, dim);
     let output = Grid::new([batches, rows.outputs, cols.outputs], output_channels, dim);
+    // Downsampling may leave no rows or no columns, and an empty input would fit however long its other side.
+    check_bounds(&input.down)?;
     check_fit(input.rows().saturating_add(weights.rows()), output.rows(), hardware)?;
 
     let (input_start, weights_end) = unroller.places(hardware);
@@ -156,7 +159,7 @@ impl Writer<'_> {
         self.configure_load(1, conv.weight_axes(input_step, output_step).0, self.weights, 1);
         let (inputs_at_once, outputs_at_once) = conv.weight_axes(self.hardware.dim, self.elements_per_transfer(1));
         for output in pieces(conv.output_channels, outputs_at_once) {
-            for (y, x) in pairs(conv.rows.kernel, conv.cols.kernel) {
+            for (y, x) in grid(conv.rows.kernel, conv.cols.kernel) {
                 for input in pieces(conv.input_channels, inputs_at_once) {
                     let ((down, rows), (across, cols)) = conv.weight_axes(input, output);
                     let bytes = (y * side + x) * position_step + input.0 * input_step + output.0 * output_step;
@@ -294,7 +297,7 @@ impl Writer<'_> {
     fn outputs(&self, width: usize) -> Vec<([usize; 3], usize, Tile)> {
         let [batches, height, cols] = self.output.down;
         let mut transfers = Vec::new();
-        for (batch, y) in pairs(batches, height) {
+        for (batch, y) in grid(batches, height) {
             for (x, rows) in pieces(cols, self.hardware.dim) {
                 for (channel, cols) in pieces(self.output.across, width) {
                     let address = accumulator(self.output.row([batch, y, x], channel), false, false);
@@ -308,8 +311,4 @@ impl Writer<'_> {
     fn elements_per_transfer(&self, element_bytes: usize) -> usize {
         blocks_per_transfer(element_bytes, self.hardware) * self.hardware.dim
     }
-}
-
-fn pairs(major: usize, minor: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..major).flat_map(move |first| (0..minor).map(move |second| (first, second)))
 }

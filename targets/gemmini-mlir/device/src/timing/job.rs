@@ -1,12 +1,14 @@
 //! An instruction reduced to what decides its timing, with the configuration in force folded in.
 
 use super::Unit;
-use crate::instruction::LOAD_SLOTS;
-use crate::{Class, Dataflow, ExecuteMode, Instruction, LoadConfig, LocalAddress, Pooling, StoreConfig, Tile};
+use crate::Class;
+use crate::instruction::{
+    Dataflow, ExecuteMode, Instruction, LOAD_SLOTS, LoadConfig, LocalAddress, Pooling, StoreConfig, Tile,
+};
 use merlin_gemmini_hardware::{Hardware, Memory};
 
 /// The accumulator needs this many cycles between writes to one row, so no pass through the array is shorter.
-pub(super) const SHORTEST_PASS: u32 = 4;
+const SHORTEST_PASS: u32 = 4;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Job {
@@ -177,7 +179,7 @@ impl Planner {
 
     fn load(&self, slot: usize, from: u64, to: Tile) -> Option<(Load, Rows)> {
         let config = &self.loads[slot];
-        let is_int32 = matches!(to.address, LocalAddress::Accumulator { .. }) && !config.shrunk;
+        let is_int32 = config.reads_int32(to);
         let mut transfer = self.transfer(to, from, config.stride, is_int32)?;
         let pixels = if is_int32 { 1 } else { config.pixel_repeats.max(1) as u32 };
         let mut copies = pixels;
@@ -191,8 +193,7 @@ impl Planner {
     }
 
     fn store(&self, from: Tile, to: Option<u64>) -> Option<(Store, Rows)> {
-        let is_int32 = matches!(from.address, LocalAddress::Accumulator { full_width: true, .. });
-        let mut transfer = self.transfer(from, to.unwrap_or(0), self.store.stride, is_int32)?;
+        let mut transfer = self.transfer(from, to.unwrap_or(0), self.store.stride, from.address.is_full_width())?;
         let reaches_memory = to.is_some();
         let (store, rows) =
             if let Some(Pooling { window, output_rows, output_cols, output_pitch, .. }) = self.store.pooling {
@@ -219,7 +220,7 @@ impl Planner {
 
     fn preload(&self, stationary: Tile, result: Tile) -> Preload {
         let is_stationary = self.mode.dataflow == Dataflow::OutputStationary;
-        let accumulates = matches!(result.address, LocalAddress::Accumulator { accumulate: true, .. });
+        let accumulates = result.address.accumulates();
         let rows = result.rows as u32;
         Preload {
             pass: self.pass([stationary, Tile::default()], |_| self.hardware.dim),

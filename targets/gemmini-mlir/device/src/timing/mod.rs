@@ -20,7 +20,8 @@ mod unroller;
 
 pub use activity::{Span, Timing, Unit};
 
-use crate::{Instruction, LoopKind, Unrolled};
+use crate::instruction::Instruction;
+use crate::loops::{LoopKind, Unrolled};
 use activity::Activity;
 use array::Array;
 use banks::Banks;

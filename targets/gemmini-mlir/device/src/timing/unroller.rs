@@ -4,7 +4,8 @@
 
 use super::Unit;
 use super::job::{Job, Planner};
-use crate::{Instruction, LoopKind, Step, Unrolled};
+use crate::instruction::Instruction;
+use crate::loops::{LoopKind, Step, Unrolled};
 
 const BIAS_SLOT: usize = 2;
 

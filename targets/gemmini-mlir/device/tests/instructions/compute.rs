@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 #[test]
 fn products_equal_a_plain_loop() {
@@ -13,9 +13,8 @@ fn products_equal_a_plain_loop() {
     // Half of the values lie at the ends of the range, where careless SIMD saturates.
     let value = (-256..256i16).prop_map(|value| value.clamp(-128, 127) as i8);
     let values = prop::collection::vec(value, (3 * SIDE * SIDE) as usize);
-    let config = Config { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     let cases = (sizes, prop::sample::select(modes), values);
-    let outcome = TestRunner::new(config).run(&cases, |((dim, m, k, n), mode, values)| {
+    let outcome = TestRunner::new(seeded(100)).run(&cases, |((dim, m, k, n), mode, values)| {
         let at = |first, row, col, transpose| {
             let (row, col) = if mode & transpose == 0 { (row, col) } else { (col, row) };
             i32::from(values[((first + row) * dim + col) as usize])

@@ -2,9 +2,9 @@
 
 use crate::support::*;
 use merlin_gemmini_hardware::{Features, Hardware, Isa};
-use merlin_sim::{Command, Coprocessor, Refusal};
+use merlin_sim::{Clock, Command, Coprocessor, MemorySystem, Refusal, Timing};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 #[track_caller]
 fn check(program: &[Encoded], expected: &str) {
@@ -75,6 +75,15 @@ fn loops_that_cannot_run() {
     check(&matmul([1, 1, 1], 0x100), "gemmini LOOP_WS, in its MVIN: 1-byte load at 0x100 is outside memory");
     check(&[(15, 0, 0)], "gemmini LOOP_CONV_WS: the hardware does not support a loop with a size");
     check(&[16, 17, 18, 19, 15].map(|funct| (funct, u64::MAX, u64::MAX)), "scratchpad rows are too many");
+    // One column, which downsampling drops, of a million rows.
+    let downsampled = [
+        (16, 0, quarters([0, 0, 0, 1])),
+        (17, 0, quarters([1, 0, 0, 1])),
+        (18, quarters([0, 1, 1, 1000]), 0),
+        (19, quarters([1000, 0, 0, 1]), 1),
+        (15, 0, 1 << 1),
+    ];
+    check(&downsampled, "a loop with a size, stride or dilation of zero");
 }
 
 #[test]
@@ -109,15 +118,14 @@ fn any_operands_run_or_fault_by_name() {
     let sizes = prop::array::uniform4(prop_oneof![0..4u64, Just(0x101)]).prop_map(quarters);
     let operand = prop_oneof![4 => tiles, 4 => sizes, 2 => INPUT..OUTPUT, 1 => any::<u64>()];
     let program = prop::collection::vec((prop_oneof![0..8u8, 8..26u8], operand.clone(), operand), 200);
-    let config = Config { cases: 25, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&program, |program| {
+    let outcome = TestRunner::new(seeded(25)).run(&program, |program| {
         let mut hardware = Hardware::chipyard_default();
         hardware.features.normaliser = true;
         let (mut device, mut memory) = run_on(&hardware, &[], &[]).unwrap();
-        for (funct, rs1, rs2) in program {
-            if let Err(refusal) =
-                device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None)
-            {
+        let mut system = MemorySystem::new(Timing::default());
+        for (encoded, now) in program.into_iter().zip(0..) {
+            let clock = Clock { now, system: &mut system };
+            if let Err(refusal) = device.execute(command(encoded), &mut memory, Some(clock)) {
                 assert!(matches!(refusal, Refusal::Fault(message) if message.starts_with("gemmini")));
             }
         }

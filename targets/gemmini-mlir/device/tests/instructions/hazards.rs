@@ -22,9 +22,7 @@ fn hazards(setup: &[Encoded], program: &[Encoded]) -> Vec<String> {
             CPU_LOAD | CPU_STORE => {
                 device.core_access(CoreAccess { pc, address: rs1, size: 1, is_store: funct == CPU_STORE })
             }
-            _ => {
-                _ = device.execute(Command { custom: 3, funct, rs1, rs2, pc, ..Command::default() }, &mut memory, None)
-            }
+            _ => _ = device.execute(Command { pc, ..command((funct, rs1, rs2)) }, &mut memory, None),
         }
     }
     device.hazards(|pc| pc)

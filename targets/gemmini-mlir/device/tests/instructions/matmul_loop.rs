@@ -4,7 +4,7 @@ use crate::support::*;
 use merlin_gemmini_device::Class;
 use merlin_gemmini_hardware::Isa;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
 const ACCUMULATE: u64 = 1;
 const FULL_C: u64 = 1 << 1;
@@ -29,8 +29,7 @@ fn loops_equal_a_plain_matmul() {
     let dims = prop::sample::select(vec![4, 16, 32]);
     let isas = prop::sample::select(vec![Isa::V0_7, Isa::Current]);
     let cases = (dims, isas, 1..12u64, 1..80u64, 1..80u64, 0..3u64, any::<bool>());
-    let config = Config { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let outcome = TestRunner::new(config).run(&cases, |(dim, isa, m, n, k, transposes, has_bias)| {
+    let outcome = TestRunner::new(seeded(40)).run(&cases, |(dim, isa, m, n, k, transposes, has_bias)| {
         let m = m * dim / 4;
         let (a_strides, b_strides) = match transposes {
             0 => ([k, 1], [n, 1]),

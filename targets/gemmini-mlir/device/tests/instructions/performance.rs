@@ -1,7 +1,7 @@
 //! The performance counters.
 
 use crate::support::*;
-use merlin_sim::{Command, Coprocessor};
+use merlin_sim::Coprocessor;
 
 const RESET: u64 = 1;
 const END_SNAPSHOT: u64 = 1 << 1;
@@ -28,8 +28,6 @@ fn counters_follow_freeze_and_reset() {
         (access(2, 0), 0),
     ];
     let (mut device, mut memory) = run(16, &[], &[]).unwrap();
-    let results = steps.map(|((funct, rs1, rs2), _)| {
-        device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None).unwrap().result
-    });
+    let results = steps.map(|(encoded, _)| device.execute(command(encoded), &mut memory, None).unwrap().result);
     assert_eq!(results, steps.map(|(_, result)| result));
 }

@@ -3,6 +3,7 @@
 use merlin_gemmini_device::Gemmini;
 use merlin_gemmini_hardware::{Hardware, Isa};
 use merlin_sim::{Command, Coprocessor, MEMORY_BASE, Memory, Refusal};
+use proptest::test_runner::{Config, RngSeed};
 
 pub const INPUT: u64 = MEMORY_BASE;
 pub const OUTPUT: u64 = MEMORY_BASE + 0x8000;
@@ -21,6 +22,14 @@ pub const RELU: u64 = 1 << 2;
 
 /// A funct and two operands.
 pub type Encoded = (u8, u64, u64);
+
+pub fn command((funct, rs1, rs2): Encoded) -> Command {
+    Command { custom: 3, funct, rs1, rs2, ..Command::default() }
+}
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
 
 pub fn tile(address: u64, rows: u64, cols: u64) -> u64 {
     rows << 48 | cols << 32 | address
@@ -96,8 +105,8 @@ pub fn run_on(hardware: &Hardware, input: &[u8], program: &[Encoded]) -> Result<
     let mut device = Gemmini::new(hardware);
     let mut memory = Memory::new(0x10000);
     memory.write(INPUT, input.len()).unwrap().copy_from_slice(input);
-    for &(funct, rs1, rs2) in program {
-        device.execute(Command { custom: 3, funct, rs1, rs2, ..Command::default() }, &mut memory, None)?;
+    for &encoded in program {
+        device.execute(command(encoded), &mut memory, None)?;
     }
     Ok((device, memory))
 }

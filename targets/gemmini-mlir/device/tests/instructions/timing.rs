@@ -3,9 +3,8 @@
 use crate::support::*;
 use merlin_gemmini_device::{Gemmini, Timing, Unit};
 use merlin_gemmini_hardware::Hardware;
-use merlin_sim::{Clock, Command, Coprocessor, Memory, MemorySystem};
+use merlin_sim::{Clock, Coprocessor, Memory, MemorySystem};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 const WEIGHTS: u64 = 2 * 4096;
 const ACC_BANK: u64 = 512;
@@ -29,10 +28,9 @@ impl Bench {
     /// The cycles from offering the first command, at one a cycle, until the device is idle.
     fn run(&mut self, program: &[Encoded]) -> u64 {
         let start = self.now;
-        for &(funct, rs1, rs2) in program {
-            let command = Command { custom: 3, funct, rs1, rs2, ..Command::default() };
+        for &encoded in program {
             let clock = Clock { now: self.now, system: &mut self.system };
-            let response = self.device.execute(command, &mut self.memory, Some(clock)).unwrap();
+            let response = self.device.execute(command(encoded), &mut self.memory, Some(clock)).unwrap();
             self.now = self.now.max(response.accepted) + 1;
         }
         let clock = Clock { now: self.now, system: &mut self.system };
@@ -151,7 +149,7 @@ fn action(dim: u64) -> impl Strategy<Value = Vec<Encoded>> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+    #![proptest_config(seeded(64))]
 
     #[test]
     fn spans_are_in_order_and_add_up(
