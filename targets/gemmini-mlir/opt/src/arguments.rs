@@ -4,7 +4,6 @@ use crate::expectations::Strictness;
 use crate::package::{self, KernelAbi};
 use merlin_gemmini_passes::{PASSES, Pass};
 use std::ffi::OsString;
-use std::fmt;
 use std::path::PathBuf;
 
 pub enum Request {
@@ -63,16 +62,9 @@ impl Dumps {
 }
 
 /// A mistake on the command line.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}\nFor more information, try --help.")]
 pub struct Usage(pub String);
-
-impl fmt::Display for Usage {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}\nFor more information, try --help.", self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 impl Request {
     pub fn parse(mut words: impl Iterator<Item = OsString>) -> Result<Self, Usage> {

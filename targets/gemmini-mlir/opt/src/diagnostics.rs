@@ -36,6 +36,11 @@ impl Diagnostic {
     }
 }
 
+/// Ends the work on a source whose error is among the diagnostics.
+#[derive(Debug, thiserror::Error)]
+#[error("the input has an error")]
+pub struct Reported;
+
 /// Shows the diagnostics about one source as they come, or holds them to be checked.
 pub struct Diagnostics<'a> {
     name: &'a str,
@@ -57,6 +62,12 @@ impl<'a> Diagnostics<'a> {
             Some(held) => held.push(diagnostic),
             None => say(self.render(&diagnostic)),
         }
+    }
+
+    /// Adds an error, and returns [`Reported`].
+    pub fn fail(&mut self, location: Option<Location>, message: impl Into<String>) -> anyhow::Error {
+        self.add(Diagnostic::new("error", location, message));
+        Reported.into()
     }
 
     /// Takes what `mlir-opt` said. The lines that it quotes are dropped, as they may be from the text between passes.

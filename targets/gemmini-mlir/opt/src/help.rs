@@ -12,6 +12,9 @@ Usage: gemmini-opt [FILE|-] [-o FILE] [--set KEY=VALUE]... [--PASS[=\"key=value 
 A flag may have one dash or two. Any that is not listed here goes to stock mlir-opt, in its place in the order.
 ";
 
+const EXAMPLE: &str =
+    "\nExample:\n  gemmini-opt model.mlir --convert-linalg-to-gemmini --lower-gemmini -o kernel.mlir\n";
+
 const FLAGS: [(&str, &str); 12] = [
     ("-o FILE", "Write there, and only if everything succeeds"),
     ("--pass-pipeline=TEXT", "Passes as builtin.module(PASS{key=value},...)"),
@@ -48,5 +51,5 @@ pub fn text() -> Result<String> {
         ("As a compiler package", PACKAGE_FLAGS.map(row).concat()),
         ("Keys of --set", target::options()?.into_iter().map(setting).collect()),
     ];
-    Ok(INTRODUCTION.to_owned() + &sections.map(|(title, rows)| format!("\n{title}:\n{rows}")).concat())
+    Ok(INTRODUCTION.to_owned() + &sections.map(|(title, rows)| format!("\n{title}:\n{rows}")).concat() + EXAMPLE)
 }

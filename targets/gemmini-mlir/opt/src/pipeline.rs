@@ -1,7 +1,7 @@
 //! Runs the passes in order: ours on the tree, and each run of upstream's in one call of `mlir-opt`.
 
 use crate::arguments::{Action, Job, Step, Usage};
-use crate::diagnostics::{Diagnostic, Diagnostics};
+use crate::diagnostics::{Diagnostic, Diagnostics, Reported};
 use crate::package::{self, Package};
 use crate::say;
 use crate::source::Source;
@@ -12,7 +12,6 @@ use merlin_import::iface;
 use merlin_llvm::{Error, GENERIC_FORM, Llvm};
 use merlin_mlir::{Document, Location, ParseError, check_nesting};
 use merlin_plugin::Target;
-use std::fmt;
 use std::mem::take;
 use std::path::Path;
 
@@ -27,18 +26,6 @@ pub struct Products {
     pub text: String,
     pub command_buffer: Option<String>,
 }
-
-/// Ends the work on a source whose error is among the diagnostics.
-#[derive(Debug)]
-pub struct Reported;
-
-impl fmt::Display for Reported {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("the input has an error")
-    }
-}
-
-impl std::error::Error for Reported {}
 
 impl<'a> Pipeline<'a> {
     /// Checks the options of our passes, so that a slip does not wait for the passes before it.
@@ -64,8 +51,7 @@ impl<'a> Pipeline<'a> {
         let (job, file, text) = (self.job, Path::new(&source.name), source.in_place());
         if let Err(ParseError { position, cause }) = check_nesting(&text) {
             let location = Location { file: source.name.clone(), line: position.line, column: position.column };
-            diagnostics.add(Diagnostic::new("error", Some(location), cause));
-            return Err(Reported.into());
+            return Err(diagnostics.fail(Some(location), cause));
         }
         let package = Package { target: self.target, abi: job.kernel_abi, file };
         if job.emits_for_package() {
@@ -79,7 +65,9 @@ impl<'a> Pipeline<'a> {
             }
             match package.convert(&module.text, module.diagnostics)? {
                 Some(converted) => module.text = converted,
-                None if !rest.is_empty() => return Err(module.fail("the passes after the conversion cannot run")),
+                None if !rest.is_empty() => {
+                    return Err(module.diagnostics.fail(None, "the passes after the conversion cannot run"));
+                }
                 None => {}
             }
             if job.dump_after.wants(step) {
@@ -93,7 +81,9 @@ impl<'a> Pipeline<'a> {
         } else if iface::is_iface(&module.text) {
             _ = package.read(&module.text, module.diagnostics)?;
             if !steps.is_empty() {
-                return Err(module.fail(&format!("no pass takes merlin_iface; put --{} first", package::CONVERT)));
+                return Err(module
+                    .diagnostics
+                    .fail(None, format!("no pass takes merlin_iface; put --{} first", package::CONVERT)));
             }
             return Ok(Products { text: module.text, command_buffer: None });
         }
@@ -123,7 +113,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn options_of(&self, pass: &Pass, options: &str) -> Result<Options, Usage> {
-        self.options.clone().with(options).map_err(|cause| Usage(format!("--{}: {cause}", pass.name)))
+        self.options.with(options).map_err(|cause| Usage(format!("--{}: {cause}", pass.name)))
     }
 }
 
@@ -198,10 +188,5 @@ impl Module<'_, '_> {
                 None => Err(error.into()),
             },
         }
-    }
-
-    fn fail(&mut self, message: &str) -> anyhow::Error {
-        self.diagnostics.add(Diagnostic::new("error", None, message));
-        Reported.into()
     }
 }

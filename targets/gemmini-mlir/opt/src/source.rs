@@ -24,7 +24,8 @@ impl Source {
         let bytes = bytes.with_context(|| format!("cannot read {name}"))?;
         let text = str::from_utf8(&bytes).ok();
         let text = text.with_context(|| format!("{name} is not UTF-8; if it is bytecode, have mlir-opt print it"))?;
-        Ok(Self { name, text: text.trim_start_matches('\u{feff}').replace("\r\n", "\n"), skipped: 0 })
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        Ok(Self { name, text, skipped: 0 })
     }
 
     pub fn split(&self) -> Vec<Self> {

@@ -1,7 +1,6 @@
 //! What a pass says about an op.
 
 use merlin_mlir::{Location, Operation};
-use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
@@ -27,13 +26,3 @@ impl Diagnostic {
         Self { severity: Severity::Remark, ..Self::error(op, message) }
     }
 }
-
-impl fmt::Display for Diagnostic {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.location.iter().try_for_each(|location| write!(f, "{location}: "))?;
-        let severity = if self.severity == Severity::Error { "error" } else { "remark" };
-        write!(f, "{severity}: {}", self.message)
-    }
-}
-
-impl std::error::Error for Diagnostic {}

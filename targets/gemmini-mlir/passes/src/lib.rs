@@ -3,6 +3,7 @@
 //! Each takes a document that `mlir-opt` has verified and printed in the generic form with locations, starts no
 //! process, and leaves one for `mlir-opt` to read again.
 
+mod build;
 mod diagnostic;
 mod from_linalg;
 mod lower;
@@ -40,11 +41,11 @@ pub const LOWER: Pass = Pass {
     then: TO_LLVM,
 };
 
-pub const LOWER_PRINT: Pass =
+const LOWER_PRINT: Pass =
     Pass { name: "lower-gemmini-print", help: "Lower gemmini.print to loops and printf", run: print::run, then: &[] };
 
 /// Takes the upstream dialects that work on memrefs to the LLVM dialect.
-pub const TO_LLVM: &[&str] = &[
+const TO_LLVM: &[&str] = &[
     merlin_codegen::program::DATA_LAYOUT,
     "--convert-linalg-to-loops",
     "--lower-vector-multi-reduction",
@@ -77,7 +78,9 @@ fn replace_each(
         if !is_chosen(op) {
             return Ok::<_, Infallible>(Outcome::Keep);
         }
-        if let Err(cause) = build(op, rewriter) {
+        let is_in_function = rewriter.enclosing().iter().any(|outer| outer.ends_with(".func"));
+        let outside = || Err("is outside any function, so it would never run; put it in a func.func".into());
+        if let Err(cause) = if is_in_function { build(op, rewriter) } else { outside() } {
             refusals.push(Diagnostic::error(op, format!("'{}' op {cause}", op.name)));
         }
         Ok(Outcome::ERASE)

@@ -1,20 +1,17 @@
 //! What a home's contract lets the compiler put on the accelerator.
 
 use merlin_contracts::{CONTRACT_FILE, Contract, Encoding, Family};
-use merlin_gemmini_compiler::isa::Op;
+use merlin_gemmini_compiler::isa::{OPS, Op};
 use merlin_gemmini_compiler::{Claims, Loops};
 use merlin_plugin::{Error, Result, Target};
 use serde::Deserialize;
-
-/// Configure, the three loads, store, the two computes, preload and flush.
-const EMITTED_FUNCTS: [u32; 9] = [0, 1, 2, 14, 3, 4, 5, 6, 7];
+use std::fmt::Display;
 
 pub fn claims(target: &Target) -> Result<Claims> {
-    let file = target.home.clone().unwrap_or_default().join(CONTRACT_FILE);
-    let refuse = |cause: String| Error::refused(format!("{}: {cause}", file.display()));
-    let contract = Contract::deserialize(&target.contract).map_err(|error| refuse(error.to_string()))?;
-    check_encoding(&contract.encoding)
-        .map_err(|cause| refuse(format!("{cause}; correct `encoding`, or give this home a plugin of its own")))?;
+    let contract = Contract::deserialize(&target.contract).map_err(|error| refuse(target, error))?;
+    check_encoding(&contract.encoding).map_err(|cause| {
+        refuse(target, format!("{cause}; correct `encoding`, or give this home a plugin of its own"))
+    })?;
     Ok(Claims {
         // Deriving a contract gives one with no units a unit that multiplies matrices.
         contraction: contract.compute_units.is_empty() || contract.accelerates(Family::Contraction, "int8"),
@@ -26,13 +23,12 @@ pub fn claims(target: &Target) -> Result<Claims> {
 /// Leaves out of the choice any loop whose instructions the contract does not allow.
 pub fn legal_loops(target: &Target, loops: Loops) -> Result<Loops> {
     // A contract that does not parse is reported with the claims.
-    let legal = Encoding::deserialize(&target.contract["encoding"]).map(|x| x.legal_funct).unwrap_or_default();
-    let missing = |name| Op::named(name)?.functs.iter().find(|funct| !legal.is_empty() && !legal.contains(funct));
+    let encoding = Encoding::deserialize(&target.contract["encoding"]).unwrap_or_default();
+    let missing = |name| illegal_funct(&encoding, Op::named(name)?);
     match (loops, missing("loop_ws"), missing("loop_conv_ws")) {
-        (Loops::Cisc, Some(funct), _) | (Loops::Cisc, _, Some(funct)) => Err(Error::refused(format!(
-            "{}: legal_funct lacks {funct}, which --set loops=cisc emits; use loops=auto",
-            target.home.clone().unwrap_or_default().join(CONTRACT_FILE).display()
-        ))),
+        (Loops::Cisc, Some(funct), _) | (Loops::Cisc, _, Some(funct)) => {
+            Err(refuse(target, format!("legal_funct lacks {funct}, which --set loops=cisc emits; use loops=auto")))
+        }
         (_, Some(_), _) => Ok(Loops::Risc),
         (Loops::Auto, _, Some(_)) => Ok(Loops::AutoPortable),
         _ => Ok(loops),
@@ -51,9 +47,18 @@ fn check_encoding(encoding: &Encoding) -> std::result::Result<(), String> {
             return Err(format!("{key} is {declared}, but the Gemmini backend emits code for {emitted}"));
         }
     }
-    let is_illegal = |funct: &u32| !encoding.legal_funct.is_empty() && !encoding.legal_funct.contains(funct);
-    match EMITTED_FUNCTS.into_iter().find(is_illegal) {
+    let singles = OPS.iter().filter(|op| op.functs.len() == 1);
+    match singles.filter_map(|op| illegal_funct(encoding, op)).max() {
         Some(funct) => Err(format!("legal_funct lacks {funct}, which the Gemmini backend emits")),
         None => Ok(()),
     }
+}
+
+/// An empty list allows all.
+fn illegal_funct(Encoding { legal_funct, .. }: &Encoding, op: &Op) -> Option<u32> {
+    op.functs.iter().copied().find(|funct| !legal_funct.is_empty() && !legal_funct.contains(funct))
+}
+
+fn refuse(target: &Target, cause: impl Display) -> Error {
+    Error::refused(format!("{}: {cause}", target.home.clone().unwrap_or_default().join(CONTRACT_FILE).display()))
 }

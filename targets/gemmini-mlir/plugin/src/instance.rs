@@ -1,14 +1,12 @@
 //! Which Gemmini the user means: the home's or a header's, with their `--set` options applied.
 
 use crate::{claims, facts};
-use merlin_contracts::{FACTS_FILE, Facts, GemminiParams, SIZE_LIMIT};
+use merlin_contracts::{FACTS_FILE, Facts, GemminiParams};
 use merlin_gemmini_compiler::Loops;
 use merlin_gemmini_hardware::{DIMS, Dataflows, Hardware, Isa};
 use merlin_gemmini_passes::Options;
 use merlin_plugin::{Error, Result, Target, TargetOption};
 use serde::Deserialize;
-use std::fs::{self, File};
-use std::io::Read;
 
 pub fn options() -> Vec<TargetOption> {
     let option = |name: &str, help: &str, choices: &[&str]| TargetOption {
@@ -73,14 +71,8 @@ fn of_home(target: &Target, dim: Option<usize>) -> std::result::Result<Hardware,
 }
 
 fn of_header(file: &str, dim: Option<usize>) -> std::result::Result<Hardware, String> {
-    // Opening a pipe would wait for a writer.
-    if fs::metadata(file).is_ok_and(|metadata| !metadata.is_file()) {
-        return Err("not a regular file".into());
-    }
-    let mut bytes = Vec::new();
-    let read = File::open(file).and_then(|file| file.take(SIZE_LIMIT as u64 + 1).read_to_end(&mut bytes));
-    read.map_err(|error| error.to_string())?;
-    let params = GemminiParams::from_header(&String::from_utf8_lossy(&bytes)).map_err(|error| error.to_string())?;
+    let params = merlin_contracts::read(file.as_ref()).and_then(|text| GemminiParams::from_header(&text));
+    let params = params.map_err(|error| error.to_string())?;
     if let Some(dim) = dim.filter(|&dim| dim != params.dim) {
         return Err(format!("DIM is {}, but --set dim says {dim}; drop one of the two", params.dim));
     }

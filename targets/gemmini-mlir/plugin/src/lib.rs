@@ -83,11 +83,6 @@ fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
     if !hardware.features.dataflows.weight_stationary {
         return Err(Error::refused("this backend emits weight-stationary code, which --set dataflow=os rules out"));
     }
-    merlin_gemmini_compiler::compile(
-        &job.program,
-        &hardware,
-        claims::claims(context.target)?,
-        instance::loops(context.target)?,
-    )
-    .map_err(Error::refused)
+    let (claims, loops) = (claims::claims(context.target)?, instance::loops(context.target)?);
+    merlin_gemmini_compiler::compile(&job.program, &hardware, claims, loops).map_err(Error::refused)
 }

@@ -50,3 +50,6 @@ func.func @beyond(%m: memref<4x4xi8>) {
 
 // expected-error @+1 {{is outside any function, so it would never run; put it in a func.func}}
 gemmini.fence
+%loose = memref.alloc() : memref<4xi8>
+// expected-error @+1 {{is outside any function}}
+gemmini.print %loose : memref<4xi8>

@@ -4,7 +4,7 @@ mod padding;
 
 use crate::arguments::Job;
 use crate::diagnostics::{Diagnostic, Diagnostics};
-use crate::pipeline::{Products, Reported};
+use crate::pipeline::Products;
 use anyhow::Result;
 use merlin_buffer::passes::{self, Pass};
 use merlin_buffer::{CommandBuffer, Declaration, Role, Verified};
@@ -69,8 +69,7 @@ impl Package<'_> {
             }
             Err(error) => (error.place.and_then(|place| self.location(&place)), error.cause),
         };
-        diagnostics.add(Diagnostic::new("error", location, cause));
-        Err(Reported.into())
+        Err(diagnostics.fail(location, cause))
     }
 
     /// The schedule in the dialect. A grader asks for this first, so to decline is not yet an error.
@@ -95,10 +94,7 @@ impl Package<'_> {
                 let extra = [("declined".into(), json!({"reason": reason}))].into_iter().collect();
                 (CommandBuffer { target: self.target.name.clone(), extra, ..CommandBuffer::default() }, String::new())
             }
-            Verdict::Declined(reason) => {
-                diagnostics.add(Diagnostic::new("error", None, reason));
-                return Err(Reported.into());
-            }
+            Verdict::Declined(reason) => return Err(diagnostics.fail(None, reason)),
         };
         Ok(Products { text, command_buffer: Some(buffer.to_json()) })
     }

@@ -1,5 +1,6 @@
 //! Views and copies that give memrefs the form that a tile op takes.
 
+use crate::build::{allocate, constant};
 use merlin_mlir::{Attribute, MemRef, Rewriter, Scalar, Type, Value};
 use std::cmp::Ordering;
 
@@ -59,20 +60,15 @@ impl<'a> Workspace<'a> {
         }
     }
 
-    pub fn constant(&mut self, value: usize, ty: &str) -> Value {
-        self.rewriter.define(Type::named(ty), format!("arith.constant {value} : {ty}"))
-    }
-
     pub fn allocate(&mut self, shape: &[usize], element: &Type) -> Operand {
-        let ty = dense(shape, element);
-        let value = self.rewriter.define(ty.clone(), format!("memref.alloc() {{alignment = 64}} : {ty}"));
+        let value = allocate(self.rewriter, shape, element);
         self.allocated.push(value.clone());
         Operand::new(value, shape, element)
     }
 
     /// Seeds for sums that start from nothing.
     pub fn zeros(&mut self, shape: &[usize]) -> Operand {
-        let (zero, buffer) = (self.constant(0, "i32"), self.allocate(shape, &Type::named("i32")));
+        let (zero, buffer) = (constant(self.rewriter, 0, "i32"), self.allocate(shape, &Type::named("i32")));
         self.rewriter.text(format!("linalg.fill ins({zero} : i32) outs({} : {})", buffer.value, buffer.value.ty));
         buffer
     }

@@ -2,6 +2,7 @@
 
 use super::buffers::{Operand, Workspace, along, inverse};
 use super::product::{self, Factor};
+use crate::build::constant;
 use merlin_mlir::{Attribute, Operation, Rewriter, Type};
 
 const SAME: [usize; 4] = [0, 1, 2, 3];
@@ -99,7 +100,7 @@ impl Convolution {
     fn slide(&self, work: &mut Workspace, weights: &Operand, sums: &Operand, accumulate: bool) {
         let [_, rows, columns, filters] = self.sums_shape();
         let (input, bias) = (work.permuted(&self.input, &self.layout.image), work.zeros(&[filters]));
-        let sizes = [rows, columns, self.window()[0]].map(|size| work.constant(size, "i64"));
+        let sizes = [rows, columns, self.window()[0]].map(|size| constant(work.rewriter, size, "i64"));
         let operands = [&input, weights, &bias, sums].map(|operand| &operand.value);
         work.rewriter
             .op("gemmini.tile_conv")

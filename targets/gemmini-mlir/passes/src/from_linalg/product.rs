@@ -1,6 +1,7 @@
 //! `linalg.matmul` and `linalg.batch_matmul`, with indexing maps that transpose or broadcast.
 
 use super::buffers::{Operand, Workspace, along};
+use crate::build::constant;
 use merlin_mlir::{Attribute, Operation, Rewriter, Type};
 
 pub const NAMES: [&str; 2] = ["linalg.matmul", "linalg.batch_matmul"];
@@ -80,7 +81,7 @@ impl Product {
         if !self.output.has(BATCH) {
             return multiply(work, factors, sums, zeros);
         }
-        let bounds = [0, self.extents[BATCH], 1].map(|bound| work.constant(bound, "index"));
+        let bounds = [0, self.extents[BATCH], 1].map(|bound| constant(work.rewriter, bound, "index"));
         let body = work.rewriter.block([Type::named("index")], |rewriter, index| {
             Workspace::with(rewriter, |work| {
                 let [left, right] = factors.map(|it| Factor { matrix: work.slice(&it.matrix, &index[0]), ..*it });

@@ -1,5 +1,6 @@
 //! A memref as the accelerator meets it: an address, sizes and strides.
 
+use crate::build::{arithmetic, constant};
 use merlin_mlir::{MemRef, Rewriter, Scalar, Type, Value};
 
 #[derive(Clone)]
@@ -61,22 +62,6 @@ impl Buffer {
         let types = [base].into_iter().chain(vec![index(); 1 + 2 * self.layout.shape.len()]);
         rewriter.op("memref.extract_strided_metadata").operands([&self.value]).values(types)
     }
-}
-
-pub fn pointer(rewriter: &mut Rewriter, address: &Value) -> Value {
-    rewriter.op("llvm.inttoptr").operands([address]).value(Type::named("!llvm.ptr"))
-}
-
-pub fn constant(rewriter: &mut Rewriter, value: usize, ty: &str) -> Value {
-    rewriter.define(Type::named(ty), format!("arith.constant {value} : {ty}"))
-}
-
-pub fn arithmetic(rewriter: &mut Rewriter, mnemonic: &str, lhs: &Value, rhs: &Value) -> Value {
-    rewriter.op(&format!("arith.{mnemonic}")).operands([lhs, rhs]).value(lhs.ty.clone())
-}
-
-pub fn compare(rewriter: &mut Rewriter, predicate: &str, lhs: &Value, rhs: &Value) -> Value {
-    rewriter.define(Type::named("i1"), format!("arith.cmpi {predicate}, {lhs}, {rhs} : {}", lhs.ty))
 }
 
 fn to_i64(rewriter: &mut Rewriter, index: &Value) -> Value {

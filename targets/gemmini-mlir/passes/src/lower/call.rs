@@ -3,8 +3,9 @@
 //! A schedule knows its strides, and needs a result that overlaps no operand. Where the types do not prove both, the
 //! program tests them as it runs, and if need be works on copies.
 
-use super::buffer::{Buffer, arithmetic, compare, constant, pointer};
+use super::buffer::Buffer;
 use super::origin::Origins;
+use crate::build::{allocate, arithmetic, compare, constant, pointer};
 use merlin_buffer::DType;
 use merlin_gemmini_compiler::tile::View;
 use merlin_mlir::{Attribute, MemRef, Operation, Rewriter, Scalar, Signedness, Value};
@@ -70,13 +71,12 @@ impl Operand {
     /// New memory, and a buffer in it with the assumed strides.
     fn allocate(&self, rewriter: &mut Rewriter) -> (Value, Buffer) {
         let View { shape, strides, .. } = &self.view;
-        let flat = MemRef::dense(&[self.span()], self.buffer.layout.element.clone()).to_type();
-        let memory = rewriter.define(flat.clone(), format!("memref.alloc() {{alignment = 64}} : {flat}"));
+        let memory = allocate(rewriter, &[self.span()], &self.buffer.layout.element);
         let assumed = strides.iter().map(|&stride| Some(stride as i64)).collect();
         let layout = MemRef { strides: assumed, offset: Some(0), ..self.buffer.layout.clone() };
         let (ty, place) = (layout.to_type(), format!("offset: [0], sizes: {shape:?}, strides: {strides:?}"));
         let value =
-            rewriter.define(ty.clone(), format!("memref.reinterpret_cast {memory} to {place} : {flat} to {ty}"));
+            rewriter.define(ty.clone(), format!("memref.reinterpret_cast {memory} to {place} : {} to {ty}", memory.ty));
         (memory, Buffer { value, layout, ..self.buffer })
     }
 }

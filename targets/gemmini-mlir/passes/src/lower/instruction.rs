@@ -1,8 +1,9 @@
 //! An op that is one instruction, or one hardware loop, encoded from the backend's table.
 
 use super::attributes::{flag, float, integer};
-use super::buffer::{Buffer, arithmetic, constant, pointer};
+use super::buffer::Buffer;
 use super::features;
+use crate::build::{arithmetic, constant, pointer};
 use merlin_codegen::ir::Function;
 use merlin_codegen::mlir::{self, Operand};
 use merlin_gemmini_compiler::isa::{Op, Parameter, Role};

@@ -25,9 +25,6 @@ pub fn run(document: &mut Document, options: &Options) -> Vec<Diagnostic> {
         op.dialect() == "gemmini" && op.name != "gemmini.print"
     };
     let lower = |op: &Operation, rewriter: &mut Rewriter| match op.name.as_str() {
-        _ if !rewriter.enclosing().iter().any(|outer| outer.ends_with(".func")) => {
-            Err("is outside any function, so it would never run; put it in a func.func".into())
-        }
         "gemmini.tile_matmul" => tile::matmul(op, rewriter, &origins.borrow(), options),
         "gemmini.tile_conv" => tile::convolution(op, rewriter, &origins.borrow(), options),
         _ => instruction::lower(op, rewriter, &encodings, &options.hardware),

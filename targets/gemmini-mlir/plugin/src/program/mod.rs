@@ -6,7 +6,6 @@ use crate::instance;
 use merlin_codegen::program::{self, LinkError, Program};
 use merlin_codegen::{Toolchain, artifact};
 use merlin_gemmini_dialect::DIALECT;
-use merlin_gemmini_passes::Options;
 use merlin_plugin::{Artifact, Claim, Context, Error, Result, Source, Translation};
 use merlin_testbed::timing;
 use module::Module;
@@ -24,7 +23,7 @@ pub fn claim(source: &Source) -> Claim {
 pub fn translate(context: &Context, request: &Translation) -> Result<Artifact> {
     // A mistyped option should not wait for a long compile.
     timing::chosen(context.target)?;
-    let options = Options { hardware: instance::hardware(context.target)?, loops: instance::loops(context.target)? };
+    let options = instance::pass_options(context.target)?;
     let mut module = Module::read(context, request)?;
     let status_bits = (request.kind == artifact::EXECUTABLE).then(|| module.status_bits()).transpose()?;
     module.convert_linalg(&options)?;
