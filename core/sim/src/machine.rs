@@ -112,10 +112,6 @@ impl Machine {
         &self.memory
     }
 
-    pub fn memory_mut(&mut self) -> &mut Memory {
-        &mut self.memory
-    }
-
     /// The counts since reset, as a progress event would give them.
     pub fn now(&self) -> Event<'static> {
         let (traffic, vector) = match (&self.hart.pipeline, &self.hart.vector_core) {

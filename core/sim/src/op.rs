@@ -24,6 +24,11 @@ impl Op {
         self.imm as u32
     }
 
+    /// Whether a CSR instruction writes, which setting or clearing no bits does not.
+    pub fn writes_csr(&self) -> bool {
+        field(self.encoding(), 13, 12) == 1 || self.rs1 != 0
+    }
+
     pub fn next_pc(&self) -> u64 {
         u64::from(self.pc) + u64::from(self.length)
     }

@@ -29,6 +29,11 @@ const MSHRS: usize = 10;
 const MEMORY: u64 = 2;
 const WRITE_BACK: u64 = 3;
 
+#[inline(always)]
+fn line_of(address: u64) -> u32 {
+    (address / LINE_BYTES) as u32
+}
+
 /// The settings of the timing model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {

@@ -6,7 +6,7 @@
 use super::frontend::Frontend;
 use super::l1::Permission;
 use super::usage::{Unit, Usage};
-use super::{LINE_BYTES, MEMORY, MemorySystem, Timing, WRITE_BACK, latency};
+use super::{MEMORY, MemorySystem, Timing, WRITE_BACK, latency, line_of};
 use crate::op::{DISCARD, Kind, Op, SystemOp, field};
 use crate::{Clock, Coprocessor};
 
@@ -228,7 +228,7 @@ impl Pipeline {
         if clashes {
             cycle = self.replay(op, cycle, 0, coprocessor);
         }
-        let line = (address / LINE_BYTES) as u32;
+        let line = line_of(address);
         let held = self.system.data_cache.permission(line);
         if held < if writes { Permission::Dirty } else { Permission::Shared } {
             cycle = self.obtain(op, line, held, writes, cycle, coprocessor);
@@ -268,18 +268,18 @@ impl Pipeline {
         let mut flushes = false;
         match op.kind {
             Kind::System(SystemOp::Fence) => (cycle, self.fenced) = (cycle.max(self.accepted[1] + 1), memory_idle),
-            Kind::System(SystemOp::FenceI) => (cycle, flushes) = (cycle.max(memory_idle), true),
+            Kind::System(SystemOp::FenceI) => {
+                self.frontend.invalidate();
+                (cycle, flushes) = (cycle.max(memory_idle), true);
+            }
             Kind::System(SystemOp::Csr) => {
                 let (is_float, is_trap_state) = (csr <= 3, (0x340..=0x343).contains(&csr));
                 if is_float {
                     cycle = cycle.max(self.last_float_write().max(self.quotient) + 1);
                 }
-                flushes = (field(op.encoding(), 13, 12) == 1 || op.rs1 != 0) && !is_trap_state;
+                flushes = op.writes_csr() && !is_trap_state;
             }
             _ => {}
-        }
-        if op.kind == Kind::System(SystemOp::FenceI) {
-            self.frontend.invalidate();
         }
         if flushes {
             self.frontend.flush(op.next_pc() as u32, cycle + WRITE_BACK);

@@ -5,7 +5,7 @@
 use super::calendar::Calendar;
 use super::dram::{Dram, LINE_BEATS, Traffic};
 use super::l1::{L1, Lfsr, Permission};
-use super::{LINE_BYTES, MSHRS, Timing};
+use super::{LINE_BYTES, MSHRS, Timing, line_of};
 use std::ops::RangeInclusive;
 
 const SETS: usize = 1024;
@@ -137,7 +137,7 @@ impl MemorySystem {
 
     /// Returns the cycles of the first and the last answer.
     fn serve(&mut self, request: Request, address: u64, bytes: u64, arrived: u64) -> RangeInclusive<u64> {
-        let line = (address / LINE_BYTES) as u32;
+        let line = line_of(address);
         let index = line as usize % SETS;
         let (mshr, start, victim) = self.admit(index, line, arrived);
 

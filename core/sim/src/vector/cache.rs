@@ -25,13 +25,12 @@ pub(super) struct Cache(Box<[(u64, Prepared)]>);
 
 impl Cache {
     pub fn new() -> Self {
-        // No vector instruction has the tag 0.
         Self(vec![(0, Prepared::new(CONFIGURE)); SLOTS].into())
     }
 
     #[inline(always)]
     pub fn get(&mut self, op: &Op, vtype: Vtype) -> Result<&Prepared, Fault> {
-        let tag = u64::from(vtype.0) << 32 | u64::from(op.encoding());
+        let tag = vtype.tag(op.encoding());
         let slot = &mut self.0[(op.pc / 4) as usize % SLOTS];
         if slot.0 != tag {
             *slot = (tag, prepare(op.encoding(), vtype)?);

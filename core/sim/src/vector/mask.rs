@@ -6,7 +6,7 @@ impl State {
     /// The indices of the active bits of `vs2` that are set.
     pub(super) fn set_bits(&self, instruction: &Instruction) -> impl Iterator<Item = usize> {
         let &Instruction { vs2, masking, .. } = instruction;
-        (0..self.vl).filter(move |&index| self.registers.is_active(masking, index) && self.registers.bit(vs2, index))
+        self.registers.active(masking, 0..self.vl).filter(move |&index| self.registers.bit(vs2, index))
     }
 
     pub(super) fn mask(&mut self, instruction: &Instruction, op: MaskOp) {

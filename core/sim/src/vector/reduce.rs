@@ -13,7 +13,7 @@ impl State {
         registers.unpack(vs2, 0, lanes);
         if masking == Masking::Enable {
             let mut count = 0;
-            for index in (0..self.vl).filter(|&index| registers.is_active(masking, index)) {
+            for index in registers.active(masking, 0..self.vl) {
                 lanes[count] = lanes[index];
                 count += 1;
             }

@@ -35,9 +35,10 @@ impl Registers {
         self.bytes[self.start(mask) + index / 8] >> (index % 8) & 1 == 1
     }
 
+    /// Those of the elements that the mask, if there is one, enables.
     #[inline]
-    pub fn is_active(&self, masking: Masking, index: usize) -> bool {
-        masking != Masking::Enable || self.bit(Operand::MASK, index)
+    pub fn active(&self, masking: Masking, elements: Range<usize>) -> impl Iterator<Item = usize> {
+        elements.filter(move |&index| masking != Masking::Enable || self.bit(Operand::MASK, index))
     }
 
     /// One element, extended to 64 bits.

@@ -3,6 +3,7 @@
 use super::cache::Prepared;
 use super::lanes::Scratch;
 use super::registers::Registers;
+use super::transfer::Place;
 use super::vtype::Vtype;
 use super::{Addressing, Instruction, MaskOp, Operation, Permutation};
 use crate::float::{Arithmetic, Format, Fpu, Rounding, unbox};
@@ -107,10 +108,11 @@ impl State {
             // The general path resumes as if after a trap.
             self.vstart = done;
         }
+        let place = |addressing| Place { addressing, base: rs1, stride: rs2 };
         match instruction.operation {
             Operation::Configure => x[usize::from(op.rd)] = self.configure(op.encoding(), rs1, rs2),
-            Operation::Load(addressing) => self.load(instruction, addressing, rs1, rs2, memory)?,
-            Operation::Store(addressing) => self.store(instruction, addressing, rs1, rs2, memory)?,
+            Operation::Load(addressing) => self.load(instruction, place(addressing), memory)?,
+            Operation::Store(addressing) => self.store(instruction, place(addressing), memory)?,
             _ => self.compute(instruction, op, scalar, x, fpu)?,
         }
         self.vstart = 0;

@@ -4,6 +4,14 @@ use super::{Addressing, Instruction, Masking, Operation, State};
 use crate::memory::aligned;
 use crate::{Access, Fault, Memory};
 
+/// Where in memory the elements of a load or store lie.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub addressing: Addressing,
+    pub base: u64,
+    pub stride: u64,
+}
+
 impl State {
     /// Visits the address and size of what a load or store is about to touch: all at once if that is contiguous,
     /// else each active element or segment.
@@ -11,81 +19,55 @@ impl State {
     pub fn accesses(&self, instruction: &Instruction, base: u64, stride: u64, mut visit: impl FnMut(u64, u64)) {
         let (Operation::Load(addressing) | Operation::Store(addressing)) = instruction.operation else { return };
         let (body, size) = (self.vstart..self.length(instruction), segment_bytes(instruction));
-        let address = |index| self.address(instruction, addressing, base, stride, index);
+        let address = |index| self.address(instruction, Place { addressing, base, stride }, index);
         if !is_contiguous(instruction, addressing) {
-            body.filter(|&index| self.registers.is_active(instruction.masking, index))
-                .for_each(|index| visit(address(index), size));
+            self.registers.active(instruction.masking, body).for_each(|index| visit(address(index), size));
         } else if !body.is_empty() {
             visit(address(body.start), body.len() as u64 * size);
         }
     }
 
     #[inline(always)]
-    pub(super) fn load(
-        &mut self,
-        instruction: &Instruction,
-        addressing: Addressing,
-        base: u64,
-        stride: u64,
-        memory: &Memory,
-    ) -> Result<(), Fault> {
-        if addressing == Addressing::FaultOnlyFirst {
-            self.stop_at_fault(instruction, base, memory);
+    pub(super) fn load(&mut self, instruction: &Instruction, place: Place, memory: &Memory) -> Result<(), Fault> {
+        if place.addressing == Addressing::FaultOnlyFirst {
+            self.stop_at_fault(instruction, place.base, memory);
         }
         let (vd, body) = (instruction.vd, self.vstart..self.length(instruction));
         if body.is_empty() {
             return Ok(());
         }
-        if instruction.fields > 1 || !is_contiguous(instruction, addressing) {
-            return self.load_elements(instruction, addressing, base, stride, memory);
-        }
-        let address = base.wrapping_add((body.start * vd.bytes()) as u64);
+        let Some(address) = place.block(instruction, body.start, Access::Load)? else {
+            return self.load_elements(instruction, place, memory);
+        };
         let span = self.registers.span(vd, body.clone());
-        aligned_element(Access::Load, address, vd.bytes())?;
         self.registers.bytes[span.clone()].copy_from_slice(memory.read(address, span.len())?);
-        if addressing == Addressing::Mask || self.vtype.is_tail_agnostic() {
+        if place.addressing == Addressing::Mask || self.vtype.is_tail_agnostic() {
             self.registers.fill_tail(vd, body.end);
         }
         Ok(())
     }
 
     #[inline(always)]
-    pub(super) fn store(
-        &self,
-        instruction: &Instruction,
-        addressing: Addressing,
-        base: u64,
-        stride: u64,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
-        let (vd, body) = (instruction.vd, self.vstart..self.length(instruction));
+    pub(super) fn store(&self, instruction: &Instruction, place: Place, memory: &mut Memory) -> Result<(), Fault> {
+        let body = self.vstart..self.length(instruction);
         if body.is_empty() {
             return Ok(());
         }
-        if instruction.fields > 1 || !is_contiguous(instruction, addressing) {
-            return self.store_elements(instruction, addressing, base, stride, memory);
-        }
-        let address = base.wrapping_add((body.start * vd.bytes()) as u64);
-        let bytes = &self.registers.bytes[self.registers.span(vd, body)];
-        aligned_element(Access::Store, address, vd.bytes())?;
+        let Some(address) = place.block(instruction, body.start, Access::Store)? else {
+            return self.store_elements(instruction, place, memory);
+        };
+        let bytes = &self.registers.bytes[self.registers.span(instruction.vd, body)];
         memory.write(address, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }
 
     #[inline(never)]
-    fn load_elements(
-        &mut self,
-        instruction: &Instruction,
-        addressing: Addressing,
-        base: u64,
-        stride: u64,
-        memory: &Memory,
-    ) -> Result<(), Fault> {
+    fn load_elements(&mut self, instruction: &Instruction, place: Place, memory: &Memory) -> Result<(), Fault> {
         let (size, masking) = (instruction.vd.bytes(), instruction.masking);
         for field in 0..instruction.fields {
-            let base = base.wrapping_add(u64::from(field) * size as u64);
-            for index in (self.vstart..self.vl).filter(|&index| self.registers.is_active(masking, index)) {
-                let address = self.address(instruction, addressing, base, stride, index);
+            let place = Place { base: place.base.wrapping_add(u64::from(field) * size as u64), ..place };
+            for index in self.registers.active(masking, self.vstart..self.vl) {
+                let address = self.address(instruction, place, index);
                 self.scratch.result[index] = match size {
                     1 => memory.load::<1>(address)?,
                     2 => memory.load::<2>(address)?,
@@ -99,17 +81,10 @@ impl State {
     }
 
     #[inline(never)]
-    fn store_elements(
-        &self,
-        instruction: &Instruction,
-        addressing: Addressing,
-        base: u64,
-        stride: u64,
-        memory: &mut Memory,
-    ) -> Result<(), Fault> {
+    fn store_elements(&self, instruction: &Instruction, place: Place, memory: &mut Memory) -> Result<(), Fault> {
         let size = instruction.vd.bytes();
-        for index in (self.vstart..self.vl).filter(|&index| self.registers.is_active(instruction.masking, index)) {
-            let segment = self.address(instruction, addressing, base, stride, index);
+        for index in self.registers.active(instruction.masking, self.vstart..self.vl) {
+            let segment = self.address(instruction, place, index);
             for field in 0..instruction.fields {
                 let address = segment.wrapping_add(u64::from(field) * size as u64);
                 let value = self.registers.element(instruction.field(field), index);
@@ -128,25 +103,37 @@ impl State {
     #[inline(never)]
     fn stop_at_fault(&mut self, instruction: &Instruction, base: u64, memory: &Memory) {
         let size = segment_bytes(instruction);
-        let faults = |index: usize| {
+        let faults = |&index: &usize| {
             let address = base.wrapping_add(index as u64 * size);
             aligned_element(Access::Load, address, instruction.vd.bytes()).is_err()
                 || memory.read(address, size as usize).is_err()
         };
-        let mut active = (self.vstart..self.vl).filter(|&index| self.registers.is_active(instruction.masking, index));
-        if let Some(index @ 1..) = active.find(|&index| faults(index)) {
+        let first = self.registers.active(instruction.masking, self.vstart..self.vl).find(faults);
+        if let Some(index @ 1..) = first {
             self.vl = index;
         }
     }
 
     /// Of an element or segment.
     #[inline(always)]
-    fn address(&self, instruction: &Instruction, addressing: Addressing, base: u64, stride: u64, index: usize) -> u64 {
-        base.wrapping_add(match addressing {
+    fn address(&self, instruction: &Instruction, place: Place, index: usize) -> u64 {
+        place.base.wrapping_add(match place.addressing {
             Addressing::Indexed => self.registers.element(instruction.vs2, index),
-            Addressing::Strided => stride.wrapping_mul(index as u64),
+            Addressing::Strided => place.stride.wrapping_mul(index as u64),
             _ => segment_bytes(instruction) * index as u64,
         })
+    }
+}
+
+impl Place {
+    /// The address of element `first`, if the elements lie in memory as they do in the registers.
+    #[inline(always)]
+    fn block(self, instruction: &Instruction, first: usize, access: Access) -> Result<Option<u64>, Fault> {
+        if instruction.fields > 1 || !is_contiguous(instruction, self.addressing) {
+            return Ok(None);
+        }
+        let address = self.base.wrapping_add((first * instruction.vd.bytes()) as u64);
+        aligned_element(access, address, instruction.vd.bytes()).map(|()| Some(address))
     }
 }
 

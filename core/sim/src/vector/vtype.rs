@@ -20,6 +20,12 @@ impl Vtype {
         if self == Self::ILLEGAL { 1 << 63 } else { self.0.into() }
     }
 
+    /// Tells apart all that a vector instruction's meaning depends on. It is never 0.
+    #[inline(always)]
+    pub fn tag(self, encoding: u32) -> u64 {
+        u64::from(self.0) << 32 | u64::from(encoding)
+    }
+
     /// The width of an element in bits.
     pub fn sew(self) -> u32 {
         8 << (self.0 >> 3 & 7)

@@ -28,7 +28,7 @@ pub fn disagreements(generator: &mut Generator, steps: &[Step]) -> Vec<String> {
     let folder = Folder::new();
     let (source, data) = program(generator, steps, size);
     folder.write("data.bin", data);
-    let elf = folder.link(&source);
+    let elf = folder.link(&source, crate::LINKING);
 
     let cpu = format!("rv64,v=true,vext_spec=v1.0,vlen={vlen},rvv_ta_all_1s=true,rvv_ma_all_1s=true");
     let theirs = run(Command::new("qemu-riscv64").args(["-cpu", &cpu]).arg(&elf));

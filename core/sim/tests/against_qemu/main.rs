@@ -5,6 +5,7 @@ mod forms;
 mod qemu_faults;
 mod registers;
 mod steps;
+#[path = "../tools/mod.rs"]
 mod tools;
 mod values;
 
@@ -15,6 +16,8 @@ use std::collections::BTreeSet;
 use steps::{Generator, Step};
 
 const VLENS: [u32; 3] = [128, 256, 1024];
+/// The address suits both Linux and bare metal.
+const LINKING: &str = "-march=rv64gcv -Wl,--image-base=0x80000000";
 
 /// Steps in one program, which bounds the memory that snapshots take.
 const BATCH: usize = 4000;
@@ -76,8 +79,8 @@ fn the_deck_has_every_instruction() {
     }
     let folder = tools::Folder::new();
     let flags = ["-d", "-M", "no-aliases", "--no-show-raw-insn", "--no-leading-addr"];
-    let listing = String::from_utf8(tools::run(tools::llvm("llvm-objdump").args(flags).arg(folder.link(&source))));
-    let listing = listing.unwrap();
+    let listing = tools::run(tools::llvm("llvm-objdump").args(flags).arg(folder.link(&source, LINKING)));
+    let listing = String::from_utf8(listing).unwrap();
     let known: BTreeSet<_> = listing.lines().filter_map(mnemonic).filter(|word| word.starts_with('v')).collect();
 
     let steps = deck(&mut Generator { vlen: 128, random: Rng::with_seed(0) });

@@ -7,5 +7,7 @@ mod integer;
 mod observing;
 mod support;
 mod timing;
+#[path = "../tools/mod.rs"]
+mod tools;
 mod vector;
 mod vector_timing;

@@ -1,9 +1,8 @@
 //! Assembles and runs test programs.
 
+use crate::tools::Folder;
 use merlin_sim::{Error, Exit, Machine, NoCoprocessor};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
-use std::process::Command;
 
 const LAYOUT: &str =
     "SECTIONS { . = 0x80000000; .text : { *(.text) } .data : { *(.data) } .bss : { *(.bss) } _end = .; }";
@@ -21,16 +20,9 @@ pub fn assemble(body: &str) -> Vec<u8> {
          fromhost: .dword 0
          scratch: .zero 512\n"
     );
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join("test.s"), source).unwrap();
-    std::fs::write(folder.path().join("test.ld"), LAYOUT).unwrap();
-    let flags =
-        "--target=riscv64-unknown-elf -march=rv64gc -mno-relax -nostdlib -fuse-ld=lld -T test.ld test.s -o test.elf";
-    let llvm = std::env::var_os("MERLIN_LLVM_BIN").map(PathBuf::from).unwrap_or_default();
-    let clang = |name| Command::new(llvm.join(name)).args(flags.split(' ')).current_dir(&folder).output();
-    let output = clang("clang-22").or_else(|_| clang("clang")).expect("clang and lld, on PATH or in MERLIN_LLVM_BIN");
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    std::fs::read(folder.path().join("test.elf")).unwrap()
+    let folder = Folder::new();
+    folder.write("test.ld", LAYOUT);
+    std::fs::read(folder.link(&source, "-march=rv64gc -T test.ld")).unwrap()
 }
 
 pub fn load(body: &str) -> Machine {

@@ -7,7 +7,6 @@ use merlin_testbed::{Board, CPU, Detail, Totals};
 
 /// Products are summed in f32 or i32.
 const SUM_BITS: u32 = 32;
-const ISSUE_WIDTH: u64 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Core {
@@ -51,7 +50,7 @@ impl Board for Core {
             ("integer unit", vector.integer),
             ("float unit", vector.float),
             ("memory", vector.memory),
-            (CPU, (now.instructions - vector.instructions) / ISSUE_WIDTH),
+            (CPU, (now.instructions - vector.instructions) / VectorTiming::ISSUE_WIDTH),
         ];
         Totals {
             metrics: [("dram_bytes".into(), dram_bytes), ("vector_instructions".into(), vector.instructions)].into(),

@@ -11,7 +11,7 @@ const MULTIPLIER_DEPTH: u32 = 5;
 const TO_SCALAR: u32 = 6;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum VectorUnit {
+pub(super) enum ExecutionUnit {
     #[default]
     Integer,
     Float,
@@ -20,7 +20,7 @@ pub(super) enum VectorUnit {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Cost {
-    pub unit: VectorUnit,
+    pub unit: ExecutionUnit,
     /// Cycles for which it takes its unit.
     pub occupancy: u32,
     /// Cycles from issue until an instruction that needs the result can issue.
@@ -55,9 +55,9 @@ impl Cost {
         let Instruction { operation, vd, vs2, vs1, masking, fields, is_float, .. } = *instruction;
         let (occupancy, latency) = cycles(instruction, shape);
         let unit = match operation {
-            Operation::Load(_) | Operation::Store(_) => VectorUnit::Memory,
-            _ if is_float => VectorUnit::Float,
-            _ => VectorUnit::Integer,
+            Operation::Load(_) | Operation::Store(_) => ExecutionUnit::Memory,
+            _ if is_float => ExecutionUnit::Float,
+            _ => ExecutionUnit::Integer,
         };
         let registers = |group: Operand| group.registers().fold(0, |set, register| set | 1 << register);
         let data = registers(Operand { count: vd.count * fields, ..vd });

@@ -32,10 +32,6 @@ pub(super) struct Hierarchy {
     dram_latency: u64,
 }
 
-pub(super) fn line_of(address: u64) -> u32 {
-    (address / LINE_BYTES) as u32
-}
-
 impl Hierarchy {
     pub fn new(dram_latency: u32) -> Self {
         Self {

@@ -1,15 +1,15 @@
 //! The cycle at which each instruction issues: two a cycle, in order, once its registers and its unit are free.
 
 use super::branches::Branches;
-use super::cost::{Cost, Shape, VectorUnit};
-use super::hierarchy::{Hierarchy, line_of};
+use super::cost::{Cost, ExecutionUnit, Shape};
+use super::hierarchy::Hierarchy;
 use super::{VectorActivity, VectorTiming};
 use crate::op::{FloatOp, Kind, Op, SystemOp, field};
 use crate::timing::usage::{Unit, Usage};
-use crate::timing::{LINE_BYTES, Traffic};
+use crate::timing::{LINE_BYTES, Traffic, line_of};
 use crate::vector::{Instruction, Operation, State};
 
-const ISSUE_WIDTH: u64 = 2;
+const ISSUE_WIDTH: u64 = VectorTiming::ISSUE_WIDTH;
 /// From a line's being there to an instruction that uses what was loaded from it.
 const LOAD: u64 = 4;
 const ATOMIC: u64 = 12;
@@ -141,7 +141,7 @@ impl VectorCore {
         let free = scalars_ready.max(self.configured).max(self.vector_units[unit]);
         let cycle = self.take_slot(members(cost.waits_for).fold(free, |at, v| at.max(self.vector_ready[v])));
         let (mut released, mut done) = (cycle + u64::from(cost.occupancy), cycle + u64::from(cost.latency));
-        if cost.unit == VectorUnit::Memory {
+        if cost.unit == ExecutionUnit::Memory {
             let served = self.access(instruction, state, x[usize::from(op.rs1)], x[usize::from(op.rs2)], cycle);
             (released, done) = (released.max(served), done.max(served + LOAD));
         }
@@ -154,7 +154,7 @@ impl VectorCore {
 
     #[inline(always)]
     fn cost(&mut self, op: &Op, instruction: &Instruction, state: &State) -> Cost {
-        let key = u64::from(state.vtype.0) << 32 | u64::from(op.encoding());
+        let key = state.vtype.tag(op.encoding());
         let known = &mut self.costs[op.pc as usize / 4 % KNOWN_COSTS];
         if known.0 != key {
             let (vlen, elements) = (8 * state.vlenb() as u32, state.vtype.vlmax(state.vlenb()) as u32);
@@ -219,7 +219,7 @@ impl VectorCore {
         }
         let results = self.ready.iter().chain(&self.vector_ready).chain(&self.vector_units);
         let cycle = self.take_slot(results.fold(ready, |at, &result| at.max(result)));
-        if is_csr && (field(op.encoding(), 13, 12) == 1 || op.rs1 != 0) {
+        if is_csr && op.writes_csr() {
             self.end_cycle(REFILL);
         }
         cycle + 1

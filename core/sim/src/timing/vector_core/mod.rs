@@ -23,6 +23,8 @@ pub struct VectorTiming {
 }
 
 impl VectorTiming {
+    /// The instructions that can issue in a cycle.
+    pub const ISSUE_WIDTH: u64 = 2;
     /// Reads and writes together.
     pub const DRAM_BYTES_PER_CYCLE: f64 = (LINE_BYTES / hierarchy::DRAM_LINE_CYCLES) as f64;
 

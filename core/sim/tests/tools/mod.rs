@@ -15,12 +15,11 @@ impl Folder {
         std::fs::write(self.0.path().join(name), contents).unwrap();
     }
 
-    /// An executable at an address that suits both Linux and bare metal.
-    pub fn link(&self, source: &str) -> PathBuf {
+    /// Assembles an executable. `flags` give its extensions and its layout.
+    pub fn link(&self, source: &str, flags: &str) -> PathBuf {
         self.write("test.s", source);
-        let flags = "--target=riscv64-unknown-elf -march=rv64gcv -mno-relax -nostdlib -fuse-ld=lld \
-                     -Wl,--image-base=0x80000000 test.s -o test.elf";
-        run(llvm("clang").args(flags.split(' ')).current_dir(&self.0));
+        let bare = "--target=riscv64-unknown-elf -mno-relax -nostdlib -fuse-ld=lld test.s -o test.elf";
+        run(llvm("clang").args(bare.split(' ')).args(flags.split(' ')).current_dir(&self.0));
         self.0.path().join("test.elf")
     }
 }
