@@ -76,3 +76,17 @@ fn writing_follows_a_link_and_never_destroys_the_program() {
     sandbox.check_error(&format!("{MATMUL} -o ./matmul.mlir"), 2, &["would destroy an input"]);
     sandbox.check_error(&format!("{MATMUL} -o nowhere/x.elf"), 1, &["cannot write nowhere/x.elf"]);
 }
+
+#[test]
+fn dim_fixes_a_size_that_the_model_leaves_open() {
+    let sandbox = Sandbox::new();
+    let mut model = sandbox.read(LENET);
+    // The input's first three sizes. The batch gets an empty name in place of its value.
+    let at = model.windows(11).position(|window| window == b"\n\x02\x08\x01\n\x02\x08\x01\n\x02\x08").unwrap();
+    model[at + 2..at + 4].copy_from_slice(b"\x12\x00");
+    sandbox.write("open.onnx", model);
+    let compile = |words: &str| format!("compile {words} --target gemmini --emit buffer -o -");
+    sandbox.check_error(&compile("open.onnx"), 1, &["is not fixed", "--dim input:0=N"]);
+    let [fixed, original] = ["open.onnx --dim input:0=1", LENET].map(|words| sandbox.merlin(&compile(words)));
+    assert!(fixed.exits(0).stdout() == original.exits(0).stdout());
+}
