@@ -41,7 +41,7 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Image, Error> {
         return Err(bad("its segments hold more bytes than memory does"));
     }
     let symbols = Symbols::of(&file).ok_or_else(|| bad("the names of its symbols take over 64 MiB"))?;
-    let mut memory = Memory::new((used.next_multiple_of(4096) + HEADROOM).min(MEMORY_LIMIT) as usize);
+    let mut memory = Memory::try_new((used.next_multiple_of(4096) + HEADROOM).min(MEMORY_LIMIT) as usize)?;
     for segment in segments() {
         let data = segment.data(Le, bytes).map_err(|()| bad("a segment is cut short"))?;
         let place = memory.write(segment.p_paddr(Le), data.len());

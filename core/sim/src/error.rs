@@ -14,6 +14,11 @@ pub enum Error {
         MEMORY_LIMIT >> 30
     )]
     SegmentOutsideMemory { address: u64, size: u64 },
+    #[error(
+        "the program needs {} MiB of simulated memory, which this machine refuses; raise `ulimit -v`, or free some",
+        .size.div_ceil(1 << 20)
+    )]
+    HostMemory { size: usize },
     #[error("the program has no symbol `{0}`; link it with that symbol and do not strip it")]
     MissingSymbol(String),
     #[error("a VLEN of {0} is not supported; choose a power of two from {MIN_VLEN} to {MAX_VLEN}")]

@@ -1,6 +1,6 @@
 //! Physical memory: one flat range, with no translation.
 
-use crate::{Access, Fault};
+use crate::{Access, Error, Fault};
 
 /// The lowest address of memory.
 pub const MEMORY_BASE: u64 = 0x8000_0000;
@@ -17,6 +17,12 @@ impl Memory {
     /// Zeroed memory at [`MEMORY_BASE`]. The host commits a page only when it is written.
     pub fn new(size: usize) -> Self {
         Self { bytes: vec![0; size].into_boxed_slice(), watched: 0..0 }
+    }
+
+    /// As [`Self::new`], for a size that a user's file chooses and the host may refuse.
+    pub(crate) fn try_new(size: usize) -> Result<Self, Error> {
+        let bytes = bytemuck::try_zeroed_slice_box(size).map_err(|()| Error::HostMemory { size })?;
+        Ok(Self { bytes, watched: 0..0 })
     }
 
     #[inline]
