@@ -112,6 +112,13 @@ impl Dialect {
     }
 }
 
+impl Llvm {
+    /// The folder of the headers that building a dialect needs, if they are installed.
+    pub fn headers(&self) -> Option<PathBuf> {
+        headers_beside(&self.find("mlir-tblgen").ok()?).ok()
+    }
+}
+
 struct BuildTools {
     make: Tool,
     tblgen: Tool,
@@ -129,11 +136,7 @@ impl BuildTools {
             })
         };
         let (tblgen, compiler) = (find("mlir-tblgen")?, find("clang++")?);
-        let installed = fs::canonicalize(tblgen.path()).map_err(|error| error.to_string())?;
-        let include = installed.ancestors().nth(2).unwrap_or(&installed).join("include");
-        if let Some(header) = HEADERS.into_iter().find(|header| !include.join(header).is_file()) {
-            return Err(format!("{header} was not found in {}", include.display()));
-        }
+        let include = headers_beside(&tblgen)?;
         let make = Tool(which::which("make").map_err(|_| "make was not found on PATH")?);
         Ok(Self { make, tblgen, compiler, include })
     }
@@ -143,6 +146,15 @@ impl BuildTools {
         // A `make` that started us would otherwise pass on its own options and variables.
         command.current_dir(folder).env_remove("MAKEFLAGS").env("MLIR_INCLUDE", &self.include);
         self.make.succeed(command.env("MLIR_TBLGEN", self.tblgen.path()).env("CLANGXX", self.compiler.path())).map(drop)
+    }
+}
+
+fn headers_beside(tblgen: &Tool) -> Result<PathBuf, String> {
+    let installed = fs::canonicalize(tblgen.path()).map_err(|error| error.to_string())?;
+    let include = installed.ancestors().nth(2).unwrap_or(&installed).join("include");
+    match HEADERS.into_iter().find(|header| !include.join(header).is_file()) {
+        Some(header) => Err(format!("{header} was not found in {}", include.display())),
+        None => Ok(include),
     }
 }
 

@@ -55,7 +55,7 @@ impl MlirOpt {
         for (_, plugin) in &self.plugins {
             command.arg(OsString::from_iter(["--load-dialect-plugin=".as_ref(), plugin.as_os_str()]));
         }
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let output = self.tool.feed(command.args(arguments), &without_expectations(&text))?;
 
         let name = file.to_string_lossy();

@@ -9,7 +9,7 @@ pub fn check_nesting(text: &str) -> Result<(), ParseError> {
         match bytes[at..] {
             [] => return Ok(()),
             [b'"', ..] => at += string_length(&text[at + 1..]),
-            [b'/', b'/', ..] => at += text[at..].find('\n').unwrap_or(text.len() - at - 1),
+            [b'/', b'/', ..] => at += text[at..].find(['\n', '\r']).unwrap_or(text.len() - at - 1),
             [b'-', b'>', ..] | [b'<' | b'>', b'=', ..] => at += 1,
             [bracket @ (b'(' | b'[' | b'{' | b'<'), ..] => open.push(bracket),
             [b'>', ..] => _ = open.pop_if(|bracket| *bracket == b'<'),
@@ -39,6 +39,7 @@ mod tests {
             assert_eq!(check_nesting(&opening.repeat(MAX_NESTING)), Ok(()));
             let error = check_nesting(&format!("// é\r\n{}", opening.repeat(MAX_NESTING + 1))).unwrap_err();
             assert_eq!(error.position.line, 2, "{opening}");
+            check_nesting(&format!("// é\r{}", opening.repeat(MAX_NESTING + 1))).unwrap_err();
         }
     }
 
