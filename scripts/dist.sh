@@ -16,11 +16,13 @@ done
 "$built/merlin" man "$root/share/man/man1" >/dev/null
 completions() {
     mkdir -p "$(dirname "$root/share/$2")"
-    "$built/merlin" completions "$1" >"$root/share/$2"
+    "$built/merlin" completions "$1" "$command" >"$root/share/$2"
 }
-completions bash bash-completion/completions/merlin
-completions fish fish/vendor_completions.d/merlin.fish
-completions zsh zsh/site-functions/_merlin
+for command in merlin merlin-target-fetch merlin-target-publish; do
+    completions bash bash-completion/completions/$command
+    completions fish fish/vendor_completions.d/$command.fish
+    completions zsh zsh/site-functions/_$command
+done
 cp -R --parents LICENSE README.md CHANGELOG.md docs examples/README.md examples/lenet5 examples/dialect "$root"
 
 tar -C "$draft" --sort=name --owner=0 --group=0 --numeric-owner -czf "$draft/archive" "$name"

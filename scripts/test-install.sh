@@ -36,7 +36,7 @@ mkdir "$scratch/unpacked"
 tar -xzf "$CARGO_TARGET_DIR"/dist/merlin-*.tar.gz --strip-components=1 -C "$scratch/unpacked"
 remove_sources
 
-(cd "$scratch/unpacked" && ls LICENSE README.md share/man/man1/{merlin,gemmini-opt}.1 share/*/*/*merlin{,.fish})
+(cd "$scratch/unpacked" && ls LICENSE README.md share/man/man1/{merlin,gemmini-opt}.1 share/*/*/*merlin{,-target-fetch}{,.fish})
 unset MERLIN_TARGET_PATH MERLIN_OUT_ROOT
 export XDG_CACHE_HOME=$scratch/cache XDG_STATE_HOME=$scratch/state
 for way in installed unpacked; do
