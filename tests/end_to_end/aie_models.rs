@@ -2,7 +2,6 @@
 
 use crate::corpus::with_upstream;
 use crate::support::*;
-use std::path::Path;
 
 #[test]
 fn the_contract_decides_what_fits() {
@@ -40,7 +39,7 @@ fn the_corpus_has_its_integer_products_on_the_array() {
     let models = models.split(' ').map(|name| {
         let folder = format!("upstream/../models/linalg_{name}");
         let inputs = (0..).map(|number| format!("{folder}/input_{number}.npy"));
-        let inputs = inputs.take_while(|file| Path::exists(&sandbox.path(file))).map(|file| format!(" --input {file}"));
+        let inputs = inputs.take_while(|file| sandbox.path(file).exists()).map(|file| format!(" --input {file}"));
         format!("{folder}/model.mlir{}", inputs.collect::<String>())
     });
     for case in capsules.chain(models) {

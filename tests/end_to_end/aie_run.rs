@@ -146,7 +146,7 @@ fn an_endless_loop_ends_with_the_time_limit_or_with_merlin() {
     assert_contains(&outcome.exits(1).stderr(), &["the program was stopped", "--timeout"]);
     assert!(sandbox.list("tmp").is_empty() && !runs_from(&sandbox.path("tmp")));
 
-    let mut command = sandbox.command(env!("CARGO_BIN_EXE_merlin"));
+    let mut command = sandbox.command(MERLIN);
     let mut merlin = command.args(["run", "p.elf", "--target", "aie"]).stdout(Stdio::piped()).spawn().unwrap();
     assert_eq!(BufReader::new(merlin.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), "started");
     assert!(runs_from(&sandbox.path("tmp")));

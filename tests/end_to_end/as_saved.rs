@@ -33,23 +33,38 @@ fn programs_and_inputs() {
             ["mes modèles/buffer.json", "mes modèles/linalg.mlir", "mes modèles"].iter().enumerate()
         {
             let saved = format!("résultat {target} {number}");
-            let mut command = sandbox.command(env!("CARGO_BIN_EXE_merlin"));
-            command.args([
-                "run",
-                program,
-                "-t",
-                target,
-                "--input",
-                "w.npy",
-                "--input",
-                "entrée a.npy",
-                "--save",
-                &saved,
-            ]);
-            Outcome(command.output().unwrap()).exits(0);
+            let inputs = ["--input", "w.npy", "--input", "entrée a.npy"];
+            sandbox.run_with(MERLIN, ["run", program, "-t", target, "--save", &saved].iter().chain(&inputs)).exits(0);
             assert_eq!(sandbox.read_npy::<i32>(&format!("{saved}/output_0.npy")).1, PRODUCT, "{saved}");
         }
     }
+}
+
+#[test]
+fn big_endian_inputs() {
+    let sandbox = Sandbox::new();
+    let (_, pixels) = sandbox.read_npy::<f32>(DIGIT);
+    let by_columns = (0..28 * 28).flat_map(|at| pixels[at % 28 * 28 + at / 28].to_be_bytes());
+    sandbox.write("big.npy", npy(">f4", "(1, 1, 28, 28)", &by_columns.collect::<Vec<_>>()));
+    let [clean, big] = [DIGIT, "big.npy"].map(|file| {
+        sandbox.merlin(&format!("run {LENET} -t gemmini --input {file} --json")).exits(0).json()["outputs"].take()
+    });
+    assert_eq!(big, clean);
+}
+
+#[test]
+fn mlir_whose_lines_end_in_carriage_returns() {
+    let sandbox = Sandbox::new();
+    let layer = "examples/dialect/layer.mlir";
+    sandbox.edit(layer, "layer.mlir", "\n", "\r");
+    let [clean, saved] = [layer, "layer.mlir"].map(|file| sandbox.merlin(&format!("run {file} -t gemmini")));
+    assert_eq!(saved.exits(0).stdout(), clean.exits(0).stdout());
+
+    sandbox.write("linalg.mlir", LINALG.replace('\n', "\r"));
+    sandbox.merlin("run linalg.mlir -t rvv --input w.npy --input a.npy --save y").exits(0);
+    assert_eq!(sandbox.read_npy::<i32>("y/output_0.npy").1, PRODUCT);
+    sandbox.edit("linalg.mlir", "linalg.mlir", "return %y", "return %absent");
+    sandbox.check_error("run linalg.mlir -t rvv", 1, &["linalg.mlir: line 5: "]);
 }
 
 #[test]

@@ -2,14 +2,10 @@
 
 use crate::support::*;
 use serde_json::json;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 /// The cycles of a corpus model in all, and those of its first layer, which quantises the input.
 fn cycles(model: &str, flags: &str) -> (u64, u64) {
-    let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus's parent"));
-    let sandbox = Sandbox::new();
-    symlink(shared.join("corpus/models").join(model).canonicalize().unwrap(), sandbox.path("case")).unwrap();
+    let sandbox = Sandbox::with_corpus("case", &format!("models/{model}"));
     let report =
         sandbox.merlin(&format!("run case/model.onnx --input case/input_0.npy --json {flags}")).exits(0).json();
     (report["metrics"]["cycles"].as_u64().unwrap(), report["layers"][0]["cycles"].as_u64().unwrap())

@@ -36,5 +36,5 @@ fn another_encoding_is_refused() {
 
 #[track_caller]
 fn check_refused(sandbox: &Sandbox, flags: &str, message: &str) {
-    assert_contains(&sandbox.merlin(format!("{RUN} {flags}").trim()).exits(1).stderr(), &[message]);
+    assert_contains(&sandbox.merlin(&format!("{RUN} {flags}")).exits(1).stderr(), &[message]);
 }

@@ -75,10 +75,8 @@ fn writing_follows_no_link_out_of_the_home() {
 fn a_base_at_another_commit_is_refused() {
     let sandbox = sandbox();
     sandbox.merlin("contract derive npu --write").exits(0);
-    let base = git2::Repository::init(sandbox.path("npu")).unwrap();
-    let tree = base.find_tree(base.index().unwrap().write_tree().unwrap()).unwrap();
-    let author = git2::Signature::now("test", "test@example.invalid").unwrap();
-    let head = base.commit(Some("HEAD"), &author, &author, "Start", &tree, &[]).unwrap().to_string();
+    sandbox.commit("npu", &[]);
+    let head = sandbox.git("npu", "rev-parse HEAD");
     let provider = "npu_vector/provider.yaml";
     sandbox.edit(provider, provider, "{target: npu}", &format!("{{target: npu, commit: '{head}'}}"));
     sandbox.merlin("contract compose npu_vector").exits(0);
@@ -99,4 +97,12 @@ fn facts_from_a_header_make_a_home_that_runs() {
     sandbox.set("MERLIN_TARGET_PATH", sandbox.path("home"));
     sandbox.merlin("run matmul.mlir --target gemmini --require-offload").exits(0);
     sandbox.check_error("contract facts matmul.mlir", 1, &["matmul.mlir: it does not define DIM"]);
+}
+
+#[test]
+fn a_file_cannot_start_a_line_of_the_problems() {
+    let sandbox = Sandbox::new();
+    sandbox.write("npu.yaml", r#"{name: npu, compute_units: [{name: a, kind: simt, dtypes: ["x\n::y"]}]}"#);
+    let output = sandbox.merlin("contract validate npu.yaml --github").exits(1).stdout();
+    assert_eq!(output.matches(r"unknown dtype `x\n::y`").count(), 2, "{output}");
 }

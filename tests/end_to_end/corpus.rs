@@ -1,15 +1,10 @@
 //! Cases from the corpus that lives outside the repository. `make test-corpus` runs them.
 
 use crate::support::*;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 /// A sandbox in which `upstream` is the corpus's folder of upstream files.
 pub fn with_upstream() -> Sandbox {
-    let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus's parent"));
-    let sandbox = Sandbox::new();
-    symlink(shared.join("corpus/upstream").canonicalize().unwrap(), sandbox.path("upstream")).unwrap();
-    sandbox
+    Sandbox::with_corpus("upstream", "upstream")
 }
 
 #[test]

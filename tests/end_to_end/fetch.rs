@@ -2,8 +2,10 @@
 
 use crate::git_server::{Fault, PASSWORD, Server};
 use crate::support::*;
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -27,7 +29,7 @@ fn out_of_date() -> Sandbox {
 }
 
 fn read(sandbox: &Sandbox, file: &str) -> String {
-    String::from_utf8(sandbox.read(&format!("{HOME}/{file}"))).unwrap()
+    sandbox.text(&format!("{HOME}/{file}"))
 }
 
 /// Checks that a fetch fails with this message, and that the home is still the first revision.
@@ -181,6 +183,8 @@ fn credentials_reach_the_server_and_nothing_else() {
 
     let misplaced = sandbox.fetch(&format!("npu {}", server.url(PASSWORD))).exits(2).stderr();
     assert_contains(&misplaced, &["unexpected argument 'http://127.0.0.1:"]);
+    let misplaced = sandbox.run(TARGET_PUBLISH, &format!("-t npu {}", server.url(PASSWORD))).exits(2).stderr();
+    assert_contains(&misplaced, &["invalid value 'http://127.0.0.1:"]);
 
     let bare = format!("npu --url http://{}/npu.git", server.address);
     check_refused(&sandbox, &bare, "set up a git credential helper");
@@ -200,14 +204,16 @@ fn an_interrupted_fetch_leaves_the_previous_home() {
     check_refused(&sandbox, &words, "cannot fetch http://127.0.0.1:");
 
     *server.fault.lock().unwrap() = Fault::Stall;
-    let mut command = sandbox.command(env!("CARGO_BIN_EXE_merlin-target-fetch"));
-    let mut fetch = command.args(words.split(' ')).stdout(Stdio::null()).spawn().unwrap();
-    let connection = server.stalled.recv_timeout(Duration::from_secs(60));
-    fetch.kill().unwrap();
-    fetch.wait().unwrap();
-    connection.unwrap();
-    assert_eq!(read(&sandbox, "notes"), "one");
-    assert_eq!(sandbox.merlin("target show npu --json").exits(0).json()["trusted"], true);
+    // Only a process that is killed outright leaves its download, for the next fetch to remove.
+    for (signal, leftovers) in [(Signal::TERM, 0), (Signal::KILL, 1)] {
+        let mut fetch = sandbox.command(TARGET_FETCH).args(words.split(' ')).stdout(Stdio::null()).spawn().unwrap();
+        let connection = server.stalled.recv_timeout(Duration::from_secs(60));
+        kill_process(Pid::from_child(&fetch), signal).unwrap();
+        assert_eq!(fetch.wait().unwrap().signal(), Some(signal.as_raw()));
+        connection.unwrap();
+        assert_eq!((read(&sandbox, "notes"), sandbox.list("out/build/generated").len()), ("one".into(), 2 + leftovers));
+        assert_eq!(sandbox.merlin("target show npu --json").exits(0).json()["trusted"], true);
+    }
 
     *server.fault.lock().unwrap() = Fault::None;
     sandbox.fetch(&words).exits(0);

@@ -71,7 +71,7 @@ fn several_archives_link_into_one_firmware() {
     let symbols = sandbox.run("riscv64-unknown-elf-nm", "--extern-only --just-symbols libdigits.a").exits(0).stdout();
     assert_contains(&symbols, &["digits_run"]);
     assert!(symbols.lines().all(|symbol| symbol.starts_with("digits_")), "{symbols}");
-    let header = String::from_utf8(sandbox.read("digits.h")).unwrap();
+    let header = sandbox.text("digits.h");
     let call = "void digits_run(const float *input0, float *output0);";
     assert_contains(&header, &[call, "DIGITS_OUTPUT0_SHAPE {1, 10}", "DIGITS_OUTPUT0_BYTES 40", "DIGITS_ARENA_BYTES"]);
 

@@ -129,7 +129,7 @@ fn a_declined_or_broken_case_fails_alone_and_shows_in_junit() {
     let outcome = sandbox.merlin("gate cases --target plainc --junit reports/gate.xml");
     assert_contains(&outcome.exits(1).stdout(), &["has an epilogue", "1 passed, 1 declined, 1 failed"]);
     assert_contains(
-        &String::from_utf8(sandbox.read("reports/gate.xml")).unwrap(),
+        &sandbox.text("reports/gate.xml"),
         &[r#"tests="3" failures="2""#, r#"name="&lt;relu&amp;\u{1}&gt;.mlir""#, r#"<failure type="declined""#],
     );
 }
@@ -192,12 +192,21 @@ fn a_claim_must_be_offloaded_and_right() {
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn upstream_capsules_are_right_and_lack_only_rtl() {
-    let sandbox = Sandbox::new();
-    let shared = std::path::PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED is not set"));
-    std::os::unix::fs::symlink(shared.join("corpus/upstream/capsules"), sandbox.path("cases")).unwrap();
+    let sandbox = Sandbox::with_corpus("cases", "upstream/capsules");
     let cases = "cases/A0_config_smoke cases/B1s_linear_relu_signed_i8 cases/GQ2_conv2d_pad_requant_relu_i8";
     let record = sandbox.merlin(&format!("gate {cases} --target gemmini --json")).exits(0).json();
     assert_eq!(column(&record["cases"], "missing_tiers"), json!([["L3"], ["L3"], ["L3"]]));
+}
+
+#[test]
+fn exports_and_samples_past_the_memory_limit_are_refused() {
+    let sandbox = Sandbox::new();
+    for flag in ["--csv", "--report", "--trace"] {
+        sandbox.check_error(&format!("gate matmul.mlir -t rvv {flag} file"), 2, &[flag, "to `merlin run`"]);
+    }
+    sandbox.edit("matmul.mlir", "tall.mlir", "<2x", "<1000000x");
+    let output = sandbox.merlin("gate tall.mlir -t rvv --samples 1000").exits(1).stdout();
+    assert_contains(&output, &["tall.mlir: its tensors need", "over the limit of 2048 MiB"]);
 }

@@ -1,14 +1,11 @@
 //! Passes within one step: where they run, and how the report shows them.
 
 use crate::support::{Sandbox, assert_contains};
-use std::path::PathBuf;
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn one_step_passes_are_reported_and_run_only_on_onnx_without_exact() {
-    let sandbox = Sandbox::new();
-    let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus"));
-    sandbox.copy_folder(&shared.join("corpus/models/lenet5_int8_qdq_default"), "lenet");
+    let sandbox = Sandbox::with_corpus("lenet", "models/lenet5_int8_qdq_default");
     let folded = |words: &str| {
         let report = sandbox.merlin(&format!("run {words} --target gemmini --json")).exits(0).json();
         assert_eq!(report["status"], "verified");

@@ -4,27 +4,31 @@ use crate::support::*;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Stdio};
 
-const MERLIN: &str = env!("CARGO_BIN_EXE_merlin");
 const COMPILE: &str = "compile matmul.mlir --target gemmini";
 
 /// A tool that has a child. Both hold the pipe `alive` open, and the child writes to it if it lives out its time.
 const HANG: &str = r#"exec 3>"$ALIVE"; (sleep 30; echo survived >&3) & wait"#;
 
-/// Its LLVM, and its `llvm/sim`, are this script.
+/// Its LLVM, its Cargo, its `llvm/sim` and the tool of the package `tiles` are this script.
 fn with_tools(script: &str) -> Sandbox {
-    let mut sandbox = Sandbox::new();
-    for tool in ["llvm/clang", "llvm/ld.lld", "llvm/mlir-opt", "llvm/sim"] {
-        sandbox.write(tool, format!("#!/bin/sh\n{script}\n"));
-        fs::set_permissions(sandbox.path(tool), fs::Permissions::from_mode(0o755)).unwrap();
+    let mut sandbox = crate::champions::sandbox();
+    for tool in ["llvm/clang", "llvm/ld.lld", "llvm/mlir-opt", "llvm/sim", "rust/cargo", "tiles/tools/gemmini-opt"] {
+        sandbox.write_script(tool, script);
     }
+    sandbox.edit("tiles/manifest.yaml", "tiles/manifest.yaml", "language: python\n", "");
+    sandbox.put_on_path(&[&sandbox.path("rust/cargo")]);
+    sandbox.write("home/contracts/target_contract.yaml", "name: npu\nnative_plugin: {cargo: plugin}");
+    sandbox.write("home/plugin/Cargo.toml", "package.name = 'npu'");
+    sandbox.set("MERLIN_TARGET_PATH", "home");
     sandbox.write("theirs.elf", "");
     fs::create_dir(sandbox.path("tmp")).unwrap();
     sandbox.run("mkfifo", "alive").exits(0);
-    for (variable, name) in [("MERLIN_LLVM_BIN", "llvm"), ("TMPDIR", "tmp"), ("ALIVE", "alive")] {
+    for (variable, name) in
+        [("MERLIN_LLVM_BIN", "llvm"), ("TMPDIR", "tmp"), ("ALIVE", "alive"), ("XDG_CACHE_HOME", "rust")]
+    {
         sandbox.set(variable, sandbox.path(name));
     }
     sandbox
@@ -73,6 +77,16 @@ fn an_outside_simulator_stops() {
 }
 
 #[test]
+fn a_packages_tool_stops() {
+    check(HANG, MERLIN, &format!("{COMPILE} --backend tiles"), Signal::INT);
+}
+
+#[test]
+fn the_build_of_a_plugin_stops() {
+    check(HANG, MERLIN, "target build npu", Signal::TERM);
+}
+
+#[test]
 fn a_gate_records_nothing() {
     check(HANG, MERLIN, "gate matmul.mlir --target gemmini --record record.json --junit gate.xml", Signal::INT);
 }
@@ -80,7 +94,7 @@ fn a_gate_records_nothing() {
 #[test]
 fn gemmini_opt_stops_with_mlir_opt() {
     let words = "examples/dialect/linalg-product.mlir --canonicalize -o out.mlir";
-    check(HANG, env!("CARGO_BIN_EXE_gemmini-opt"), words, Signal::TERM);
+    check(HANG, GEMMINI_OPT, words, Signal::TERM);
 }
 
 #[test]

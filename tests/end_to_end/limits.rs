@@ -5,9 +5,6 @@ use serde_json::json;
 use std::fs::File;
 use std::os::unix::fs::symlink;
 
-const MERLIN: &str = env!("CARGO_BIN_EXE_merlin");
-const OPT: &str = env!("CARGO_BIN_EXE_gemmini-opt");
-
 /// Runs a program in 2 GB of address space, with an endless standard input.
 #[track_caller]
 fn check(sandbox: &Sandbox, program: &str, words: &str, parts: &[&str]) {
@@ -25,7 +22,7 @@ const READERS: [(&str, &str, &str, u64); 11] = [
     ("x.elf", MERLIN, "run x.elf -t rvv", 2048),
     ("x.json", MERLIN, "compile x.json -t rvv", 1024),
     ("x.mlir", MERLIN, "compile x.mlir -t rvv", 1024),
-    ("x.mlir", OPT, "x.mlir", 1024),
+    ("x.mlir", GEMMINI_OPT, "x.mlir", 1024),
     ("x.cpp", MERLIN, "compile x.cpp -t aie", 1024),
     ("x.h", MERLIN, "compile matmul.mlir -t gemmini --set params=x.h", 1),
     ("capsule.yaml", MERLIN, "compile matmul.mlir -t rvv", 1),
@@ -48,7 +45,7 @@ fn files_with_no_end() {
         symlink("/dev/zero", device.path(file)).unwrap();
         pipe.run("mkfifo", file).exits(0);
         check(&device, program, words, &[file, "not a regular file"]);
-        if program == OPT || file == "x.npy" {
+        if program == GEMMINI_OPT || file == "x.npy" {
             let mut writer = pipe.command("sh").args(["-c", &format!("exec cat /dev/zero >{file}")]).spawn().unwrap();
             check(&pipe, program, words, &[file, "over the limit of 256 MiB"]);
             writer.wait().unwrap();
@@ -56,7 +53,7 @@ fn files_with_no_end() {
             check(&pipe, program, words, &[file, "not a regular file"]);
         }
     }
-    check(&Sandbox::new(), OPT, "-", &["<stdin>", "over the limit of 256 MiB"]);
+    check(&Sandbox::new(), GEMMINI_OPT, "-", &["<stdin>", "over the limit of 256 MiB"]);
 }
 
 #[test]
@@ -64,7 +61,7 @@ fn an_input_may_come_through_a_pipe() {
     let sandbox = Sandbox::new();
     let script = r#""$0" run "$1/model.onnx" -t rvv --input <(cat "$1/digit.npy")"#;
     let lenet = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/lenet5");
-    let outcome = Outcome(sandbox.command("bash").args(["-c", script, MERLIN, lenet]).output().unwrap());
+    let outcome = sandbox.run_with("bash", ["-c", script, MERLIN, lenet]);
     assert_contains(&outcome.exits(0).stdout(), &["largest at index 8"]);
 }
 
@@ -74,7 +71,7 @@ fn nested_mlir() {
     for opening in ["scf.execute_region {", "%0 = ub.poison : tuple<", "tuple<"] {
         sandbox.write("x.mlir", format!("func.func @f(%a: f32) {{\n{}", opening.repeat(20_000)));
         check(&sandbox, MERLIN, "compile x.mlir -t rvv", &["x.mlir: line 2: brackets nest deeper"]);
-        check(&sandbox, OPT, "x.mlir", &["x.mlir:2:", "brackets nest deeper than the limit of 64"]);
+        check(&sandbox, GEMMINI_OPT, "x.mlir", &["x.mlir:2:", "brackets nest deeper than the limit of 64"]);
     }
 }
 
@@ -143,8 +140,12 @@ fn simulated_memory() {
     let sandbox = Sandbox::new();
     sandbox.merlin("compile matmul.mlir -t rvv -o x.elf").exits(0);
     let mut elf = sandbox.read("x.elf");
-    // `p_memsz` of the first segment, whose header follows the file's.
-    elf[64 + 40..][..8].copy_from_slice(&(3u64 << 30).to_le_bytes());
-    sandbox.write("x.elf", elf);
-    check(&sandbox, MERLIN, "run x.elf -t rvv", &["x.elf: ", "segment"]);
+    for (size, message) in [(3u64 << 30, "segment"), (2 << 30, "needs 2048 MiB of simulated memory")] {
+        // `p_memsz` of the first segment, whose header follows the file's.
+        elf[64 + 40..][..8].copy_from_slice(&size.to_le_bytes());
+        sandbox.write("x.elf", &elf);
+        for target in ["gemmini", "rvv"] {
+            check(&sandbox, MERLIN, &format!("run x.elf -t {target}"), &["x.elf: ", message]);
+        }
+    }
 }

@@ -27,7 +27,8 @@ fn sandbox() -> Sandbox {
 #[track_caller]
 fn assert_inert(text: &[u8]) {
     let text = String::from_utf8_lossy(text);
-    assert!(!text.contains(['\x1b', '\r']) && !text.contains("\n#error é"), "{text}");
+    let is_forged = |line: &str| line.trim_start().starts_with("#error é");
+    assert!(!text.contains(['\x1b', '\r']) && !text.lines().any(is_forged), "{text}");
 }
 
 #[test]
@@ -35,7 +36,7 @@ fn results_and_reports_on_every_target() {
     for target in ["gemmini", "rvv", "aie", "gemmini --set codegen=mlir", "rvv --set codegen=mlir"] {
         let sandbox = sandbox();
         let outcome = sandbox.merlin(&format!("run p.json -t {target} --save out --csv t.csv --report t.html"));
-        let (table, page) = (outcome.exits(0).stdout(), String::from_utf8(sandbox.read("t.html")).unwrap());
+        let (table, page) = (outcome.exits(0).stdout(), sandbox.text("t.html"));
         for number in 0..NAMES.len() {
             assert_eq!(sandbox.read_npy::<i32>(&format!("out/output_{number}.npy")).1, [number as i32, 3]);
         }
@@ -53,19 +54,24 @@ fn results_and_reports_on_every_target() {
 #[test]
 fn generated_sources() {
     let sandbox = sandbox();
-    for (target, kinds) in [("gemmini", "c asm mlir llvm"), ("rvv", "c asm mlir llvm"), ("aie", "mlir")] {
+    for (target, kinds) in [("gemmini", "c asm mlir llvm lib"), ("rvv", "c asm mlir llvm lib"), ("aie", "mlir")] {
         for kind in kinds.split(' ') {
             let folder = format!("{target}-{kind}");
             std::fs::create_dir(sandbox.path(&folder)).unwrap();
             sandbox.merlin(&format!("compile p.json -t {target} --emit {kind} -o {folder}")).exits(0);
-            assert!(!sandbox.list(&folder).is_empty());
-            for file in sandbox.list(&folder) {
-                let text = sandbox.read(&format!("{folder}/{file}"));
-                assert_inert(&text);
-                assert!(kind != "c" || !String::from_utf8_lossy(&text).contains("*/ %n"), "{file}");
+            let mut files = sandbox.list(&folder);
+            files.remove("p.a");
+            assert!(!files.is_empty());
+            for file in files {
+                let text = sandbox.text(&format!("{folder}/{file}"));
+                assert_inert(text.as_bytes());
+                assert!(!(file.ends_with(['c', 'h']) && text.contains("*/ %n")), "{file}");
             }
         }
     }
+    let header = sandbox.text("rvv-lib/p.h");
+    let quoted = header.lines().filter_map(|line| Some(line.strip_prefix("/* output")?.split_once(" is ")?.1));
+    assert_eq!(quoted.collect::<BTreeSet<_>>().len(), NAMES.len(), "{header}");
 }
 
 #[test]
@@ -78,15 +84,25 @@ fn traces() {
 }
 
 #[test]
-fn errors_and_junit() {
+fn no_error_breaks_its_line_at_a_name() {
+    let sandbox = sandbox();
+    for (from, to) in [("\"i32\"", "\"f32\""), ("\"i32\"", "\"i33\""), ("\"i8\"", "\"i16\"")] {
+        sandbox.edit("p.json", "bad.json", from, to);
+        let outcome = sandbox.merlin("compile bad.json -t gemmini --require-offload");
+        assert_contains(&outcome.exits(1).stderr(), &["<script>\\u{1b}[2J\\r\\n#error"]);
+        assert_inert(&outcome.0.stderr);
+        assert_inert(&sandbox.merlin("gate bad.json -t gemmini --require-offload").exits(1).0.stdout);
+    }
+}
+
+#[test]
+fn junit() {
     let sandbox = sandbox();
     for name in ["a\n<b>", "a\\n<b>"] {
         sandbox.edit("p.json", &format!("cases/{name}.json"), "\"i32\"", "\"f32\"");
     }
-    sandbox.edit("p.json", "bad.json", "\"i32\"", "\"f32\"");
-    assert_contains(&sandbox.merlin("run bad.json -t rvv").exits(1).stderr(), &["<script>\\u{1b}[2J"]);
     assert_inert(&sandbox.merlin("gate cases -t rvv --junit t.xml").exits(1).0.stdout);
-    let xml = String::from_utf8(sandbox.read("t.xml")).unwrap();
+    let xml = sandbox.text("t.xml");
     assert!(!xml.contains(['\x1b', '\r']) && !xml.contains("<script"), "{xml}");
     assert_contains(&xml, &[r#""a\n&lt;b&gt;.json""#, r#""a\\n&lt;b&gt;.json""#, "&lt;script&gt;"]);
 }

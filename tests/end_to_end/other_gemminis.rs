@@ -21,10 +21,6 @@ fn verified(sandbox: &Sandbox, words: &str) -> Value {
     report
 }
 
-fn lenet(flags: &str) -> String {
-    format!("run {LENET} --target gemmini --input {DIGIT} {flags}")
-}
-
 #[test]
 fn a_model_runs_on_each_size() {
     let sandbox = with_header("", "");

@@ -4,22 +4,15 @@ use crate::support::*;
 use serde_json::{Value, json};
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-const MERLIN: &str = env!("CARGO_BIN_EXE_merlin");
 const RUN: &str = "run matmul.mlir --target gemmini";
 const CHIPYARD_MODEL: &str = "chip yard/sims/verilator/simulator-chipyard.harness-";
-
-pub fn script(sandbox: &Sandbox, name: &str, body: &str) {
-    sandbox.write(name, format!("#!/bin/sh -e\n{body}\n"));
-    fs::set_permissions(sandbox.path(name), fs::Permissions::from_mode(0o755)).unwrap();
-}
 
 /// A simulator that makes `checks` on its arguments, runs the ELF in `$1`, and prints 777 cycles.
 fn mock(sandbox: &Sandbox, name: &str, checks: &str) {
     let run = format!(r#"'{MERLIN}' run "$1" --target gemmini | sed 's/^METRIC cycles.*/METRIC cycles 777/'"#);
-    script(sandbox, name, &format!("{checks}\ntest $# = 1\n{run}"));
+    sandbox.write_script(name, &format!("{checks}\ntest $# = 1\n{run}"));
 }
 
 /// Knows of no installed simulator, and keeps its ELFs in a folder whose name a shell would take apart.
@@ -101,7 +94,7 @@ fn a_run_on_rtl_certifies() {
 fn a_bare_elf_passes_on_its_console_and_status() {
     let sandbox = sandbox();
     sandbox.write("theirs.elf", "their program");
-    script(&sandbox, "sim", r#"cat "$1"; echo trouble >&2; exit 7"#);
+    sandbox.write_script("sim", r#"cat "$1"; echo trouble >&2; exit 7"#);
     let outcome = on(&sandbox, "run theirs.elf --target gemmini", "cmd:./sim {elf}");
     assert_eq!(outcome.exits(7).stdout(), "their program");
     assert_contains(&outcome.stderr(), &["trouble"]);
@@ -129,7 +122,7 @@ fn check_nothing_survives(flags: &str, then: &str, kills_merlin: bool, said: &st
     let sandbox = sandbox();
     sandbox.write("theirs.elf", "");
     sandbox.run("mkfifo", "alive").exits(0);
-    script(&sandbox, "sim", &format!("trap '' TERM; exec 3>alive; (sleep 100; echo survived >&3) & {then}"));
+    sandbox.write_script("sim", &format!("trap '' TERM; exec 3>alive; (sleep 100; echo survived >&3) & {then}"));
     let mut command = sandbox.command(MERLIN);
     command.args(["run", "theirs.elf", "--target", "gemmini", "--sim", "cmd:./sim {elf}"]);
     let mut merlin = command.args(flags.split_whitespace()).stderr(Stdio::piped()).spawn().unwrap();

@@ -2,20 +2,16 @@
 
 use crate::champions;
 use crate::support::*;
+use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::Path;
-use std::{env, fs};
 
-const TOOL: &str = env!("CARGO_BIN_EXE_gemmini-opt");
 const INSTALLED: &str = "out/artifacts/targets/gemmini/merlin_rs";
 
 /// Copies the package to `package`. For version 2 of the kernel ABI, `home` says that the harness uses it too.
 fn add_package(sandbox: &mut Sandbox, abi: u8) {
     let home = repository().join("targets/gemmini-mlir");
     sandbox.copy_folder(&home.join("package"), "package");
-    let search = env::var_os("PATH").unwrap();
-    let folders = [Path::new(TOOL).parent().unwrap().into()].into_iter().chain(env::split_paths(&search));
-    sandbox.set("PATH", env::join_paths(folders).unwrap());
+    sandbox.put_on_path(&[GEMMINI_OPT.as_ref()]);
     if abi == 2 {
         sandbox.edit("package/flags.txt", "package/flags.txt", "abi=1", "abi=2");
         let contract = fs::read_to_string(home.join("contracts/target_contract.yaml")).unwrap();
@@ -74,7 +70,7 @@ fn upstreams_integer_capsules_give_their_digests_under_each_kernel_abi() {
     for abi in [1, 2] {
         let mut sandbox = crate::corpus::with_upstream();
         add_package(&mut sandbox, abi);
-        let expected = String::from_utf8(sandbox.read("upstream/capsules/expected.txt")).unwrap();
+        let expected = sandbox.text("upstream/capsules/expected.txt");
         let lines: Vec<Vec<_>> = expected.lines().map(|line| line.split(' ').collect()).collect();
         assert!(!lines.is_empty());
         for results in lines.chunk_by(|a, b| a[0] == b[0]) {

@@ -2,19 +2,9 @@
 
 use crate::support::*;
 use serde_json::Value;
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
 
 /// The capsules that Merlin refuses before it prints anything.
 const REFUSED: [&str; 2] = ["AT4_bf16_scale", "SY_attention_mxfp4_aligned"];
-
-/// A sandbox in which `corpus` is the corpus.
-fn with_corpus() -> Sandbox {
-    let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus's parent"));
-    let sandbox = Sandbox::new();
-    symlink(shared.join("corpus").canonicalize().unwrap(), sandbox.path("corpus")).unwrap();
-    sandbox
-}
 
 /// A model of the corpus with its inputs, as arguments.
 fn model(sandbox: &Sandbox, name: &str) -> String {
@@ -61,7 +51,7 @@ fn sweep_of_the_corpus_on_rvv() {
 }
 
 fn compare_the_corpus(target: &str) {
-    let sandbox = with_corpus();
+    let sandbox = Sandbox::with_corpus("corpus", ".");
     let cases = |folder: &'static str| sandbox.list(folder).into_iter().filter(|name| !name.contains('.'));
     let capsules = cases("corpus/upstream/capsules").filter(|name| !REFUSED.contains(&name.as_str()));
     let capsules = capsules.map(|name| format!("corpus/upstream/capsules/{name}"));
@@ -76,7 +66,7 @@ fn compare_the_corpus(target: &str) {
 #[test]
 #[ignore = "needs the corpus"]
 fn lenet_from_linalg_runs_with_and_without_the_hardwares_loops() {
-    let sandbox = with_corpus();
+    let sandbox = Sandbox::with_corpus("corpus", ".");
     let lenet = model(&sandbox, "lenet5_linalg_int8");
     let expected = sandbox.read_npy::<f32>("corpus/models/lenet5_linalg_int8/expected_0.npy");
     for (loops, uses_loops) in [("risc", false), ("cisc", true)] {

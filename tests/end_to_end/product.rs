@@ -4,10 +4,7 @@ use crate::support::*;
 use std::fs;
 use std::os::unix::fs::symlink;
 
-const MERLIN: &str = env!("CARGO_BIN_EXE_merlin");
-const GEMMINI_OPT: &str = env!("CARGO_BIN_EXE_gemmini-opt");
-const PROGRAMS: [&str; 4] =
-    [MERLIN, env!("CARGO_BIN_EXE_merlin-target-fetch"), env!("CARGO_BIN_EXE_merlin-target-publish"), GEMMINI_OPT];
+const PROGRAMS: [&str; 4] = [MERLIN, TARGET_FETCH, TARGET_PUBLISH, GEMMINI_OPT];
 
 #[test]
 fn the_doctor_fails_only_if_a_program_cannot_run() {
@@ -32,15 +29,34 @@ fn the_doctor_fails_only_if_a_program_cannot_run() {
 }
 
 #[test]
-fn every_command_has_a_page_and_a_version() {
+fn the_doctor_looks_for_mlirs_headers() {
+    let mut sandbox = Sandbox::new();
+    sandbox.write_script("llvm/bin/mlir-tblgen", "");
+    sandbox.set("MERLIN_LLVM_BIN", sandbox.path("llvm/bin"));
+    for header in ["mlir/IR/OpBase.td", "llvm/ADT/StringRef.h"] {
+        assert_contains(&sandbox.merlin("doctor").stdout(), &["to get MLIR's headers: ", "libmlir-22-dev"]);
+        sandbox.write(&format!("llvm/include/{header}"), "");
+    }
+    let report = sandbox.merlin("doctor").stdout();
+    assert!(report.contains("llvm/include") && !report.contains("to get MLIR's headers"), "{report}");
+}
+
+#[test]
+fn every_command_has_a_page_an_example_and_a_version() {
     let sandbox = Sandbox::new();
     let version = format!(" {}\n", env!("CARGO_PKG_VERSION"));
     sandbox.merlin("man man1").exits(0);
-    let page = |name: &str| String::from_utf8(sandbox.read(&format!("man1/{name}.1"))).unwrap();
+    let page = |name: &str| sandbox.text(&format!("man1/{name}.1"));
     for program in PROGRAMS {
         let name = program.rsplit('/').next().unwrap();
         assert_eq!(sandbox.run(program, "--version").exits(0).stdout(), format!("{name}{version}"));
         assert_contains(&page(name), &[&format!(".TH {name} 1")]);
+        let help = sandbox.run(program, "--help").exits(0).stdout();
+        assert_contains(help.split("\nExample").nth(1).unwrap_or(&help), &[&format!(":\n  {name} ")]);
+    }
+    for name in sandbox.list("man1") {
+        let page = sandbox.text(&format!("man1/{name}"));
+        assert!(page.contains("Example") || page.contains(".SH SUBCOMMANDS"), "{name} has no example");
     }
     assert_contains(&page("merlin-run"), &[r"\-\-require\-offload"]);
     assert_contains(&sandbox.merlin("target new --version").exits(0).stdout(), &[&version]);
@@ -49,13 +65,20 @@ fn every_command_has_a_page_and_a_version() {
 #[test]
 fn completions_know_the_flags() {
     let sandbox = Sandbox::new();
-    for shell in ["zsh", "fish", "bash"] {
-        let script = sandbox.merlin(&format!("completions {shell}")).exits(0).stdout();
-        assert_contains(&script, &["require-offload"]);
-        sandbox.write(shell, script);
+    for shell in ["zsh", "fish"] {
+        assert_contains(&sandbox.merlin(&format!("completions {shell}")).exits(0).stdout(), &["require-offload"]);
     }
-    sandbox.write("try", ". ./bash; COMP_WORDS=(merlin doc) COMP_CWORD=1; _merlin merlin doc merlin; echo $COMPREPLY");
-    assert_eq!(sandbox.run("bash", "try").exits(0).stdout(), "doctor\n");
+    for (program, typed, completed) in [
+        ("merlin", "doc", "doctor\n"),
+        ("merlin-target-fetch", "--no-u", "--no-update\n"),
+        ("merlin-target-publish", "--exe", "--execute\n"),
+    ] {
+        let script = sandbox.merlin(&format!("completions bash {program}")).exits(0).stdout();
+        let function = format!("$(complete -p {program} | grep -o ' _[^ ]*')");
+        let tab = format!("COMP_WORDS=({program} {typed}) COMP_CWORD=1; {function} {program} {typed} {program}");
+        sandbox.write("try", format!("{script}\n{tab}; echo $COMPREPLY"));
+        assert_eq!(sandbox.run("bash", "try").exits(0).stdout(), completed);
+    }
 }
 
 #[test]
@@ -84,7 +107,10 @@ fn closed_pipes_are_no_panic() {
         (MERLIN, "target list"),
         (MERLIN, "run matmul.mlir --target gemmini -vv"),
         (MERLIN, "run absent.onnx --target gemmini"),
+        (TARGET_FETCH, "npu --print-url"),
+        (TARGET_PUBLISH, "inspect --target gemmini"),
         (GEMMINI_OPT, "--help"),
+        (GEMMINI_OPT, "examples/dialect/linalg-product.mlir --mlir-print-ir-after-all --canonicalize"),
     ] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);

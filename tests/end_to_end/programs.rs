@@ -18,10 +18,9 @@ fn with_main(result: &str, body: &str) -> Sandbox {
 #[test]
 fn the_console_is_standard_output_however_the_file_was_saved() {
     let sandbox = Sandbox::new();
-    let text = String::from_utf8(sandbox.read(LAYER)).unwrap();
+    let text = sandbox.text(LAYER);
     sandbox.write("my \"é\" layer.MLIR", format!("\u{feff}{}", text.replace('\n', "\r\n")));
-    let mut command = sandbox.command(env!("CARGO_BIN_EXE_merlin"));
-    let outcome = Outcome(command.args(["run", "my \"é\" layer.MLIR", "--target", "gemmini"]).output().unwrap());
+    let outcome = sandbox.run_with(MERLIN, ["run", "my \"é\" layer.MLIR", "--target", "gemmini"]);
     assert_eq!(outcome.exits(0).stdout(), PRINTED);
     assert_contains(&outcome.stderr(), &["ran: the output on gemmini (builtin) was not compared", "estimated cycles"]);
 }

@@ -7,7 +7,7 @@ const PACKAGE: &str = "out/artifacts/targets/gemmini/tiles";
 const PUSH: &str = "publish --remote remote.git --execute";
 
 fn publisher(sandbox: &Sandbox, words: &str) -> Outcome {
-    sandbox.run(env!("CARGO_BIN_EXE_merlin-target-publish"), &format!("{words} --target gemmini"))
+    sandbox.run(TARGET_PUBLISH, &format!("{words} --target gemmini"))
 }
 
 /// The package is installed, and `remote.git` is empty.
@@ -35,7 +35,7 @@ fn the_documented_way_works() {
     let mut output = String::new();
     for line in include_str!("../../docs/champions.md").lines().filter_map(|line| line.strip_prefix("$ ")) {
         let (program, words) = line.split_once(' ').unwrap();
-        let program = std::path::Path::new(env!("CARGO_BIN_EXE_merlin")).with_file_name(program);
+        let program = std::path::Path::new(MERLIN).with_file_name(program);
         output = sandbox.run(program.to_str().unwrap(), words).exits(0).stdout();
     }
     assert_contains(&output, &["Package tiles wrote the kernel", "verified"]);
@@ -90,10 +90,28 @@ fn a_tag_never_moves() {
 }
 
 #[test]
+fn what_git_ignores_is_neither_installed_nor_published() {
+    let sandbox = champions::sandbox();
+    sandbox.git(".", "init -q --bare -b main remote.git");
+    sandbox.commit("tiles", &[(".gitignore", ".env\ntools/\n"), (".env", "TOKEN=1")]);
+    let left_out = "left out, since git ignores them:\n  .env\n";
+    assert_contains(&publisher(&sandbox, "materialize --source tiles --execute").exits(0).stdout(), &[left_out]);
+    assert!(!sandbox.list(PACKAGE).contains(".env"));
+
+    // The record of the original holds for the copy.
+    sandbox.merlin("gate matmul.mlir -t gemmini --backend tiles --record record.json").exits(0);
+    sandbox.write(&format!("{PACKAGE}/.env"), "TOKEN=2");
+    publisher(&sandbox, "record-cert --record record.json --execute").exits(0);
+    assert_contains(&publisher(&sandbox, PUSH).exits(0).stdout(), &[left_out]);
+    let published = sandbox.git("remote.git", "ls-tree -r --name-only v1-tiles");
+    assert!(published.contains("tools/gemmini-opt") && !published.contains(".env"), "{published}");
+}
+
+#[test]
 fn only_what_was_gated_is_certified() {
     let sandbox = sandbox();
     let check_refused = |words: &str, cause| assert_contains(&publisher(&sandbox, words).exits(1).stderr(), &[cause]);
-    check_refused(PUSH, "not certified");
+    check_refused(PUSH, "not certified: it has no record of a gate");
     sandbox.merlin("gate matmul.mlir -t gemmini --record bundled.json").exits(0);
     check_refused("record-cert --record bundled.json", "not of package tiles");
     gate(&sandbox, "--shard 1/2 --record one.json");

@@ -2,21 +2,15 @@
 
 use crate::support::*;
 use serde_json::{Value, json};
-use std::os::unix::fs::symlink;
-use std::path::PathBuf;
-
-fn with_script() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.write("quantize.py", include_str!("../programs/quantize.py"));
-    sandbox
-}
 
 /// A sandbox in which `case` is a folder of the corpus.
 fn with_case(folder: &str) -> Sandbox {
-    let shared = PathBuf::from(std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus's parent"));
-    let sandbox = with_script();
-    symlink(shared.join("corpus").join(folder).canonicalize().unwrap(), sandbox.path("case")).unwrap();
-    sandbox
+    Sandbox::with_corpus("case", folder)
+}
+
+fn script(sandbox: &Sandbox, words: &str) -> Outcome {
+    sandbox.write("quantize.py", include_str!("../programs/quantize.py"));
+    sandbox.run("python3", &format!("quantize.py {words}"))
 }
 
 /// Quantises to `int8.onnx`, which must run fully offloaded, and stay within `error` of the float model on
@@ -24,7 +18,7 @@ fn with_case(folder: &str) -> Sandbox {
 #[track_caller]
 fn check(sandbox: &Sandbox, model: &str, flags: &str, samples: &str, error: f64) -> (Value, Value) {
     let summary = sandbox.merlin(&format!("quantize {model} {flags} -o int8.onnx --json")).exits(0).json();
-    let facts = sandbox.run("python3", &format!("quantize.py compare {model} int8.onnx {samples}")).exits(0).json();
+    let facts = script(sandbox, &format!("compare {model} int8.onnx {samples}")).exits(0).json();
     assert!(facts["error"].as_f64().unwrap() < error, "{facts}");
     let run = format!("run int8.onnx --target gemmini --input {samples} --require-offload --save out");
     assert!(!sandbox.merlin(&run).exits(0).stdout().contains("merlin quantize"));
@@ -32,7 +26,7 @@ fn check(sandbox: &Sandbox, model: &str, flags: &str, samples: &str, error: f64)
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn lenet_keeps_its_digits() {
     let sandbox = with_case("models/lenet5_fp32");
     let (summary, _) =
@@ -48,7 +42,7 @@ fn lenet_keeps_its_digits() {
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn mobilenet_and_a_transformer_quantise() {
     for case in ["mobilenet_small_fp32", "transformer_block_fp32"] {
         let sandbox = with_case(&format!("models/{case}"));
@@ -60,8 +54,8 @@ fn mobilenet_and_a_transformer_quantise() {
 #[test]
 #[ignore = "needs onnxruntime"]
 fn unequal_channels_survive_and_the_rest_of_the_model_is_kept() {
-    let sandbox = with_script();
-    sandbox.run("python3", "quantize.py make").exits(0);
+    let sandbox = Sandbox::new();
+    script(&sandbox, "make").exits(0);
     let (_, facts) = check(&sandbox, "model.onnx", "--calibrate samples.npy", "others.npy", 0.04);
     let operators = ["Add", "Conv", "DequantizeLinear", "Flatten", "Gemm", "QuantizeLinear", "Relu"];
     assert_eq!((&facts["operators"], &facts["longest_float"]), (&json!(operators), &json!(1)));
@@ -80,7 +74,7 @@ fn mistakes_are_refused() {
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn a_float_model_is_told_the_command_that_offloads_it() {
     let outcome = with_case("models/lenet5_fp32").merlin("compile case/model.onnx --target gemmini -o out.elf");
     let command = "merlin quantize case/model.onnx --calibrate samples.npy -o int8.onnx";
@@ -88,7 +82,7 @@ fn a_float_model_is_told_the_command_that_offloads_it() {
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn float_capsules_run_and_narrower_floats_are_refused_by_name() {
     let sandbox = with_case("upstream/capsules");
     let edit = |copy, dtype| sandbox.edit("case/RF1_rope_qkv_bf16/capsule.interface.mlir", copy, "bf16", dtype);

@@ -5,14 +5,6 @@ use serde_json::{Value, json};
 
 const MATMUL: &str = "run matmul.mlir --target gemmini";
 
-fn lenet(flags: &str) -> String {
-    format!("run {LENET} --target gemmini --input {DIGIT} {flags}")
-}
-
-fn text(sandbox: &Sandbox, name: &str) -> String {
-    String::from_utf8(sandbox.read(name)).unwrap()
-}
-
 fn rows(sandbox: &Sandbox, name: &str) -> Vec<csv::StringRecord> {
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_path(sandbox.path(name)).unwrap();
     reader.records().map(Result::unwrap).collect()
@@ -57,7 +49,7 @@ fn cycles_are_called_an_estimate_or_are_absent() {
     for (timing, timed) in [("on", true), ("off", false)] {
         let words = format!("{MATMUL} --set timing={timing} --csv t.csv --report t.html");
         let table = sandbox.merlin(&words).exits(0).stdout();
-        for shown in [table, text(&sandbox, "t.csv").replace('_', " "), text(&sandbox, "t.html")] {
+        for shown in [table, sandbox.text("t.csv").replace('_', " "), sandbox.text("t.html")] {
             assert_eq!((shown.contains("estimated cycles"), shown.contains("utilisation")), (timed, timed), "{shown}");
             assert_eq!(shown.matches("cycles").count(), shown.matches("estimated cycles").count(), "{shown}");
         }
@@ -82,8 +74,7 @@ fn the_estimate_grows_with_latency_and_covers_one_sample() {
 fn the_sheet_and_the_page_show_every_layer() {
     let sandbox = Sandbox::new();
     let report = sandbox.merlin(&lenet("--json --csv t.csv --report t.html")).exits(0).json();
-    let (layers, rows, page) =
-        (report["layers"].as_array().unwrap(), rows(&sandbox, "t.csv"), text(&sandbox, "t.html"));
+    let (layers, rows, page) = (report["layers"].as_array().unwrap(), rows(&sandbox, "t.csv"), sandbox.text("t.html"));
     let headings = "layer,op,placement,macs,estimated_cycles,dram_bytes,instructions,utilisation,bound,reason";
     assert_eq!(rows[0], headings.split(',').collect::<Vec<_>>());
     assert_eq!(rows.len(), layers.len() + 1);
@@ -107,7 +98,7 @@ fn names_stay_text() {
         sandbox.merlin("run <i>.json --target gemmini --csv t.csv --report t.html --trace trace.json").exits(0);
         assert_eq!(&rows(&sandbox, "t.csv")[1][0], cell);
         assert_eq!(slices(&sandbox, "layers")[0]["name"], name);
-        let page = text(&sandbox, "t.html");
+        let page = sandbox.text("t.html");
         assert!(!page.contains("<b>a") && !page.contains("<i>") && page.contains("&lt;i&gt;.json"), "{page}");
     }
 }

@@ -3,7 +3,6 @@
 use crate::support::*;
 use serde_json::{Value, json};
 use std::fs;
-use std::path::Path;
 
 const CONTRACT: &str = "contracts/target_contract.yaml";
 const FACTS: &str = "contracts/rtl_facts/facts.json";
@@ -151,17 +150,16 @@ fn a_home_with_no_backend_shows_its_capabilities_and_compile_says_what_is_missin
 }
 
 #[test]
-#[ignore = "needs the shared corpus"]
+#[ignore = "needs the corpus"]
 fn upstreams_homes_are_shown_and_its_gemmini_offloads_resnet() {
-    let sandbox = Sandbox::new();
-    let corpus = Path::new(&std::env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED is set")).join("corpus");
-    for entry in fs::read_dir(corpus.join("upstream/contracts")).unwrap().map(Result::unwrap) {
-        let name = entry.file_name().into_string().unwrap();
-        fetch(&sandbox, &name, &[(CONTRACT, &fs::read_to_string(entry.path().join("target_contract.yaml")).unwrap())]);
+    let sandbox = Sandbox::with_corpus("corpus", ".");
+    for name in sandbox.list("corpus/upstream/contracts") {
+        let contract = sandbox.text(&format!("corpus/upstream/contracts/{name}/target_contract.yaml"));
+        fetch(&sandbox, &name, &[(CONTRACT, &contract)]);
         assert_eq!(sandbox.merlin(&format!("target show {name} --json")).exits(0).json()["origin"], "fetched");
     }
-    std::os::unix::fs::symlink(corpus.join("models/resnet18_int8_qdq_symmetric"), sandbox.path("resnet")).unwrap();
-    let outcome = sandbox.merlin("compile resnet/model.onnx --target gemmini --require-offload --json");
+    let resnet = "corpus/models/resnet18_int8_qdq_symmetric/model.onnx";
+    let outcome = sandbox.merlin(&format!("compile {resnet} --target gemmini --require-offload --json"));
     let metrics = &outcome.exits(0).json()["metrics"];
     assert_contains(&outcome.stderr(), &["using the bundled gemmini backend"]);
     assert_eq!(metrics["macs_on_accelerator"].as_u64().unwrap(), metrics["macs"]);
@@ -181,4 +179,13 @@ fn the_commands_of_the_page_on_homes_work() {
             words.strip_prefix("-target-fetch").map_or_else(|| sandbox.merlin(words), |rest| sandbox.fetch(rest));
         assert_contains(&outcome.exits(0).stdout(), lines.last().as_slice());
     }
+}
+
+#[test]
+fn a_name_leads_the_contract_commands_into_the_support_folder() {
+    let sandbox = Sandbox::new();
+    for (file, text) in [(CONTRACT, "name: npu"), ("contracts/residual.yaml", "name: npu\nfamily: inner")] {
+        sandbox.write(&format!("{HOME}/merlin-support/{file}"), text);
+    }
+    assert_contains(&sandbox.merlin("contract derive npu").exits(0).stdout(), &["family: inner"]);
 }

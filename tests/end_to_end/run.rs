@@ -121,3 +121,18 @@ fn logs_of_host_and_plugin_appear_only_when_asked_for() {
     assert_eq!(sandbox.merlin(MATMUL).exits(0).stderr(), "");
     assert_contains(&sandbox.merlin(&format!("{MATMUL} -v")).exits(0).stderr(), &["importing matmul.mlir", "clang"]);
 }
+
+#[test]
+fn a_program_without_products_has_no_count_of_macs() {
+    let sandbox = Sandbox::new();
+    let tensor = |role| json!({"shape": [2, 2], "dtype": "i8", "role": role});
+    let copy = json!({
+        "abi_version": "0.1", "target": "", "tensors": {"x": tensor("input"), "y": tensor("output")},
+        "commands": [{"opcode": "MOVEMENT", "operands": {"src": "x", "dst": "y"}}],
+    });
+    sandbox.write("copy.json", copy.to_string());
+    for (command, line) in [("run", " estimated cycles, "), ("compile", "runs on")] {
+        let text = sandbox.merlin(&format!("{command} copy.json -t gemmini")).exits(0).stdout();
+        assert!(text.contains(line) && !text.contains("MACs") && !text.contains("\n.\n"), "{text}");
+    }
+}

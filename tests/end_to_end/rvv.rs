@@ -4,7 +4,7 @@ use crate::corpus::with_upstream;
 use crate::support::*;
 use serde_json::Value;
 
-fn lenet(sandbox: &Sandbox, flags: &str) -> Value {
+fn verified_lenet(sandbox: &Sandbox, flags: &str) -> Value {
     let report = sandbox.merlin(&format!("run {LENET} --input {DIGIT} --json {flags}")).exits(0).json();
     assert_eq!(report["status"], "verified");
     report
@@ -17,7 +17,7 @@ fn cycles(report: &Value) -> u64 {
 /// The VLEN that a firmware header asks for.
 fn tuned_vlen(sandbox: &Sandbox, flags: &str) -> String {
     sandbox.merlin(&format!("compile matmul.mlir --emit c --prefix m -o sources/ {flags}")).exits(0);
-    let header = String::from_utf8(sandbox.read("sources/m.h")).unwrap();
+    let header = sandbox.text("sources/m.h");
     header.split("#define M_MIN_VLEN ").nth(1).unwrap().split_whitespace().next().unwrap().into()
 }
 
@@ -36,26 +36,26 @@ fn with_overlay(overlay: &str) -> Sandbox {
 #[test]
 fn lenet_runs_on_the_vector_unit_and_is_reported() {
     let sandbox = Sandbox::new();
-    let report = lenet(&sandbox, "-t rvv --require-offload --csv l.csv --report l.html --trace l.json");
+    let report = verified_lenet(&sandbox, "-t rvv --require-offload --csv l.csv --report l.html --trace l.json");
     for layer in report["layers"].as_array().unwrap() {
         assert!(layer["placement"] == "accelerator" && layer["vector_instructions"].as_u64() > Some(0), "{layer}");
         assert!(layer["macs"] == 0 || (0.0..1.0).contains(&layer["utilisation"].as_f64().unwrap()), "{layer}");
     }
-    assert_contains(&String::from_utf8(sandbox.read("l.html")).unwrap(), &["main memory", "node_conv2d_1"]);
-    assert_contains(&String::from_utf8(sandbox.read("l.json")).unwrap(), &["node_conv2d_1"]);
+    assert_contains(&sandbox.text("l.html"), &["main memory", "node_conv2d_1"]);
+    assert_contains(&sandbox.text("l.json"), &["node_conv2d_1"]);
 
-    let plain = lenet(&sandbox, "-t rvv --set kernels=plain");
+    let plain = verified_lenet(&sandbox, "-t rvv --set kernels=plain");
     assert_eq!(plain["outputs"], report["outputs"]);
     assert!(plain["metrics"]["vector_instructions"].as_u64() > Some(0), "clang vectorised nothing: {plain}");
     assert!(cycles(&plain) > 2 * cycles(&report), "{plain} {report}");
-    assert!(cycles(&lenet(&sandbox, "-t rvv --set dlen=64")) > cycles(&report));
+    assert!(cycles(&verified_lenet(&sandbox, "-t rvv --set dlen=64")) > cycles(&report));
 }
 
 #[test]
 fn the_other_printer_and_the_longest_registers_agree() {
     let sandbox = Sandbox::new();
-    let [c, mlir] =
-        ["vlen=1024", "codegen=mlir"].map(|set| lenet(&sandbox, &format!("-t rvv --set {set} --set timing=off")));
+    let [c, mlir] = ["vlen=1024", "codegen=mlir"]
+        .map(|set| verified_lenet(&sandbox, &format!("-t rvv --set {set} --set timing=off")));
     assert_eq!(c["outputs"], mlir["outputs"]);
     assert!(c["metrics"]["cycles"].is_null() && c["metrics"]["instructions"].is_u64(), "{c}");
 }
@@ -116,7 +116,7 @@ fn upstreams_rvv_and_iris_work_through_this_plugin() {
     sandbox.write("homes/iris/provider.yaml", sandbox.read("upstream/contracts/iris/provider.yaml"));
     sandbox.set("MERLIN_TARGET_PATH", "homes");
     for name in ["rvv", "iris"] {
-        let report = lenet(&sandbox, &format!("-t {name} --require-offload"));
+        let report = verified_lenet(&sandbox, &format!("-t {name} --require-offload"));
         assert_eq!(report["target"], name);
         assert!(report["layers"].as_array().unwrap().iter().all(|layer| layer["reason"].is_null()), "{report}");
     }

@@ -1,6 +1,5 @@
 //! One RVV program on cores of several widths, on our simulator and on others.
 
-use crate::other_simulators::script;
 use crate::support::*;
 use serde_json::{Value, json};
 
@@ -86,10 +85,8 @@ fn qemu_counts_the_instructions_that_we_count_and_no_cycles() {
 fn a_command_reports_no_false_count_and_passes_on_a_complaint() {
     let sandbox = Sandbox::new();
     let run = |cpu: &str| {
-        script(&sandbox, "sim", &plain_qemu(cpu));
-        let mut merlin = sandbox.command(env!("CARGO_BIN_EXE_merlin"));
-        merlin.args(["run", "matmul.mlir", "--target", "rvv", "--json", "--sim", "cmd:./sim {elf}"]);
-        Outcome(merlin.output().unwrap())
+        sandbox.write_script("sim", &plain_qemu(cpu));
+        sandbox.run_with(MERLIN, ["run", "matmul.mlir", "--target", "rvv", "--json", "--sim", "cmd:./sim {elf}"])
     };
     let report = run("rv64,v=true,vlen=512").exits(0).json();
     assert_eq!((&report["status"], &report["metrics"]["instructions"]), (&json!("verified"), &Value::Null));
@@ -102,7 +99,7 @@ fn spike_is_told_the_vlen_and_a_missing_simulator_says_what_to_install() {
     let mut sandbox = Sandbox::new();
     let run = "run matmul.mlir --target rvv --set vlen=512 --sim";
     let checks = r#"test "$1" = --isa=rv64gcv_zicntr_zvl512b; shift"#;
-    script(&sandbox, "spike", &format!("{checks}\n{}", plain_qemu("rv64,v=true,vlen=512")));
+    sandbox.write_script("spike", &format!("{checks}\n{}", plain_qemu("rv64,v=true,vlen=512")));
     sandbox.set("MERLIN_RVV_SPIKE", "./spike");
     assert_eq!(sandbox.merlin(&format!("{run} spike --json")).exits(0).json()["oracle"]["kind"], "spike");
     sandbox.set("MERLIN_RVV_QEMU", "./absent");

@@ -3,20 +3,17 @@
 use crate::git_server::{PASSWORD, Server};
 use crate::source_homes::with_shared_cache;
 use crate::support::*;
-use std::path::Path;
-use std::{env, fs};
+use std::fs;
 
 #[test]
 fn a_new_target_works_is_fetched_and_gates_a_model() {
     let mut sandbox = with_shared_cache();
-    let programs = Path::new(env!("CARGO_BIN_EXE_merlin")).parent().unwrap().to_owned();
-    let path = env::var_os("PATH").unwrap();
-    sandbox.set("PATH", env::join_paths([programs].into_iter().chain(env::split_paths(&path))).unwrap());
-    let new = sandbox.command("merlin").args(["target", "new", "my-npu", "--dir", "l'été/a b"]).output().unwrap();
-    let (advice, home) = (Outcome(new).exits(0).stdout(), "l'été/a b/my-npu-mlir");
+    sandbox.put_on_path(&[MERLIN.as_ref()]);
+    let new = sandbox.run_with("merlin", ["target", "new", "my-npu", "--dir", "l'été/a b"]);
+    let (advice, home) = (new.exits(0).stdout(), "l'été/a b/my-npu-mlir");
 
     let steps: Vec<_> = advice.lines().filter(|line| line.starts_with("  ")).collect();
-    let followed = Outcome(sandbox.command("bash").args(["-ec", &steps.join("\n")]).output().unwrap());
+    let followed = sandbox.run_with("bash", ["-ec", &steps.join("\n")]);
     let successes = ["verified: ", "0 errors, 0 warnings", "is up to date", "3 of 3 tests passed", "my-npu: 14 passed"];
     assert_contains(&followed.exits(0).stdout(), &successes);
     let reference = sandbox.read(&format!("{home}/dialect/build/reference.md"));

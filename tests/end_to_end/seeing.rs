@@ -3,10 +3,6 @@
 use crate::support::*;
 use serde_json::{Value, json};
 
-fn lenet(flags: &str) -> String {
-    format!("run {LENET} --target gemmini --input {DIGIT} {flags}")
-}
-
 /// The position and the report of LeNet's second convolution.
 fn middle_layer(sandbox: &Sandbox) -> (usize, Value) {
     let report = sandbox.merlin(&lenet("--json")).exits(0).json();

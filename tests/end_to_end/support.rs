@@ -3,12 +3,17 @@
 use npyz::{AutoSerialize, NpyFile, WriteOptions, WriterBuilder};
 use serde_json::Value;
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::fs;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::{env, fs};
 use tempfile::TempDir;
+
+pub const MERLIN: &str = env!("CARGO_BIN_EXE_merlin");
+pub const TARGET_FETCH: &str = env!("CARGO_BIN_EXE_merlin-target-fetch");
+pub const TARGET_PUBLISH: &str = env!("CARGO_BIN_EXE_merlin-target-publish");
+pub const GEMMINI_OPT: &str = env!("CARGO_BIN_EXE_gemmini-opt");
 
 pub const LENET: &str = "examples/lenet5/model.onnx";
 pub const DIGIT: &str = "examples/lenet5/digit.npy";
@@ -18,6 +23,11 @@ pub const PRODUCT: [i32; 4] = [-4, 8, 125, -376];
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// The words that run LeNet on Gemmini.
+pub fn lenet(flags: &str) -> String {
+    format!("run {LENET} --target gemmini --input {DIGIT} {flags}")
 }
 
 /// A folder with `examples/`, `matmul.mlir` and operands for it. Its name has a space and an accent.
@@ -39,6 +49,14 @@ impl Sandbox {
         sandbox
     }
 
+    /// With `link` leading to a folder of the corpus, which lives outside the repository.
+    pub fn with_corpus(link: &str, folder: &str) -> Self {
+        let shared = PathBuf::from(env::var_os("MERLIN_SHARED").expect("MERLIN_SHARED names the corpus's parent"));
+        let sandbox = Self::new();
+        symlink(shared.join("corpus").join(folder).canonicalize().unwrap(), sandbox.path(link)).unwrap();
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -47,9 +65,18 @@ impl Sandbox {
         fs::read(self.path(name)).unwrap()
     }
 
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
         fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn write_script(&self, name: &str, body: &str) {
+        self.write(name, format!("#!/bin/sh -e\n{body}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     pub fn copy_folder(&self, source: &Path, copy: &str) {
@@ -59,7 +86,7 @@ impl Sandbox {
     /// Copies a file, with every `from` in it replaced.
     #[track_caller]
     pub fn edit(&self, source: &str, copy: &str, from: &str, to: &str) {
-        let text = String::from_utf8(self.read(source)).unwrap();
+        let text = self.text(source);
         assert!(text.contains(from), "{source} has no {from:?}");
         self.write(copy, text.replace(from, to));
     }
@@ -88,13 +115,17 @@ impl Sandbox {
         self.variables.push((variable, value.into()));
     }
 
+    /// Puts the folders of these programs first on `PATH`.
+    pub fn put_on_path(&mut self, programs: &[&Path]) {
+        let (folders, rest) = (programs.iter().map(|it| it.parent().unwrap().into()), env::var_os("PATH").unwrap());
+        self.set("PATH", env::join_paths(folders.chain(env::split_paths(&rest))).unwrap());
+    }
+
     /// Makes `merlin` use an LLVM that first applies a `sed` script to the generated kernel.
     pub fn corrupt_kernels(&mut self, script: &str) {
         self.write("llvm/edit.sed", script);
         for (tool, before) in [("clang", r#"sed -i -E -f "$(dirname "$0")/edit.sed" kernel.c"#), ("ld.lld", "")] {
-            let name = format!("llvm/{tool}");
-            self.write(&name, format!("#!/bin/sh -e\n{before}\nexec '{}' \"$@\"\n", llvm(tool).display()));
-            fs::set_permissions(self.path(&name), fs::Permissions::from_mode(0o755)).unwrap();
+            self.write_script(&format!("llvm/{tool}"), &format!("{before}\nexec '{}' \"$@\"", llvm(tool).display()));
         }
         self.set("MERLIN_LLVM_BIN", self.path("llvm"));
     }
@@ -106,29 +137,34 @@ impl Sandbox {
 
     /// Runs `merlin` with these words.
     pub fn merlin(&self, words: &str) -> Outcome {
-        self.run(env!("CARGO_BIN_EXE_merlin"), words)
+        self.run(MERLIN, words)
     }
 
     /// Runs `merlin-target-fetch` with these words. Homes land in `out/build/generated`.
     pub fn fetch(&self, words: &str) -> Outcome {
-        self.run(env!("CARGO_BIN_EXE_merlin-target-fetch"), words)
+        self.run(TARGET_FETCH, words)
     }
 
     pub fn run(&self, program: &str, words: &str) -> Outcome {
-        Outcome(self.command(program).args(words.split_whitespace()).output().unwrap())
+        self.run_with(program, words.split_whitespace())
+    }
+
+    /// For arguments that hold spaces.
+    pub fn run_with(&self, program: &str, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Outcome {
+        Outcome(self.command(program).args(arguments).output().unwrap())
     }
 
     /// A command that sees none of the developer's homes, trust, remotes or proxies.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        for (name, _) in std::env::vars_os() {
+        for (name, _) in env::vars_os() {
             let upper = name.to_string_lossy().to_uppercase();
             if upper.starts_with("MERLIN_TARGET_") || upper.starts_with("MERLIN_PUBLISH_") || upper.starts_with("GIT_")
             {
                 command.env_remove(name);
             }
         }
-        let no_proxy = format!("127.0.0.1,{}", std::env::var("no_proxy").unwrap_or_default());
+        let no_proxy = format!("127.0.0.1,{}", env::var("no_proxy").unwrap_or_default());
         command.current_dir(&self.folder).env("no_proxy", no_proxy);
         command.env("MERLIN_OUT_ROOT", self.path("out")).env("XDG_STATE_HOME", self.state.path());
         command.envs(self.variables.clone());
@@ -178,7 +214,7 @@ impl Sandbox {
 
 /// One of LLVM's programs, looked for where `merlin` looks.
 pub fn llvm(tool: &str) -> PathBuf {
-    let folders = std::env::var_os("MERLIN_LLVM_BIN").or_else(|| std::env::var_os("PATH"));
+    let folders = env::var_os("MERLIN_LLVM_BIN").or_else(|| env::var_os("PATH"));
     let find = |name: String| which::which_in(name, folders.as_ref(), "/");
     find(format!("{tool}-22")).or_else(|_| find(tool.into())).expect("the tests need LLVM; `make setup` installs it")
 }

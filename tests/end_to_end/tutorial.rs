@@ -3,8 +3,7 @@
 use crate::source_homes::with_shared_cache;
 use crate::support::*;
 use crate::transcript::{self, Step};
-use std::path::PathBuf;
-use std::{env, fs};
+use std::fs;
 
 const CHECKOUT: &str = r#""$TUTORIAL/checkout.sh""#;
 
@@ -15,9 +14,7 @@ impl Reader {
     /// Does what the index asks before the first chapter.
     fn new() -> Self {
         let mut sandbox = with_shared_cache();
-        let programs = [env!("CARGO_BIN_EXE_merlin").into(), llvm("mlir-opt").canonicalize().unwrap()];
-        let folders = programs.iter().map(|program: &PathBuf| program.parent().unwrap().into());
-        sandbox.set("PATH", env::join_paths(folders.chain(env::split_paths(&env::var_os("PATH").unwrap()))).unwrap());
+        sandbox.put_on_path(&[MERLIN.as_ref(), &llvm("mlir-opt").canonicalize().unwrap()]);
         sandbox.set("TUTORIAL", repository().join("examples/toy-tutorial"));
         sandbox.set("SESSION", sandbox.path("session"));
         sandbox.set("GIT_CONFIG_GLOBAL", sandbox.path("gitconfig"));
