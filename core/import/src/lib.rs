@@ -8,4 +8,4 @@ mod load;
 pub mod onnx;
 
 pub use iface::capsule::MANIFEST as CAPSULE_FILE;
-pub use load::{ImportError, Options, load};
+pub use load::{ImportError, Options, ReadManifest, load, load_with};

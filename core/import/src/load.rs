@@ -2,7 +2,7 @@
 
 use crate::iface::capsule::{self, Capsule};
 use crate::{file, iface};
-use merlin_buffer::CommandBuffer;
+use merlin_buffer::{CommandBuffer, one_line};
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -45,36 +45,43 @@ impl ImportError {
 
 impl fmt::Display for ImportError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: ", self.file.display())?;
-        self.place.iter().try_for_each(|place| write!(f, "{place}: "))?;
-        f.write_str(&self.cause)?;
-        self.next_step.iter().try_for_each(|step| write!(f, "; {step}"))
+        let place = self.place.as_ref().map(|place| format!("{place}: ")).unwrap_or_default();
+        let next_step = self.next_step.as_ref().map(|step| format!("; {step}")).unwrap_or_default();
+        f.write_str(&one_line(&format!("{}: {place}{}{next_step}", self.file.display(), self.cause)))
     }
 }
 
 /// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
 pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
+    load_with(path, options, &read_text)
+}
+
+/// Gives the text of a capsule's manifest, or refuses it.
+pub type ReadManifest<'a> = &'a dyn Fn(&Path) -> Result<String, ImportError>;
+
+/// As [`load`], for a caller that holds YAML to limits of its own.
+pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<CommandBuffer, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
     if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
         let error = ImportError::new(path, "--dim names the sizes of ONNX models only");
         return Err(error.next_step("give a sample with --input"));
     }
     if metadata.is_dir() {
-        return load_capsule(path, options);
+        return load_capsule(path, options, read_manifest);
     }
     let folder = path.parent().unwrap_or(path);
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("onnx") => crate::onnx::import(path, options),
         Some("json") => CommandBuffer::from_json(&read_text(path)?)
             .map_err(|error| ImportError::new(path, error.cause).at(error.place)),
-        Some("mlir") => load_mlir(path, &Capsule::read(folder)?, options),
-        _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder, options),
+        Some("mlir") => load_mlir(path, &Capsule::read(folder, read_manifest)?, options),
+        _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder, options, read_manifest),
         _ => Err(ImportError::new(path, "this kind of file is not known").next_step(KINDS)),
     }
 }
 
-fn load_capsule(folder: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
-    let capsule = Capsule::read(folder)?;
+fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -> Result<CommandBuffer, ImportError> {
+    let capsule = Capsule::read(folder, read_manifest)?;
     let path = folder.join(capsule.interface());
     if !path.exists() {
         let cause = format!("the folder has no {}", capsule.interface().display());
@@ -85,7 +92,10 @@ fn load_capsule(folder: &Path, options: &Options) -> Result<CommandBuffer, Impor
 
 /// `capsule` is that of the file's folder, and applies only if it is about this file.
 fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<CommandBuffer, ImportError> {
-    let text = read_text(path)?;
+    let mut text = read_text(path)?;
+    if text.contains('\r') {
+        text = text.replace("\r\n", "\n").replace('\r', "\n");
+    }
     let mut buffer =
         if iface::is_iface(&text) { iface::import(path, &text)? } else { crate::linalg::import(path, text, options)? };
     buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));

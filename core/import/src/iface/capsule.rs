@@ -1,7 +1,7 @@
 //! What `capsule.yaml` adds to the program beside it.
 
 use crate::ImportError;
-use crate::load::read_text;
+use crate::load::ReadManifest;
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 
@@ -17,12 +17,12 @@ pub(crate) struct Capsule {
 
 impl Capsule {
     /// A folder with no manifest has the defaults.
-    pub fn read(folder: &Path) -> Result<Self, ImportError> {
+    pub fn read(folder: &Path, read_manifest: ReadManifest) -> Result<Self, ImportError> {
         let path = folder.join(MANIFEST);
         if !path.exists() {
             return Ok(Self::default());
         }
-        let capsule: Self = serde_yaml::from_str(read_text(&path)?.trim_start_matches('\u{feff}'))
+        let capsule: Self = serde_yaml::from_str(read_manifest(&path)?.trim_start_matches('\u{feff}'))
             .map_err(|error| ImportError::new(&path, error))?;
         if capsule.interface().file_name() != Some(capsule.interface().as_os_str()) {
             return Err(ImportError::new(path, "`interface_mlir` must name a file in the capsule's own folder"));
