@@ -86,7 +86,7 @@ impl Composition {
 
 /// Of the text as git stores it, so that a checkout with CRLF agrees.
 fn digest(text: &str) -> String {
-    Sha256::digest(crate::without_bom(text).replace("\r\n", "\n")).iter().map(|byte| format!("{byte:02x}")).collect()
+    format!("{:x}", Sha256::digest(crate::without_bom(text).replace("\r\n", "\n")))
 }
 
 fn refuse_cycles(target: &str, base_name: &str, base: &Folder, lookup: Lookup) -> Result<(), String> {

@@ -88,5 +88,5 @@ impl Evidence {
 
 /// A Markdown code span that no name can end early.
 fn code(name: &str) -> String {
-    format!("`{}`", crate::printable(name).replace('`', "\\u{60}"))
+    format!("`{}`", name.escape_debug().to_string().replace('`', "\\u{60}"))
 }

@@ -1,6 +1,7 @@
 //! Reads a home's data files, from a folder or from the program itself.
 
-use crate::{CONTRACT_FILE, Error, SIZE_LIMIT};
+use crate::outline::Outline;
+use crate::{CONTRACT_FILE, Error, SIZE_LIMIT, without_bom};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -101,4 +102,10 @@ pub fn read(path: &Path) -> Result<String, Error> {
         return Err(Error::too_large());
     }
     Ok(io::read_to_string(File::open(path)?.take(SIZE_LIMIT as u64))?)
+}
+
+/// The text of any YAML file that is within the limits on size, nesting and aliases, and so is safe to parse.
+pub fn read_yaml(path: &Path) -> Result<String, Error> {
+    let text = without_bom(&read(path)?).to_owned();
+    Outline::of(&text).map(|_| text)
 }

@@ -27,7 +27,7 @@ pub use derive::derive;
 pub use document::{Difference, differences};
 pub use evidence::{Concepts, Evidence};
 pub use facts::*;
-pub use folder::{FileError, Folder, Lookup, read};
+pub use folder::{FileError, Folder, Lookup, read, read_yaml};
 pub use manifest::*;
 pub use params::{ElementType, GemminiParams};
 pub use parse::document;
@@ -117,11 +117,6 @@ impl Error {
             Self::Io(_) | Self::Refused(_) => None,
         }
     }
-}
-
-/// Escapes control characters, so that a file's text cannot start a line of our output.
-fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 fn without_bom(text: &str) -> &str {

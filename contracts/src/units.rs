@@ -4,7 +4,6 @@ use crate::{Contract, EndpointKind, Extra, dtype};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_yaml::Mapping;
-use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ComputeUnit {
@@ -116,17 +115,6 @@ impl Contract {
     pub fn accelerates(&self, family: Family, dtype: &str) -> bool {
         // A container can do only what its parts and it can, so asking each unit once follows `contains`.
         self.compute_units.iter().any(|unit| unit.takes(family, dtype))
-    }
-
-    /// `unit`, then every unit that it contains at any depth, each once.
-    pub fn with_contained<'a>(&'a self, unit: &'a ComputeUnit) -> Vec<&'a ComputeUnit> {
-        let by_name: HashMap<_, _> = self.compute_units.iter().map(|unit| (&unit.name, unit)).collect();
-        let (mut units, mut seen, mut next) = (vec![unit], HashSet::from([&unit.name]), 0);
-        while let Some(&unit) = units.get(next) {
-            units.extend(unit.contains.iter().filter(|name| seen.insert(name)).filter_map(|name| by_name.get(name)));
-            next += 1;
-        }
-        units
     }
 }
 

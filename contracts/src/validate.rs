@@ -15,6 +15,7 @@ pub enum Severity {
     Warning,
 }
 
+/// It quotes the file exactly, so whoever prints it escapes control characters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Problem {
     pub file: String,
@@ -168,13 +169,12 @@ fn check_against_home(document: &Value, kind: Kind, home: &Folder, lookup: Looku
 impl Problem {
     fn text(&self) -> String {
         let hint = self.suggestion.as_ref().map(|word| format!("; did you mean `{word}`?"));
-        printable(&format!("{}{}", self.message, hint.unwrap_or_default()))
+        self.message.clone() + &hint.unwrap_or_default()
     }
 
     /// The workflow command with which GitHub Actions shows it on its line.
     pub fn to_annotation(&self) -> String {
-        let file = printable(self.file.trim_start_matches("./"));
-        let file = file.replace('%', "%25").replace(':', "%3A").replace(',', "%2C");
+        let file = self.file.trim_start_matches("./").replace('%', "%25").replace(':', "%3A").replace(',', "%2C");
         let Self { severity, line, column, .. } = self;
         format!("::{severity} file={file},line={line},col={column}::{}", self.text().replace('%', "%25"))
     }
@@ -182,7 +182,7 @@ impl Problem {
 
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{}:{}:{}: {}: {}", printable(&self.file), self.line, self.column, self.severity, self.text())
+        write!(formatter, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.text())
     }
 }
 

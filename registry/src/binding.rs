@@ -59,7 +59,7 @@ fn no_backend(home: &Home, lineage: &[String]) -> Error {
 
 impl Binding<'_> {
     /// Whether the plugin is another home's.
-    pub fn is_borrowed(&self) -> bool {
+    fn is_borrowed(&self) -> bool {
         !std::ptr::eq(self.home, self.backend)
     }
 
@@ -92,14 +92,22 @@ impl Binding<'_> {
     pub fn target(&self) -> Result<Target, Error> {
         let facts = self.facts()?;
         let stated = facts.iter().filter(|_| self.is_borrowed()).flat_map(sizes).collect::<Vec<_>>();
-        let target = self.home.target_with(facts)?;
+        let files = self.home.origin.files();
+        let json = |file, value: serde_json::Result<_>| value.map_err(|error| Error::at(&files.path(file), error));
+        let target = Target {
+            name: self.home.name().into(),
+            home: files.root().map(Into::into),
+            contract: json(CONTRACT_FILE, serde_json::to_value(&self.home.contract))?,
+            facts: json(FACTS_FILE, serde_json::to_value(facts))?,
+            ..Target::default()
+        };
         // Code made for the bundled sizes would be wrong on hardware that the contract says is different.
         for (key, size) in stated {
             if let Some(own) = target.contract.pointer(&key).and_then(Value::as_u64).filter(|&own| own != size as u64) {
                 let key = key[1..].replace('/', ".");
                 let problem =
                     format!("{key} is {own}, but the facts in use say {size}; give the sizes in {FACTS_FILE}");
-                return Err(Error::at(&self.home.origin.path(CONTRACT_FILE), problem));
+                return Err(Error::at(&files.path(CONTRACT_FILE), problem));
             }
         }
         Ok(target)

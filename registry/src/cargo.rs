@@ -9,9 +9,8 @@ mod record;
 pub use local::supply_crates;
 
 use crate::places::variable;
-use crate::{Error, sdk};
+use crate::{Error, lock, sdk};
 use record::Record;
-use rustix::fs::{FlockOperation, flock};
 use serde_json::{Value, json};
 use std::env::{self, consts::DLL_SUFFIX};
 use std::fs::{self, File};
@@ -187,12 +186,7 @@ fn cache() -> io::Result<PathBuf> {
 /// Builds share the unpacked sources and the target folder, so they take turns.
 fn take_turn(cache: &Path) -> io::Result<File> {
     fs::create_dir_all(cache)?;
-    let file = File::create(cache.join("build.lock"))?;
-    if flock(&file, FlockOperation::NonBlockingLockExclusive).is_err() {
-        tracing::warn!("waiting for another merlin to finish building a plugin");
-        flock(&file, FlockOperation::LockExclusive)?;
-    }
-    Ok(file)
+    lock::take(File::create(cache.join("build.lock"))?, "another merlin to finish building a plugin")
 }
 
 fn read_toml(file: &Path) -> io::Result<Value> {

@@ -1,17 +1,14 @@
 //! One target's home: its contract, its facts and the way to its plugin.
 
 use crate::{Error, Trust, cargo, library};
-use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Facts, NativePlugin, PROVIDER_FILE, Provider};
-use merlin_plugin::{Client, Target};
+use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Facts, Folder, NativePlugin, PROVIDER_FILE, Provider};
+use merlin_plugin::Client;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fs, io};
 
 /// Where some repositories keep their home's files, instead of at the top.
 pub(crate) const SUPPORT_FOLDER: &str = "merlin-support";
-
-/// The largest contract, facts file or provider that is read.
-const MAX_FILE_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -39,8 +36,7 @@ pub struct Bundled {
 
 impl Home {
     pub(crate) fn open(origin: Origin, trust: &Arc<Trust>) -> Result<Self, Error> {
-        let contract = origin.parse(CONTRACT_FILE, Contract::from_yaml)?;
-        let contract = contract.ok_or_else(|| Error::at(&origin.path(CONTRACT_FILE), "no such file"))?;
+        let contract = origin.files().parse(CONTRACT_FILE, Contract::from_yaml)?;
         Ok(Self { contract, origin, trust: trust.clone() })
     }
 
@@ -53,7 +49,7 @@ impl Home {
     }
 
     /// The name of the target that this one extends.
-    pub fn base(&self) -> Result<Option<String>, Error> {
+    pub(crate) fn base(&self) -> Result<Option<String>, Error> {
         let provider = self.origin.parse(PROVIDER_FILE, Provider::from_yaml)?;
         Ok(provider.and_then(|provider| provider.extends).map(|base| base.target))
     }
@@ -69,22 +65,6 @@ impl Home {
             Some(folder) => Err(Error::Untrusted { name: self.name().into(), folder: folder.into() }),
             None => Ok(()),
         }
-    }
-
-    /// The home as its plugin sees it, before the user's settings are added.
-    pub fn target(&self) -> Result<Target, Error> {
-        self.target_with(self.facts()?)
-    }
-
-    pub(crate) fn target_with(&self, facts: Option<Facts>) -> Result<Target, Error> {
-        let unfit = |file| move |error| Error::at(&self.origin.path(file), error);
-        Ok(Target {
-            name: self.name().into(),
-            home: self.origin.support(),
-            contract: serde_json::to_value(&self.contract).map_err(unfit(CONTRACT_FILE))?,
-            facts: serde_json::to_value(facts).map_err(unfit(FACTS_FILE))?,
-            ..Target::default()
-        })
     }
 
     /// Loads the plugin, building it first if it is source. This runs the home's code, if it is trusted.
@@ -127,34 +107,23 @@ impl Origin {
         }
     }
 
-    /// The folder that holds `contracts/`, to which the contract's paths are relative.
-    pub fn support(&self) -> Option<PathBuf> {
-        let folder = self.folder()?;
-        Some(if folder.join(CONTRACT_FILE).is_file() { folder.into() } else { folder.join(SUPPORT_FOLDER) })
+    /// The data files. Their root holds `contracts/`, and the contract's paths are relative to it.
+    pub fn files(&self) -> Folder {
+        match self {
+            Self::Bundled(home) => Folder::Embedded(home.files),
+            Self::SearchPath(top) | Self::Fetched(top) if top.join(CONTRACT_FILE).is_file() => Folder::Home(top.into()),
+            Self::SearchPath(top) | Self::Fetched(top) => Folder::Home(top.join(SUPPORT_FOLDER)),
+        }
     }
 
     /// What messages call one of the home's files.
     pub(crate) fn path(&self, file: &str) -> PathBuf {
-        self.support().unwrap_or_else(|| "<bundled>".into()).join(file)
+        self.files().path(file)
     }
 
     /// `None` if the home has no such file.
     fn parse<T>(&self, file: &str, parser: fn(&str) -> Result<T, merlin_contracts::Error>) -> Result<Option<T>, Error> {
-        let path = self.path(file);
-        let text = match self {
-            Self::Bundled(home) => home.files.iter().find(|(name, _)| *name == file).map(|(_, text)| text.to_string()),
-            _ if !path.exists() => None,
-            _ => Some(read(&path).map_err(|error| Error::at(&path, error))?),
-        };
-        text.map(|text| parser(&text).map_err(|error| Error::at(&path, error))).transpose()
+        let files = self.files();
+        Ok(files.has(file).then(|| files.parse(file, parser)).transpose()?)
     }
-}
-
-/// A link to a pipe or a device would never end.
-pub(crate) fn read(path: &Path) -> io::Result<String> {
-    let data = path.metadata()?;
-    if !data.is_file() || data.len() > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("expected a regular file of at most {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    fs::read_to_string(path)
 }

@@ -1,7 +1,7 @@
-//! Fetches target homes, finds them by name and connects to their plugins.
+//! Fetches target homes, finds them by name and connects to their plugins; drives and publishes their packages.
 //!
-//! Fetching, finding and listing run none of a home's code; only [`Home::connect`] does. This crate knows
-//! nothing of what a plugin does inside.
+//! Fetching, finding and listing run none of a home's code; [`Home::connect`] and a [`Package`]'s commands do.
+//! This crate knows nothing of what a plugin does inside.
 
 mod binding;
 mod cargo;
@@ -9,10 +9,12 @@ mod fetch;
 mod home;
 #[allow(unsafe_code)]
 mod library;
+mod lock;
+mod name;
 mod package;
 mod places;
 pub mod publish;
-pub mod remote;
+mod remote;
 mod sdk;
 mod search;
 mod trust;
@@ -23,6 +25,7 @@ pub use fetch::{Fetch, Fetched, Progress};
 pub use home::{Bundled, Home, Origin};
 pub use package::{MANIFEST_FILE, Package, Products};
 pub use places::Places;
+pub use remote::Url;
 pub use search::{Broken, Registry};
 pub use trust::Trust;
 
@@ -44,9 +47,11 @@ pub enum Error {
     #[error("{0:?} is not a target's name: begin with a letter or digit, and use only those, `_`, `-` and `.`")]
     BadName(String),
     #[error("cannot fetch {url}: {problem}")]
-    Fetch { url: remote::Url, problem: String },
+    Fetch { url: Url, problem: String },
     #[error("{0}")]
     Publish(String),
+    #[error(transparent)]
+    File(#[from] merlin_contracts::FileError),
     /// Something is wrong with one file or folder.
     #[error("{}: {problem}", path.display())]
     At { path: PathBuf, problem: String },

@@ -18,17 +18,17 @@ impl Url {
     }
 
     /// The whole URL, for git alone.
-    pub fn expose(&self) -> &str {
+    pub(crate) fn expose(&self) -> &str {
         &self.0
     }
 
     /// Whether this is a path or a `file://` URL, rather than `scheme://host/path` or `host:path`.
-    pub fn is_local(&self) -> bool {
+    pub(crate) fn is_local(&self) -> bool {
         self.0.starts_with("file://") || self.0.split_once(':').is_none_or(|(before, _)| before.contains('/'))
     }
 
     /// Makes a relative path absolute, and refuses credentials that git would take for a host's name.
-    pub fn resolved(&self) -> Result<Self, String> {
+    pub(crate) fn resolved(&self) -> Result<Self, String> {
         if self.credentials().is_some_and(|credentials| credentials.contains(['/', '?', '#'])) {
             return Err("percent-encode the `/`, `?` or `#` in the URL's credentials".into());
         }
@@ -40,7 +40,7 @@ impl Url {
     }
 
     /// Whether both name one repository, whatever their credentials.
-    pub fn is_same_repository(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_repository(&self, other: &Self) -> bool {
         let plain = |url: &Self| {
             let text = url.to_string();
             text.trim_start_matches("file://").trim_end_matches('/').trim_end_matches(".git").to_owned()
@@ -49,7 +49,7 @@ impl Url {
     }
 
     /// Removes this URL's secrets from a message of git's or of a server's.
-    pub fn scrub(&self, message: &str) -> String {
+    pub(crate) fn scrub(&self, message: &str) -> String {
         let message = message.replace(&self.0, &self.to_string());
         let secret = self.credentials().map(|both| both.split_once(':').map_or(both, |(_user, password)| password));
         let secrets = [secret, self.query()].into_iter().flatten().filter(|secret| !secret.is_empty());
@@ -89,7 +89,7 @@ impl fmt::Debug for Url {
 }
 
 /// Callbacks that offer each of the user's credentials once: git's helper, the ssh agent, then the usual keys.
-pub fn callbacks<'a>() -> RemoteCallbacks<'a> {
+pub(crate) fn callbacks<'a>() -> RemoteCallbacks<'a> {
     limit_waiting();
     let folder = env::home_dir().unwrap_or_default().join(".ssh");
     let keys = ["id_ed25519", "id_ecdsa", "id_rsa"].map(|name| folder.join(name));
@@ -118,7 +118,7 @@ pub fn callbacks<'a>() -> RemoteCallbacks<'a> {
 }
 
 /// What went wrong with a connection, and the next step where git gives none.
-pub fn explain(error: &git2::Error) -> String {
+pub(crate) fn explain(error: &git2::Error) -> String {
     let step = match (error.code(), error.class()) {
         (ErrorCode::Certificate, ErrorClass::Ssh) => "; connect once with ssh to check it and add it to known_hosts",
         (ErrorCode::Certificate, _) => "; name a private authority's certificate in SSL_CERT_FILE",
@@ -128,7 +128,7 @@ pub fn explain(error: &git2::Error) -> String {
 }
 
 /// The proxy that git's configuration or the environment names.
-pub fn proxy<'a>() -> ProxyOptions<'a> {
+pub(crate) fn proxy<'a>() -> ProxyOptions<'a> {
     let mut options = ProxyOptions::new();
     options.auto();
     options

@@ -39,7 +39,6 @@ fn units_say_what_is_accelerated() {
     ] {
         assert_eq!(contract.accelerates(family, dtype), expected, "{family:?} of {dtype}");
     }
-    assert_eq!(contract.with_contained(&contract.compute_units[0]).len(), 2);
 }
 
 #[test]

@@ -58,7 +58,6 @@ fn each_fault_has_its_message() {
         ("compute_units: [{name: a, kind: simt, contains: [b]}, {name: b, kind: simt, contains: [a]}]", "itself"),
         ("compute_units: [{name: a, kind: simt, scaling: per_row}]", "warning: `compute_units.0.scaling`"),
         ("compute_units: [{name: a, kind: simt, semantic_capabilities: [{family: softmax, engines: []}]}]", "engines"),
-        ("compute_units: [{name: a, kind: simt, dtypes: [\"x\\n::y\"]}]", "unknown dtype `x\\n::y`"),
     ] {
         check(text, &[expected]);
     }

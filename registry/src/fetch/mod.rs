@@ -6,7 +6,7 @@ mod swap;
 
 use crate::remote::{self, Url};
 use crate::trust::Grant;
-use crate::{Error, Home, Origin, Places, Trust};
+use crate::{Error, Home, Origin, Places, Trust, name};
 use previous::Previous;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -46,19 +46,20 @@ pub type Progress<'a> = &'a dyn Fn(u64, u64, &str);
 impl Fetch {
     /// A fetch of the default branch, from `url` or else from where the environment says.
     pub fn new(target: &str, url: Option<&str>) -> Result<Self, Error> {
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-        if !target.starts_with(|c: char| c.is_ascii_alphanumeric()) || !target.chars().all(is_plain) {
+        if !name::is_plain(target) {
             return Err(Error::BadName(Url::new(target).to_string()));
         }
         let variable = |name: &str| env::var(format!("MERLIN_TARGET_REPO_{name}")).ok().filter(|url| !url.is_empty());
-        let own = || variable(&target.to_ascii_uppercase().replace(['-', '.'], "_"));
+        let own = || variable(&name::in_variable(target));
         let template = || variable("TEMPLATE").unwrap_or(DEFAULT_TEMPLATE.into()).replace("{target}", target);
         let url = Url::new(url.map(Into::into).or_else(own).unwrap_or_else(template));
         Ok(Self { target: target.into(), url, champion: None, destination: None, depth: 1, update: true })
     }
 
     /// Runs none of the home's code. On failure the previous home stays as it was.
-    pub fn run(&self, places: &Places, progress: Progress) -> Result<Fetched, Error> {
+    ///
+    /// No signal ends a wait for the server, so `scratch` hears which folder the download fills, and then `None`.
+    pub fn run(&self, places: &Places, progress: Progress, scratch: &dyn Fn(Option<&Path>)) -> Result<Fetched, Error> {
         let fault = |problem: String| Error::Fetch { url: self.url.clone(), problem: self.url.scrub(&problem) };
         let url = self.url.resolved().map_err(fault)?;
         let is_reference = |name: &&String| git2::Reference::is_valid_name(&format!("refs/heads/{name}"));
@@ -79,8 +80,10 @@ impl Fetch {
             previous.check_untouched(trusted)?;
         }
 
-        let clone =
-            download::clone(self, &url, &slot.staging, progress).map_err(|error| fault(remote::explain(&error)))?;
+        scratch(Some(&slot.staging));
+        let clone = download::clone(self, &url, &slot.staging, progress);
+        scratch(None);
+        let clone = clone.map_err(|error| fault(remote::explain(&error)))?;
         let commit = Some(clone.commit.to_string());
         // The staging folder's name would only confuse a message.
         let prefix = format!("{}/", slot.staging.display());

@@ -1,7 +1,7 @@
 //! Replaces a folder in one step, one process at a time.
 
-use crate::Error;
-use rustix::fs::{CWD, FlockOperation, RenameFlags, flock, renameat_with};
+use crate::{Error, lock};
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 use rustix::io::Errno;
 use std::fs::{self, File};
 use std::io;
@@ -19,7 +19,6 @@ pub struct Slot {
     pub path: PathBuf,
     pub staging: PathBuf,
     retired: PathBuf,
-    /// The system releases it however the process ends.
     _lock: File,
 }
 
@@ -42,10 +41,7 @@ impl Slot {
             return Err(io::Error::other("it or its lock is a symbolic link; remove that, or choose another --dest"));
         }
         let lock = File::options().append(true).create(true).open(lock)?;
-        if flock(&lock, FlockOperation::NonBlockingLockExclusive).is_err() {
-            tracing::warn!("waiting for another fetch of {}", path.display());
-            flock(&lock, FlockOperation::LockExclusive)?;
-        }
+        let lock = lock::take(lock, &format!("another fetch of {}", path.display()))?;
         let slot = Self { path, staging: scratch("new"), retired: scratch("old"), _lock: lock };
         slot.clear_up()?;
         Ok(slot)

@@ -1,8 +1,11 @@
 //! The files that make up a package, and their digest.
 
+use super::ignore::{self, Rules};
 use super::{MANIFEST_FILE, Package};
 use crate::Error;
+use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Folder, NativePlugin};
 use sha2::{Digest, Sha256};
+use std::collections::BTreeSet;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -36,36 +39,97 @@ impl Source {
         fs::set_permissions(path, fs::Permissions::from_mode(u32::from(self.mode) & 0o777))
     }
 
-    fn read(entry: &DirEntry, root: &Path) -> io::Result<Self> {
-        let (mode, contents) = if entry.path_is_symlink() {
-            (git2::FileMode::Link, fs::read_link(entry.path())?.into_os_string().into_vec())
-        } else if entry.metadata()?.permissions().mode() & 0o100 != 0 {
-            (git2::FileMode::BlobExecutable, fs::read(entry.path())?)
+    fn read(root: &Path, path: PathBuf) -> io::Result<Self> {
+        let file = root.join(&path);
+        let (mode, contents) = if file.is_symlink() {
+            (git2::FileMode::Link, fs::read_link(file)?.into_os_string().into_vec())
+        } else if file.metadata()?.permissions().mode() & 0o100 != 0 {
+            (git2::FileMode::BlobExecutable, fs::read(file)?)
         } else {
-            (git2::FileMode::Blob, fs::read(entry.path())?)
+            (git2::FileMode::Blob, fs::read(file)?)
         };
-        Ok(Self { path: entry.path().strip_prefix(root).map_err(io::Error::other)?.into(), mode, contents })
+        Ok(Self { path, mode, contents })
     }
 }
 
 impl Package {
     /// SHA-256 of all that decides what the package does: its files, and the manifest's commands.
     pub fn digest(&self) -> Result<String, Error> {
+        self.digest_of(&self.sources()?)
+    }
+
+    /// The files and folders that are left out only because git ignores them.
+    pub fn ignored(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(self.select()?.1)
+    }
+
+    /// What is certified, copied and published, in order of name.
+    pub(crate) fn sources(&self) -> Result<Vec<Source>, Error> {
+        self.read(self.select()?.0)
+    }
+
+    /// Makes a package of the same digest in `folder`, whatever git ignores there.
+    pub(crate) fn copy_to(&self, folder: &Path) -> Result<(), Error> {
+        let sources = self.sources()?;
+        let copied = sources.iter().try_for_each(|source| source.write_into(folder));
+        let listed = copied.and_then(|()| ignore::exempt(folder, sources.iter().map(|source| source.path.as_path())));
+        listed.map_err(|error| self.fault(format!("cannot copy it: {error}")))
+    }
+
+    pub(super) fn digest_of(&self, sources: &[Source]) -> Result<String, Error> {
         let manifest = &self.manifest;
         let behaviour = (&manifest.language, &manifest.entrypoints, &manifest.commands, &manifest.build);
         let mut listing = serde_yaml::to_string(&behaviour).map_err(|error| self.fault(error))?;
-        for source in self.sources()?.iter().filter(|source| source.path != Path::new(MANIFEST_FILE)) {
+        for source in sources.iter().filter(|source| source.path != Path::new(MANIFEST_FILE)) {
             let (path, contents) = (sha256(source.path.as_os_str().as_bytes()), sha256(&source.contents));
             listing += &format!("{:o} {path} {contents}\n", u32::from(source.mode));
         }
         Ok(sha256(listing))
     }
 
-    /// Every file but provenance and what builds leave, in order of name.
-    pub(crate) fn sources(&self) -> Result<Vec<Source>, Error> {
+    pub(super) fn read(&self, paths: BTreeSet<PathBuf>) -> Result<Vec<Source>, Error> {
+        let read = |path: PathBuf| {
+            Source::read(&self.folder, path.clone()).map_err(|error| Error::at(&self.folder.join(path), error))
+        };
+        paths.into_iter().map(read).collect()
+    }
+
+    /// The files that belong to the package, and what git's rules left out.
+    fn select(&self) -> Result<(BTreeSet<PathBuf>, Vec<PathBuf>), Error> {
+        let needed = self.needed();
+        let rules = Rules::of(&self.folder, &needed)?;
+        let mut ignored = Vec::new();
+        let mut files = self.walk(|path| {
+            let is_ignored = rules.ignore(path)?;
+            ignored.extend(is_ignored.then(|| path.to_owned()));
+            Ok(!is_ignored)
+        })?;
+        // Even if they lie among what a build left.
+        let real = needed.iter().flat_map(|path| self.folder.join(path).canonicalize()).filter(|path| path.is_file());
+        files.extend(real.filter_map(|path| Some(path.strip_prefix(&self.folder).ok()?.to_owned())));
+        ignored.retain(|path| !files.contains(path));
+        Ok((files, ignored))
+    }
+
+    /// The files without which the package cannot run, and which whoever fetches it does not build.
+    fn needed(&self) -> Vec<PathBuf> {
+        let tool = self.manifest.entrypoints.tool.clone().filter(|_| self.manifest.build.is_none());
+        let contract = Folder::Home(self.folder.clone()).parse(CONTRACT_FILE, Contract::from_yaml);
+        let library = match contract.map(|contract| contract.native_plugin) {
+            Ok(Some(NativePlugin::Library(file))) => Some(file),
+            _ => None,
+        };
+        [MANIFEST_FILE, CONTRACT_FILE, FACTS_FILE].map(PathBuf::from).into_iter().chain(tool).chain(library).collect()
+    }
+
+    /// Every file but provenance and what builds leave. `is_wanted` is asked of each, and of each folder.
+    pub(super) fn walk(
+        &self,
+        mut is_wanted: impl FnMut(&Path) -> Result<bool, Error>,
+    ) -> Result<BTreeSet<PathBuf>, Error> {
         let tool = self.manifest.build.as_ref().and_then(|build| build.tool_output.as_ref());
         let tool = tool.map(|tool| self.folder.join(tool));
-        let is_left_out = |entry: &DirEntry| {
+        let is_by_product = |entry: &DirEntry| {
             let is_built = |tool: &PathBuf| {
                 *tool == entry.path() || (entry.file_name() == BUILD_FOLDER && tool.starts_with(entry.path()))
             };
@@ -75,15 +139,20 @@ impl Package {
                 || entry.path().join("CACHEDIR.TAG").exists()
                 || tool.as_ref().is_some_and(is_built)
         };
-        let mut sources = Vec::new();
+        let mut files = BTreeSet::new();
         let entries = WalkDir::new(&self.folder).min_depth(1).sort_by_file_name().into_iter();
-        for entry in entries.filter_entry(|entry| !is_left_out(entry)) {
+        let mut entries = entries.filter_entry(|entry| !is_by_product(entry));
+        while let Some(entry) = entries.next() {
             let entry = entry.map_err(|error| self.fault(error))?;
-            if entry.file_type().is_file() || entry.path_is_symlink() {
-                sources.push(Source::read(&entry, &self.folder).map_err(|error| Error::at(entry.path(), error))?);
+            let (path, kind) =
+                (entry.path().strip_prefix(&self.folder).expect("the walk starts there"), entry.file_type());
+            match is_wanted(path)? {
+                true if kind.is_file() || kind.is_symlink() => _ = files.insert(path.to_owned()),
+                false if kind.is_dir() => entries.skip_current_dir(),
+                _ => {}
             }
         }
-        Ok(sources)
+        Ok(files)
     }
 }
 

@@ -1,6 +1,7 @@
 //! A compiler package: a folder whose `manifest.yaml` says how to build and drive someone's compiler.
 
 mod files;
+mod ignore;
 mod process;
 
 pub(crate) use files::{Source, sha256};
@@ -8,7 +9,6 @@ pub use merlin_contracts::MANIFEST_FILE;
 
 use crate::Error;
 use merlin_contracts::{Manifest, PackageCommand};
-use rustix::fs::{FlockOperation, flock};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
@@ -49,7 +49,7 @@ impl Package {
         let io = |error| self.fault(error);
         // Others who need the tool wait here. The lock ends with the file.
         let lock = File::open(&self.folder).map_err(io)?;
-        flock(&lock, FlockOperation::LockExclusive).map_err(|error| self.fault(error))?;
+        lock.lock().map_err(io)?;
         let (tool, stamp) = (self.tool()?, self.folder.join(files::BUILD_FOLDER).join("merlin-built"));
         if tool.is_file() && fs::read_to_string(&stamp).ok() == Some(self.stamp()?) {
             return Ok(());
@@ -91,9 +91,10 @@ impl Package {
         })
     }
 
-    /// Build systems record absolute paths, so a package that moved is built again.
+    /// Build systems record absolute paths, so a package that moved is built again. A build may read ignored files.
     fn stamp(&self) -> Result<String, Error> {
-        Ok(format!("{} {}\n", self.digest()?, self.folder.display()))
+        let sources = self.read(self.walk(|_| Ok(true))?)?;
+        Ok(format!("{} {}\n", self.digest_of(&sources)?, self.folder.display()))
     }
 
     fn tool(&self) -> Result<PathBuf, Error> {

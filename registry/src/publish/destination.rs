@@ -1,8 +1,8 @@
 //! Where a champion goes: the flag, else the environment, else `publish.yaml`.
 
 use super::{Candidate, refusal};
-use crate::Error;
 use crate::remote::Url;
+use crate::{Error, name};
 use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::env;
@@ -71,12 +71,11 @@ impl Destination {
     }
 
     fn variable(&self, key: &str) -> String {
-        format!("MERLIN_PUBLISH_{key}_{}", self.target.to_ascii_uppercase().replace(['-', '.'], "_"))
+        format!("MERLIN_PUBLISH_{key}_{}", name::in_variable(&self.target))
     }
 }
 
 fn read_yaml<T: serde::de::DeserializeOwned>(file: &Path) -> Result<T, Error> {
-    let text = merlin_contracts::read(file).map_err(|error| Error::at(file, error))?;
-    merlin_contracts::document(&text).map_err(|error| Error::at(file, error))?;
-    serde_yaml::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| Error::at(file, error))
+    let text = merlin_contracts::read_yaml(file).map_err(|error| Error::at(file, error))?;
+    serde_yaml::from_str(&text).map_err(|error| Error::at(file, error))
 }

@@ -101,7 +101,7 @@ pub(super) fn check_confirmed(url: &Url, fingerprint: &str, confirmation: Option
 }
 
 pub(super) fn fault(url: &Url) -> impl Fn(git2::Error) -> Error {
-    move |error| refusal(format!("cannot publish to {url}: {}", url.scrub(error.message())))
+    move |error| refusal(format!("cannot publish to {url}: {}", url.scrub(&remote::explain(&error))))
 }
 
 #[cfg(test)]

@@ -21,13 +21,9 @@ fn refusal(problem: impl ToString) -> Error {
     Error::Publish(problem.to_string())
 }
 
-/// Targets and packages name folders, branches and tags.
 fn check_name(what: &str, name: &str) -> Result<(), Error> {
-    let is_plain = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    is_plain
-        .then_some(())
-        .ok_or_else(|| refusal(format!("{name:?} cannot name a {what}; use letters, digits, `_`, `-` and `.`")))
+    let unfit = || refusal(format!("{name:?} cannot name a {what}; use letters, digits, `_`, `-` and `.`"));
+    crate::name::is_plain(name).then_some(()).ok_or_else(unfit)
 }
 
 /// In UTC, as `20260902T221454Z`.

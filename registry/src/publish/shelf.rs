@@ -77,7 +77,7 @@ impl Shelf {
             fs::create_dir_all(&self.folder).map_err(fault)?;
             let staging = tempfile::tempdir_in(&self.folder).map_err(fault)?;
             let copy = staging.path().join("package");
-            candidate.package.sources()?.iter().try_for_each(|source| source.write_into(&copy)).map_err(fault)?;
+            candidate.package.copy_to(&copy)?;
             candidate.package.folder.clone_from(&copy);
             candidate.document["package_id"] = id.into();
             candidate.forget_certification();
@@ -143,8 +143,10 @@ impl Candidate {
         // A schedule for a CPU has no RTL to run on.
         let accepted = if self.document["family"] == "vector_schedule" { &STATUSES[..] } else { &STATUSES[..1] };
         let is_certified = accepted.contains(&self.status()) || publication["certification"] == "pass";
-        let recorded = publication["certification"].as_str().unwrap_or("missing");
-        Ok((!is_certified).then(|| format!("its status is not rtl_certified, and its certification is {recorded}")))
+        Ok((!is_certified).then(|| match publication["certification"].as_str() {
+            Some(recorded) => format!("its certification is {recorded}"),
+            None => "it has no record of a gate".into(),
+        }))
     }
 
     pub(super) fn lineage_depth(&self) -> u64 {
