@@ -44,6 +44,7 @@ pub enum Command {
     /// Run FileCheck tests: files that hold their own commands, on RUN lines
     Lit(crate::commands::Lit),
     /// List the tools that Merlin uses, and try compiling and running a small program
+    #[command(after_help = "Example:\n  merlin doctor --json")]
     Doctor {
         /// Print JSON
         #[arg(long)]
@@ -54,6 +55,9 @@ pub enum Command {
     Completions {
         /// The shell
         shell: clap_complete::Shell,
+        /// The command to complete
+        #[arg(default_value = "merlin", value_parser = ["merlin", "merlin-target-fetch", "merlin-target-publish"])]
+        program: String,
     },
     /// Write the man pages of every command
     #[command(after_help = "Example:\n  merlin man ~/.local/share/man/man1")]
@@ -68,8 +72,10 @@ pub enum TargetCommand {
     /// Start a target: write a git repository NAME-mlir that works at once
     New(crate::commands::New),
     /// Let plain cargo, and your editor, find Merlin's crates from a home
+    #[command(after_help = "Example:\n  merlin target sdk my-npu-mlir")]
     Sdk(crate::commands::Sdk),
     /// List the files of a hardware source tree that speak of each of a target's concepts
+    #[command(after_help = "Example:\n  merlin target evidence gemmini ../gemmini -o evidence_report.md")]
     Evidence(crate::commands::Evidence),
     /// Run the conformance cases that a target's contract chooses
     Test(crate::commands::Test),
@@ -77,6 +83,7 @@ pub enum TargetCommand {
     #[command(after_help = "Example:\n  merlin target build my-npu")]
     Build(crate::commands::Build),
     /// List every home in the order of the search, without running its code
+    #[command(after_help = "Example:\n  merlin target list --json")]
     List {
         /// Print JSON
         #[arg(long)]
@@ -89,6 +96,7 @@ pub enum TargetCommand {
     #[command(after_help = "Example:\n  merlin target fetch my-npu --url ../my-npu-mlir")]
     Fetch(crate::commands::Fetch),
     /// Let a home that you did not fetch run its code
+    #[command(after_help = "Example:\n  merlin target trust my-npu")]
     Trust(crate::commands::Trust),
     /// Rank a target's packages and publish its champion; a dry run unless --execute
     Publish(crate::commands::Publish),
@@ -154,7 +162,7 @@ pub struct Common {
     #[arg(long)]
     pub json: bool,
     #[command(flatten)]
-    pub exports: crate::exports::Exports,
+    pub exports: crate::report::exports::Exports,
     /// Do not compare the results with the reference
     #[arg(long)]
     pub no_verify: bool,
@@ -170,6 +178,17 @@ pub struct Common {
     /// Stop the simulator, or a command of a package, after this many seconds
     #[arg(long, value_name = "S", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
+}
+
+impl Common {
+    /// The files that the command reads, and so must not replace.
+    pub fn files_read(&self) -> impl Iterator<Item = &Path> {
+        self.inputs.iter().map(|input| &input.path).chain([&self.program]).chain(&self.labels).map(PathBuf::as_path)
+    }
+
+    pub fn is_onnx(&self) -> bool {
+        self.program.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"))
+    }
 }
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! The homes that are built into the program: the only place that names a target.
+//! The homes that are built into the program.
 
 use merlin_plugin::Client;
 use merlin_registry::Bundled;

@@ -1,6 +1,6 @@
 //! Where `merlin compile` writes, and the prefix that names a library's symbols and files.
 
-use crate::arguments::{Compile, Usage};
+use crate::arguments::{Common, Compile, Usage};
 use crate::files;
 use anyhow::{Result, ensure};
 use merlin_plugin::Artifact;
@@ -55,7 +55,7 @@ impl Destination {
     }
 
     /// Writes an artifact with its companions beside it, and returns each file's path and size.
-    pub fn write(&self, artifact: &Artifact, inputs: &[&Path]) -> Result<Vec<(PathBuf, usize)>> {
+    pub fn write(&self, artifact: &Artifact, arguments: &Common) -> Result<Vec<(PathBuf, usize)>> {
         let mut outputs = vec![(self.path.clone(), &artifact.contents[..])];
         for companion in artifact.companions.iter().filter(|_| !is_stream(&self.path)) {
             let path = self.path.with_file_name(&companion.name);
@@ -64,10 +64,8 @@ impl Destination {
             outputs.push((path, &companion.contents));
         }
         for (output, _) in &outputs {
-            let is_output =
-                |input: &&Path| input.canonicalize().is_ok_and(|input| output.canonicalize().ok() == Some(input));
             ensure!(
-                !inputs.iter().any(is_output),
+                !arguments.files_read().any(|input| files::is_same(input, output)),
                 Usage(format!("writing {} would destroy an input; name another file with -o", output.display()))
             );
         }

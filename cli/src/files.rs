@@ -64,3 +64,8 @@ fn stage(path: &Path, contents: &[u8]) -> io::Result<(TempPath, PathBuf)> {
 pub fn is_one_of(path: &Path, extensions: &[String]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
 }
+
+/// Whether both paths lead to one file that exists.
+pub fn is_same(one: &Path, other: &Path) -> bool {
+    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
+}

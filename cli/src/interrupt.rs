@@ -6,6 +6,7 @@ use rustix::process::{Pid, Signal, getpid, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -20,6 +21,7 @@ const POLL: Duration = Duration::from_millis(10);
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static UNWOUND: AtomicBool = AtomicBool::new(false);
 static POSTPONED: Mutex<()> = Mutex::new(());
+static SCRATCH: Mutex<Option<PathBuf>> = Mutex::new(None);
 
 /// Lives as long as the work. After a signal, dropping it waits for the process to die.
 pub struct Watch(());
@@ -60,6 +62,15 @@ pub fn checkpoint() {
 /// The process does not die of a signal while this is held.
 pub fn postpone() -> MutexGuard<'static, ()> {
     POSTPONED.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Names the folder to remove if the work cannot unwind, as when it waits for a server; or takes the name back.
+pub fn remove_if_stuck(folder: Option<&Path>) {
+    *scratch() = folder.map(Path::to_owned);
+}
+
+fn scratch() -> MutexGuard<'static, Option<PathBuf>> {
+    SCRATCH.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn listen() -> io::Result<()> {
@@ -106,7 +117,9 @@ fn die(signal: i32) -> io::Result<()> {
         }
         thread::sleep(POLL);
     }
-    let _writes = postpone();
+    // Both are held until the end, so that work which wakes now cannot go on to use the folder.
+    let (_writes, scratch) = (postpone(), scratch());
+    _ = scratch.as_ref().filter(|_| !UNWOUND.load(SeqCst)).map(fs::remove_dir_all);
     signal_hook::low_level::emulate_default_handler(signal)
 }
 

@@ -6,16 +6,11 @@ mod arguments;
 mod backend;
 mod bundled;
 mod certify;
-mod champion;
-mod claimed;
 mod commands;
 mod destination;
-mod exports;
 mod files;
-mod inputs;
 mod interrupt;
 mod labels;
-mod layers;
 mod limits;
 mod npy;
 mod pipeline;
@@ -23,7 +18,6 @@ mod report;
 mod scaffold;
 mod table;
 mod terminal;
-mod view;
 
 use arguments::{Arguments, Command, TargetCommand, Usage};
 use clap::Parser;
@@ -42,6 +36,7 @@ pub fn fetch_main() -> ExitCode {
     /// Clones or updates a target's home, and prints its folder.
     #[derive(Parser)]
     #[command(name = "merlin-target-fetch", version)]
+    #[command(after_help = "Example:\n  merlin-target-fetch my-npu --url ../my-npu-mlir")]
     struct Alone {
         #[command(flatten)]
         fetch: commands::Fetch,
@@ -58,7 +53,7 @@ pub fn publish_main() -> ExitCode {
         #[command(flatten)]
         publish: commands::Publish,
     }
-    execute(Arguments { command: Command::Target(TargetCommand::Publish(Alone::parse().publish)), verbose: 0 })
+    execute(Arguments { command: Command::Target(TargetCommand::Publish(parse::<Alone>().publish)), verbose: 0 })
 }
 
 /// `gemmini-opt`, which writes files and meets signals as the other commands do.
@@ -74,7 +69,7 @@ fn parse<T: Parser>() -> T {
             if let Some(ContextValue::String(text)) = error.get(kind)
                 && text.contains("://")
             {
-                error.insert(kind, ContextValue::String(merlin_registry::remote::Url::new(text).to_string()));
+                error.insert(kind, ContextValue::String(merlin_registry::Url::new(text).to_string()));
             }
         }
         error.exit()
@@ -92,7 +87,7 @@ fn execute(arguments: Arguments) -> ExitCode {
         Command::Quantize(quantize) => commands::quantize(quantize, &terminal),
         Command::Gate(gate) => commands::gate(gate, &terminal),
         Command::Doctor { json } => commands::doctor(*json),
-        Command::Completions { shell } => commands::completions(*shell),
+        Command::Completions { shell, program } => commands::completions(*shell, program),
         Command::Man { dir } => commands::man(dir),
         Command::Lit(lit) => commands::lit(lit),
         Command::Target(TargetCommand::New(new)) => commands::new_target(new),

@@ -1,27 +1,11 @@
-//! The limits that no single front end or target can check. `docs/limits.md` states them all.
+//! The limit on memory, which no single front end or target can check. `docs/limits.md` states it with the others.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use merlin_buffer::{Command, Op, Verified};
-use merlin_import::CAPSULE_FILE;
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
 /// The most that an executable can address.
 const MEMORY_LIMIT: usize = 2 << 30;
-
-/// The text of a YAML file that is within the limits of a contract.
-pub fn read_yaml(path: &Path) -> Result<String> {
-    let text = merlin_contracts::read(path).and_then(|text| merlin_contracts::document(&text).map(|_| text));
-    text.with_context(|| path.display().to_string())
-}
-
-/// Holds the `capsule.yaml` that the importer will read for `program` to those limits.
-pub fn check_capsule(program: &Path) -> Result<()> {
-    let is_member = program.ends_with(CAPSULE_FILE) || crate::files::is_one_of(program, &["mlir".into()]);
-    let manifest =
-        if is_member && !program.is_dir() { program.with_file_name(CAPSULE_FILE) } else { program.join(CAPSULE_FILE) };
-    if manifest.exists() { read_yaml(&manifest).map(drop) } else { Ok(()) }
-}
 
 /// Refuses a program whose tensors cannot all be in memory when they are needed, before any is allocated.
 pub fn check_memory(program: &Verified, samples: usize) -> Result<()> {

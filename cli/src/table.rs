@@ -1,5 +1,7 @@
 //! Lines up columns of text.
 
+pub use merlin_buffer::one_line as printable;
+
 /// A heading and its cells. A column with nothing in it is left out.
 pub struct Column {
     pub heading: String,
@@ -41,11 +43,6 @@ pub fn render(mut columns: Vec<Column>) -> String {
         }
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
-}
-
-/// Escapes control characters, so that a name from a model cannot steer the terminal.
-pub fn printable(text: &str) -> String {
-    text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
 
 /// As [`printable`], and also escapes backslashes and what is invisible, so that different names look different.

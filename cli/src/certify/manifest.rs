@@ -1,7 +1,6 @@
 //! What `capsule.yaml` demands of a run.
 
 use super::policy::{Compare, Policy};
-use crate::limits;
 use anyhow::{Context, Result};
 use merlin_certification::Tier;
 use merlin_plugin::Metrics;
@@ -51,8 +50,8 @@ struct Attributes {
 
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
-        let text = limits::read_yaml(path)?;
-        serde_yaml::from_str(text.trim_start_matches('\u{feff}')).with_context(|| path.display().to_string())
+        let place = || path.display().to_string();
+        serde_yaml::from_str(&merlin_contracts::read_yaml(path).with_context(place)?).with_context(place)
     }
 
     /// A bound that the capsule leaves out is zero.

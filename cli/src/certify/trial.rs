@@ -4,16 +4,17 @@ use super::manifest::Manifest;
 use super::policy::Policy;
 use super::{Case, Ladder, stimulus};
 use crate::arguments::{Common, InputFile};
-use crate::backend::Backend;
-use crate::claimed::Claimed;
+use crate::backend::{Backend, Claimed};
+use crate::limits;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
+use crate::table::printable;
 use crate::terminal::Terminal;
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use merlin_buffer::{Op, Tensor, Verified};
 use merlin_certification::{self as record, Status, Tier, TierRun};
 use merlin_contracts::{Contract, Family};
-use merlin_plugin::{Artifact, Comparison, ErrorKind, Placement};
+use merlin_plugin::{Comparison, ErrorKind};
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::PathBuf;
 
@@ -67,6 +68,8 @@ impl Bench<'_> {
         let arguments = self.arguments_for(case);
         let mut pipeline =
             Pipeline::prepare(&arguments, self.backend, Claimed::of(&arguments, self.backend)?.as_ref())?;
+        let fits = limits::check_memory(&pipeline.imported, pipeline.samples.values.len() + self.samples);
+        fits.with_context(|| case.program.display().to_string())?;
         pipeline.samples.values.extend(stimulus::samples(&pipeline.imported, self.seed, self.samples));
         pipeline.samples.stacked |= self.samples > 0;
         result.samples = pipeline.samples.values.len();
@@ -78,15 +81,19 @@ impl Bench<'_> {
         let is_foreign = pipeline.champion.is_some();
         let has_claimed_op = program.commands().iter().any(|command| self.is_claimed(program, &command.op));
         let must_be_busy = case.must_offload || (is_foreign && manifest.semantic.must_accelerate && has_claimed_op);
+        let left_on_host = |wanted: &dyn Fn(&Op) -> bool| {
+            let (command, why) = pipeline.left_on_host(&artifact, |command| wanted(&command.op))?;
+            Some(printable(&format!("{} runs on the CPU: {why}", command.name())))
+        };
         if case.must_offload && !is_foreign {
             // A view moves nothing, unless it is all that the program does.
             let is_view = |op: &Op| matches!(op, Op::View { .. });
             let only_moves = program.commands().iter().all(|command| is_view(&command.op));
-            left_on_host(program, &artifact, |op| only_moves || !is_view(op))
+            left_on_host(&|op| only_moves || !is_view(op))
                 .map_or(Ok(()), |why| Err(merlin_plugin::Error::refused(why)))?;
         }
         if manifest.semantic.must_accelerate && !is_foreign {
-            let problem = left_on_host(program, &artifact, |op| self.is_claimed(program, op));
+            let problem = left_on_host(&|op| self.is_claimed(program, op));
             result.problems.extend(problem.map(|why| format!("the capsule says must_accelerate, but {why}")));
         }
 
@@ -102,7 +109,7 @@ impl Bench<'_> {
                 Entry::Vacant(entry) => entry.insert(pipeline.run(artifact.clone(), simulator, self.terminal)?),
             };
             let oracle = report.oracle.clone().unwrap_or_default();
-            anyhow::ensure!(
+            ensure!(
                 oracle.derived_from_rtl || !tier.needs_rtl(),
                 "{tier} needs RTL, but {simulator} is not derived from it; {}",
                 match super::ladder::is_command(simulator) {
@@ -182,14 +189,4 @@ impl Bench<'_> {
         };
         Ok(mismatches.iter().map(describe).collect())
     }
-}
-
-/// Says why the first op that is `wanted` on the accelerator is not there.
-fn left_on_host(program: &Verified, artifact: &Artifact, wanted: impl Fn(&Op) -> bool) -> Option<String> {
-    let layers: HashMap<_, _> = artifact.layers.iter().map(|layer| (layer.command, layer)).collect();
-    let mut commands = program.commands().iter().enumerate().filter(|(_, command)| wanted(&command.op));
-    let is_offloaded = |index: &usize| layers.get(index).is_some_and(|layer| layer.placement == Placement::Accelerator);
-    let (index, command) = commands.find(|(index, _)| !is_offloaded(index))?;
-    let reason = layers.get(&index).and_then(|layer| layer.reason.as_deref()).unwrap_or("the plugin gives no reason");
-    Some(format!("{} runs on the CPU: {reason}", command.name()))
 }

@@ -2,13 +2,12 @@
 
 use super::{conclude, print_json, whole};
 use crate::arguments::{Compile, Usage};
-use crate::backend::Backend;
-use crate::claimed::Claimed;
+use crate::backend::{Backend, Claimed};
 use crate::destination::{BUFFER, Destination};
+use crate::files;
 use crate::pipeline::Pipeline;
-use crate::report::Status;
+use crate::report::{Status, exports};
 use crate::terminal::Terminal;
-use crate::{exports, files};
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use serde_json::json;
@@ -46,8 +45,7 @@ pub fn compile(arguments: &Compile, terminal: &Terminal) -> Result<ExitCode> {
         files::print(output.contents)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let inputs = common.inputs.iter().map(|input| &input.path).chain([&common.program]).chain(&common.labels);
-    let written = destination.write(&output, &inputs.map(AsRef::as_ref).collect::<Vec<_>>())?;
+    let written = destination.write(&output, common)?;
 
     let report = match &arguments.run {
         Some(simulator) => pipeline.run(artifact, simulator, terminal)?,
@@ -78,7 +76,7 @@ fn translate(
     }
     let runs_another = arguments.run.is_some() && kind != executable;
     let artifact = if runs_another { claimed.translate(executable, common, backend)? } else { output.clone() };
-    let written = list(&destination.write(&output, &[&common.program])?);
+    let written = list(&destination.write(&output, common)?);
     match &arguments.run {
         Some(simulator) => {
             // Standard output is the program's.

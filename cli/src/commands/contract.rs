@@ -1,12 +1,13 @@
 //! `merlin contract` and `merlin target evidence`. None of them runs a home's code.
 
 use super::print_json;
+use crate::table::printable;
 use crate::terminal::Terminal;
 use crate::{backend, bundled, files};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
-use merlin_contracts::{self as contracts, CONCEPTS_FILE, CONTRACT_FILE, Concepts, Contract, Folder, Kind, Severity};
+use merlin_contracts::{self as contracts, CONCEPTS_FILE, CONTRACT_FILE, Concepts, Folder, Kind, Severity};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,8 +17,10 @@ pub enum ContractCommand {
     #[command(after_help = "Example:\n  merlin contract validate --strict .")]
     Validate(Validate),
     /// Print the contract that a home's residual and facts make
+    #[command(after_help = "Example:\n  merlin contract derive my-npu-mlir --write")]
     Derive(Make),
     /// Print the contract that a home's overlay makes of its base's
+    #[command(after_help = "Example:\n  merlin contract compose my-board --check")]
     Compose {
         #[command(flatten)]
         make: Make,
@@ -26,14 +29,18 @@ pub enum ContractCommand {
         base: Option<PathBuf>,
     },
     /// Print the facts that a gemmini_params.h gives
+    #[command(after_help = "Example:\n  merlin contract facts gemmini_params.h -o facts.json")]
     Facts {
+        /// The header that Gemmini's generator wrote
         header: PathBuf,
         /// Write them there instead
         #[arg(short, long, value_name = "PATH")]
         output: Option<PathBuf>,
     },
     /// Print the JSON Schema of a kind of file
+    #[command(after_help = "Example:\n  merlin contract schema residual")]
     Schema {
+        /// The kind of file
         #[arg(default_value = Kind::Contract.name(), value_parser = kind())]
         kind: Kind,
     },
@@ -107,7 +114,9 @@ pub fn contract(command: &ContractCommand, terminal: &Terminal) -> Result<ExitCo
 fn validate(arguments: &Validate) -> Result<ExitCode> {
     let mut validation = contracts::Validation::default();
     arguments.paths.iter().for_each(|path| validation.path(path, &lookup));
-    bundled_homes().filter(|_| arguments.bundled).for_each(|home| validation.home(&home, &lookup));
+    for home in bundled::HOMES.iter().filter(|_| arguments.bundled) {
+        validation.home(&Folder::Embedded(home.files), &lookup);
+    }
     if arguments.strict {
         validation.problems.iter_mut().for_each(|problem| problem.severity = Severity::Error);
     }
@@ -118,9 +127,9 @@ fn validate(arguments: &Validate) -> Result<ExitCode> {
             "valid": errors == 0, "files": checked, "errors": errors, "warnings": warnings, "problems": problems,
         }))?;
     } else {
-        let mut text: String = problems.iter().map(|problem| format!("{problem}\n")).collect();
+        let mut text: String = problems.iter().map(|problem| printable(&problem.to_string()) + "\n").collect();
         if arguments.github || std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true") {
-            text.extend(problems.iter().map(|problem| problem.to_annotation() + "\n"));
+            text.extend(problems.iter().map(|problem| printable(&problem.to_annotation()) + "\n"));
         }
         let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
         let [checked, errors, warnings] = [count(checked, "file"), count(errors, "error"), count(warnings, "warning")];
@@ -204,8 +213,8 @@ pub fn evidence(arguments: &Evidence) -> Result<ExitCode> {
     } else {
         // A name comes first, because a hardware checkout is often a folder of the target's name.
         let name = target.to_string_lossy();
-        let homes = [lookup(&name), bundled_home(&name)];
-        let home = homes.into_iter().flatten().find(|home| home.has(CONCEPTS_FILE));
+        let bundled = backend::registry().ok().and_then(|registry| Some(registry.bundled(&name)?.origin.files()));
+        let home = [lookup(&name), bundled].into_iter().flatten().find(|home| home.has(CONCEPTS_FILE));
         home.map_or_else(|| open(target), Ok)?.parse(CONCEPTS_FILE, Concepts::from_yaml)?
     };
     let evidence = concepts.search(source)?;
@@ -232,15 +241,5 @@ fn open(home: &Path) -> Result<Folder> {
 }
 
 fn lookup(name: &str) -> Option<Folder> {
-    let registry = backend::registry().ok()?;
-    let folder = registry.resolve(name).ok()?.origin.folder();
-    folder.map(|folder| Folder::Home(folder.into())).or_else(|| bundled_home(name))
-}
-
-fn bundled_home(name: &str) -> Option<Folder> {
-    bundled_homes().find(|home| home.parse(CONTRACT_FILE, Contract::from_yaml).is_ok_and(|found| found.name == name))
-}
-
-fn bundled_homes() -> impl Iterator<Item = Folder> {
-    bundled::HOMES.iter().map(|home| Folder::Embedded(home.files))
+    Some(backend::registry().ok()?.resolve(name).ok()?.origin.files())
 }

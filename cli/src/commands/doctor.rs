@@ -18,7 +18,7 @@ const LLVM_TOOLS: [(&str, &str, &str); 8] = [
     ("mlir-opt", "linalg, whole programs and gemmini-opt", "mlir-22-tools"),
     ("mlir-translate", "whole programs, --set codegen=mlir and AIE's C++", "mlir-22-tools"),
     ("clang++", "the aie target, and building dialects", "clang-22 g++"),
-    ("mlir-tblgen", "building dialects", "mlir-22-tools libmlir-22-dev llvm-22-dev"),
+    ("mlir-tblgen", "building dialects", "mlir-22-tools"),
     ("FileCheck", "merlin lit", "llvm-22-tools"),
 ];
 
@@ -83,7 +83,14 @@ fn tools() -> Vec<Tool> {
         let chosen = variable.and_then(env::var_os).filter(|path| !path.is_empty());
         tool(name, which::which(chosen.unwrap_or(name.into())).ok(), needed_for, install.into())
     });
-    of_llvm.into_iter().chain(others).collect()
+    let headers = Tool {
+        name: "MLIR's headers",
+        path: llvm.headers().map(|path| path.display().to_string()),
+        version: None,
+        needed_for: "building dialects, so whole programs and gemmini-opt",
+        install: "sudo apt-get install mlir-22-tools libmlir-22-dev llvm-22-dev".into(),
+    };
+    of_llvm.into_iter().chain([headers]).chain(others).collect()
 }
 
 /// The first word of `--version` that looks like one.

@@ -58,7 +58,7 @@ pub fn fetch_target(arguments: &Fetch, terminal: &Terminal) -> Result<ExitCode> 
         crate::interrupt::checkpoint();
         terminal.progress(done, total, activity);
     };
-    let home = fetch.run(&Places::from_environment(), &progress)?;
+    let home = fetch.run(&Places::from_environment(), &progress, &crate::interrupt::remove_if_stuck)?;
     terminal.clear();
     let name = printable(&home.name);
     terminal.say(match &home.commit {

@@ -3,8 +3,8 @@
 use super::print_json;
 use crate::arguments::{self, Common, Usage};
 use crate::backend::Backend;
+use crate::backend::champion::Identity;
 use crate::certify::{self, Bench, Case, Ladder, conformance, discover, junit, summary};
-use crate::champion::Identity;
 use crate::files;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
@@ -18,11 +18,14 @@ use std::process::ExitCode;
 use std::time::Duration;
 use std::{iter, thread};
 
+/// The flags that come with those of `run`, and that a gate refuses.
+const NOT_FOR_GATES: [&str; 5] = ["no_verify", "labels", "csv", "report", "trace"];
+
 #[derive(Args)]
 #[command(
     after_help = "Example:\n  merlin gate capsules/ --target gemmini --junit gate.xml",
     mut_arg("program", |arg| arg.index(1).value_name("PATH").help("A case or a folder of cases")),
-    mut_arg("no_verify", |arg| arg.hide(true))
+    mut_args(|arg| if NOT_FOR_GATES.contains(&arg.get_id().as_str()) { arg.hide(true) } else { arg })
 )]
 pub struct Gate {
     #[command(flatten)]
@@ -88,8 +91,12 @@ struct Flags {
 
 pub fn gate(Gate { common, more, flags }: &Gate, terminal: &Terminal) -> Result<ExitCode> {
     ensure!(!common.no_verify, Usage("a gate always verifies; use `merlin run --no-verify`".into()));
+    ensure!(common.labels.is_none(), Usage("a gate reports no accuracy; give --labels to `merlin run`".into()));
+    ensure!(
+        [&common.exports.csv, &common.exports.report, &common.exports.trace].iter().all(|file| file.is_none()),
+        Usage("a gate writes --record and --junit; give --csv, --report and --trace to `merlin run`".into())
+    );
     let quiet = terminal.without_progress();
-    anyhow::ensure!(common.labels.is_none(), Usage("a gate reports no accuracy; give --labels to `merlin run`".into()));
     let backend = Backend::open(common, &quiet)?;
     let cases = discover::cases(iter::once(&common.program).chain(more), &backend.description.sources)?;
     let record = flags.certify(common, &backend, cases, terminal)?;

@@ -12,10 +12,14 @@ use std::process::ExitCode;
 
 const SOURCE: &str = concat!("Merlin ", env!("CARGO_PKG_VERSION"));
 
-pub fn completions(shell: Shell) -> Result<ExitCode> {
+/// `merlin-target-fetch` has the flags of `merlin target fetch`, and so on.
+pub fn completions(shell: Shell, program: &str) -> Result<ExitCode> {
+    let merlin = Arguments::command();
+    let command = program.split('-').skip(1).try_fold(&merlin, |command, word| command.find_subcommand(word));
+    let mut command = command.expect("clap offers only our programs").clone().version(env!("CARGO_PKG_VERSION"));
     // The generator would panic at a closed pipe.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "merlin", &mut script);
+    clap_complete::generate(shell, &mut command, program, &mut script);
     files::print(script)?;
     Ok(ExitCode::SUCCESS)
 }

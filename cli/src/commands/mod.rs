@@ -30,9 +30,9 @@ pub use run::run;
 pub use target::{Show, list_targets, show_target};
 
 use crate::arguments::Common;
-use crate::report::{Report, Status};
+use crate::files;
+use crate::report::{Report, Status, exports, view};
 use crate::terminal::Terminal;
-use crate::{exports, files, view};
 use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::process::ExitCode;

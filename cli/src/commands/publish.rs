@@ -3,13 +3,13 @@
 use crate::arguments::seconds;
 use crate::table::{self, Column};
 use crate::terminal::Terminal;
-use crate::{backend, bundled, files};
+use crate::{backend, files};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE};
-use merlin_registry::Places;
+use merlin_contracts::{CONTRACT_FILE, FACTS_FILE};
 use merlin_registry::publish::{Candidate, Certificate, Destination, Index, Outcome, Release, Shelf};
-use std::path::PathBuf;
+use merlin_registry::{Package, Places};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -103,8 +103,9 @@ pub fn publish(arguments: &Publish, terminal: &Terminal) -> Result<ExitCode> {
             execute.then(|| certificate.record(&mut champion)).transpose()?.map(|()| "recorded")
         }
         Action::Materialize => {
-            let folder = shelf.materialize(&arguments.source.clone().unwrap_or_default(), name, execute)?;
-            files::print(format!("folder: {}\n", folder.display()))?;
+            let source = arguments.source.clone().unwrap_or_default();
+            let folder = shelf.materialize(&source, name, execute)?;
+            files::print(format!("folder: {}\n{}", folder.display(), ignored(&Package::open(&source)?)?))?;
             execute.then_some("installed")
         }
     };
@@ -146,8 +147,7 @@ fn push(arguments: &Publish, champion: &Candidate) -> Result<Option<&'static str
     let branch = arguments.branch.as_deref();
     let release = Release::new(champion, &destination(arguments)?, branch, env!("MERLIN_COMMIT"), home)?;
     let Release { remote, branch, tag, fingerprint, .. } = &release;
-    let paths: String =
-        release.paths().map(|path| format!("  {}\n", table::printable(&path.to_string_lossy()))).collect();
+    let paths = list(release.paths()) + &ignored(&champion.package)?;
     let id = champion.package.id();
     files::print(format!(
         "package: {id}\nremote: {remote}\nbranch: {branch}\ntag: {tag}\nfingerprint: {fingerprint}\nfiles:\n{paths}"
@@ -155,6 +155,16 @@ fn push(arguments: &Publish, champion: &Candidate) -> Result<Option<&'static str
     let limit = (!arguments.no_verify_build).then_some(arguments.build_timeout);
     let outcome = arguments.execute.then(|| release.publish(arguments.confirm_push.as_deref(), limit));
     Ok(outcome.transpose()?.map(describe))
+}
+
+/// Shown so that the user can tell if the package would miss one of them.
+fn ignored(package: &Package) -> Result<String> {
+    let paths = list(package.ignored()?.iter().map(PathBuf::as_path));
+    Ok(if paths.is_empty() { paths } else { format!("left out, since git ignores them:\n{paths}") })
+}
+
+fn list<'a>(paths: impl Iterator<Item = &'a Path>) -> String {
+    paths.map(|path| format!("  {}\n", table::printable(&path.to_string_lossy()))).collect()
 }
 
 fn index(arguments: &Publish) -> Result<Option<&'static str>> {
@@ -184,13 +194,13 @@ fn home_files(target: &str) -> Result<Vec<(&'static str, String)>> {
     let registry = backend::registry()?;
     let home = registry.resolve(target)?;
     let mut contract = home.contract.clone();
-    let mut bundled = bundled::HOMES.iter().flat_map(|home| home.files).filter(|(path, _)| *path == CONTRACT_FILE);
-    let is_bundled = bundled.any(|(_, text)| Contract::from_yaml(text).is_ok_and(|bundled| bundled.name == target));
-    if contract.native_plugin.take().is_some() && !is_bundled {
+    if contract.native_plugin.take().is_some() && registry.bundled(target).is_none() {
         bail!("{target}'s plugin is not bundled; copy the target's home into the package");
     }
     let mut files = vec![(CONTRACT_FILE, serde_yaml::to_string(&contract)?)];
-    let facts = home.origin.folder().map(|folder| folder.join(FACTS_FILE)).filter(|file| file.exists());
-    files.extend(facts.map(std::fs::read_to_string).transpose()?.map(|text| (FACTS_FILE, text)));
+    let own = home.origin.files();
+    if own.root().is_some() && own.has(FACTS_FILE) {
+        files.push((FACTS_FILE, own.parse(FACTS_FILE, |text| Ok(text.into()))?));
+    }
     Ok(files)
 }

@@ -2,8 +2,8 @@
 
 use crate::arguments::{InputFile, Usage, input};
 use crate::files;
-use crate::inputs::Supplied;
-use crate::table::printable;
+use crate::pipeline::inputs::Supplied;
+use crate::table::{distinct, printable};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -44,10 +44,7 @@ struct Summary {
 pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let Quantize { model: path, calibrate, output, per_channel, json } = arguments;
     let place = path.display();
-    let sources = calibrate.iter().map(|file| &file.path).chain([path]);
-    let overwrites = output
-        .canonicalize()
-        .is_ok_and(|output| sources.flat_map(|file| file.canonicalize()).any(|file| file == output));
+    let overwrites = calibrate.iter().map(|file| &file.path).chain([path]).any(|file| files::is_same(file, output));
     ensure!(!overwrites, Usage(format!("{} is one of the files to read; give -o another name", output.display())));
 
     let supplied = Supplied::read(calibrate)?;
@@ -83,7 +80,7 @@ impl Display for Summary {
         writeln!(f, "Wrote {}: {} products in int8, with {scales} scales.", printable(&self.file), self.products)?;
         writeln!(f, "Against the float model, on the calibration samples:")?;
         for output in &self.outputs {
-            write!(f, "  {}: ", printable(&output.name))?;
+            write!(f, "  {}: ", distinct(&output.name))?;
             if let Some(Top1 { same, rows }) = output.top1 {
                 write!(f, "the same top-1 on {same} of {rows}, ")?;
             }

@@ -2,10 +2,9 @@
 
 use super::{conclude, whole};
 use crate::arguments::{Run, Usage};
-use crate::backend::Backend;
-use crate::claimed::Claimed;
-use crate::exports;
+use crate::backend::{Backend, Claimed};
 use crate::pipeline::Pipeline;
+use crate::report::exports;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use merlin_import::file;

@@ -4,13 +4,10 @@
 
 use super::print_json;
 use crate::arguments::{Common, Usage};
-use crate::backend::Backend;
-use crate::claimed::Claimed;
-use crate::pipeline::{execute, supervise};
-use crate::report::{CYCLES, Status};
+use crate::backend::{Backend, Claimed, champion};
+use crate::report::{CYCLES, Status, exports, view};
 use crate::table::printable;
 use crate::terminal::Terminal;
-use crate::{champion, exports, view};
 use anyhow::{Context, Result, ensure};
 use indicatif::HumanCount;
 use merlin_plugin::gate::{judge_buffers, judge_console};
@@ -74,7 +71,7 @@ pub fn run(
     let reference = claimed.filter(|_| !arguments.no_verify).and_then(|it| Some((it, it.claim.reference.as_deref()?)));
     let run = Run { artifact, simulator: simulator.into(), timeline: arguments.exports.trace.is_some() };
     let mut console = Console { shown: !arguments.json, kept: (arguments.json || reference.is_some()).then(Vec::new) };
-    let mut execution = execute(arguments, backend, &run, terminal, &mut console)?;
+    let mut execution = backend.execute(&run, arguments, terminal, &mut console)?;
     console.flush()?;
     exports::write_trace(arguments, &execution)?;
     let console = console.kept.unwrap_or_default();
@@ -83,7 +80,7 @@ pub fn run(
     if let Some((claimed, name)) = reference {
         let mut expected = Vec::new();
         let stage = |context: &merlin_plugin::Context| backend.client.reference(context, &claimed.source);
-        let ended = supervise(arguments, backend, terminal, &mut expected, stage).context("the reference failed")?;
+        let ended = backend.supervise(arguments, terminal, &mut expected, stage).context("the reference failed")?;
         outcome.gate(name, (&expected, &ended), (&console, &buffers));
     }
 

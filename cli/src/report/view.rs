@@ -1,7 +1,7 @@
 //! A report as a person reads it.
 
+use super::{CYCLES, Layer, Output, Report, Status};
 use crate::labels;
-use crate::report::{CYCLES, Layer, Output, Report, Status};
 use crate::table::{self, Column, distinct, printable};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
@@ -16,9 +16,10 @@ impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         if let Some(package) = &self.package {
             writeln!(f, "Package {} wrote the kernel, and does not say where each layer runs.", package.id)?;
-            writeln!(f, "{}", totals(self))?;
+            totals(self).map_or(Ok(()), |totals| writeln!(f, "{totals}"))?;
         } else if !self.layers.is_empty() {
-            writeln!(f, "{}\n{}", layers(self), totals(self))?;
+            f.write_str(&layers(self))?;
+            totals(self).map_or(Ok(()), |totals| writeln!(f, "\n{totals}"))?;
         }
         if let Some(advice) = &self.advice {
             writeln!(f, "Nothing was offloaded to {}, because the program computes in floats.", self.target)?;
@@ -122,16 +123,17 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
     (columns, notes)
 }
 
-fn totals(report: &Report) -> String {
-    let macs = HumanCount(report.metrics["macs"]);
-    let mut parts = vec![match report.metrics.get("macs_on_accelerator") {
+/// `None` for a program with no products, if nothing measured it.
+fn totals(report: &Report) -> Option<String> {
+    let macs = report.metrics.get("macs").filter(|&&macs| macs > 0).map(|&macs| HumanCount(macs));
+    let mut parts = Vec::from_iter(macs.map(|macs| match report.metrics.get("macs_on_accelerator") {
         Some(&offloaded) => format!("{} of {macs} MACs on {}", HumanCount(offloaded), report.target),
         None => format!("{macs} MACs"),
-    }];
+    }));
     let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
     parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(report, name))));
     parts.extend(report.utilisation().map(|share| format!("{} utilisation", percent(share))));
-    parts.join(", ") + "."
+    (!parts.is_empty()).then(|| parts.join(", ") + ".")
 }
 
 /// A metric's name in words.

@@ -1,13 +1,19 @@
 //! Opens the target that the user named, with their settings checked against what it declares.
 
+pub mod champion;
+mod claimed;
+
+pub use claimed::Claimed;
+
 use crate::arguments::{Common, Usage};
 use crate::bundled;
-use crate::champion;
 use crate::table::printable;
-use anyhow::Result;
-use merlin_plugin::{Client, Context, Description, Host, Target};
+use crate::terminal::{Supervisor, Terminal};
+use anyhow::{Result, anyhow};
+use merlin_plugin::{Client, Context, Description, ErrorKind, Execution, Host, Run, Target};
 use merlin_registry::{Home, Places, Registry};
 use std::env;
+use std::io::Write;
 use tracing::Level;
 
 pub fn registry() -> Result<Registry> {
@@ -48,6 +54,38 @@ impl<'a> Backend<'a> {
 
     pub fn context(&self) -> Context<'_> {
         Context { target: &self.target, host: self.host }
+    }
+
+    /// Runs an artifact within the user's time limit.
+    pub fn execute(
+        &self,
+        run: &Run,
+        arguments: &Common,
+        terminal: &Terminal,
+        console: &mut (dyn Write + Send),
+    ) -> Result<Execution> {
+        tracing::debug!("running on {}", run.simulator);
+        self.supervise(arguments, terminal, console, |context| self.client.run(context, run))
+    }
+
+    /// Calls a stage that runs the user's program, within their time limit.
+    pub fn supervise(
+        &self,
+        arguments: &Common,
+        terminal: &Terminal,
+        console: &mut (dyn Write + Send),
+        stage: impl FnOnce(&Context) -> merlin_plugin::Result<Execution>,
+    ) -> Result<Execution> {
+        let supervisor = Supervisor::new(terminal, arguments.timeout, console);
+        let execution = stage(&Context { host: &supervisor, ..self.context() });
+        supervisor.finish()?;
+        let file = arguments.program.display();
+        execution.map_err(|error| match error.kind {
+            ErrorKind::Cancelled => {
+                anyhow!("{file}: {error}; the time limit is {:?}, raise it with --timeout", arguments.timeout)
+            }
+            _ => anyhow!("{file}: {error}"),
+        })
     }
 
     pub fn check_simulator(&self, simulator: &str) -> Result<(), Usage> {

@@ -28,8 +28,7 @@ pub struct Exports {
 /// Refuses, before any long work, a file that has no folder or would replace an input, `output` or another export.
 pub fn check(arguments: &Common, output: Option<&Path>) -> Result<()> {
     let Exports { csv, report, trace } = &arguments.exports;
-    let inputs = arguments.inputs.iter().map(|input| &input.path).chain([&arguments.program]).chain(&arguments.labels);
-    let mut taken: Vec<_> = inputs.map(PathBuf::as_path).chain(output).filter_map(resolved).collect();
+    let mut taken: Vec<_> = arguments.files_read().chain(output).filter_map(resolved).collect();
     for (flag, path) in [("--csv", csv), ("--report", report), ("--trace", trace)] {
         let Some(path) = path.as_deref().filter(|path| !files::is_special(path)) else { continue };
         let refusal = |cause: &str| Usage(format!("{flag} {}: {cause}; name another file", path.display()));

@@ -2,9 +2,9 @@
 
 use super::charts::{self, text};
 use crate::arguments::Common;
+use crate::report::view;
 use crate::report::{CYCLES, Report, Status};
 use crate::table::Column;
-use crate::view;
 use indicatif::HumanCount;
 
 const STYLE: &str = include_str!("page.css");

@@ -1,7 +1,7 @@
 //! A source that the target's plugin reads by itself, with no command buffer in between.
 
+use super::Backend;
 use crate::arguments::Common;
-use crate::backend::Backend;
 use crate::files;
 use anyhow::{Context, Result};
 use merlin_import::file;
@@ -14,7 +14,7 @@ pub struct Claimed {
 }
 
 impl Claimed {
-    /// `None` if the plugin has nothing to say about the user's program.
+    /// `None` if the plugin neither claims anything of the user's program nor will import it.
     pub fn of(arguments: &Common, backend: &Backend) -> Result<Option<Self>> {
         let path = &arguments.program;
         if !files::is_one_of(path, &backend.description.claims) || path.is_dir() {
@@ -23,7 +23,8 @@ impl Claimed {
         let contents = file::read(path, file::TEXT_LIMIT).with_context(|| path.display().to_string())?.into();
         let source = Source { path: path.clone(), contents };
         let claim = backend.client.claim(&backend.context(), &source)?;
-        Ok((claim != Claim::default()).then_some(Self { source, claim }))
+        let is_wanted = claim != Claim::default() || files::is_one_of(path, &backend.description.sources);
+        Ok(is_wanted.then_some(Self { source, claim }))
     }
 
     pub fn translate(&self, kind: &str, arguments: &Common, backend: &Backend) -> Result<Artifact> {

@@ -1,7 +1,7 @@
 //! Programs cut from a lowered one: a layer alone, or the whole with every layer's result exposed.
 
 use crate::arguments::Usage;
-use crate::table::printable;
+use crate::table::distinct;
 use anyhow::Result;
 use merlin_buffer::{Command, CommandBuffer, Declaration, Op, Role, Tensor, Verified, reference};
 use std::collections::{BTreeSet, HashMap, HashSet};
@@ -73,7 +73,7 @@ fn unknown(program: &Verified, name: &str) -> Usage {
         (!known.contains(&wanted), strsim::osa_distance(&known, &wanted))
     };
     let ranked: BTreeSet<_> = computing(program).map(|command| (rank(command.name()), command.name())).collect();
-    let nearest: String = ranked.iter().take(SUGGESTIONS).map(|(_, name)| format!("\n  {}", printable(name))).collect();
+    let nearest: String = ranked.iter().take(SUGGESTIONS).map(|(_, name)| format!("\n  {}", distinct(name))).collect();
     Usage(format!(
         "there is no layer {name:?}. The report without --layer lists them all; \
          a fused or folded node is not a layer of its own. The nearest names are:{nearest}"

@@ -1,8 +1,8 @@
 //! The page's charts, as inline SVG.
 
+use crate::report::view::percent;
 use crate::report::{CYCLES, Layer, Report};
 use crate::table::{distinct, printable};
-use crate::view::percent;
 use indicatif::HumanCount;
 use std::collections::BTreeSet;
 

@@ -3,8 +3,8 @@
 mod abi;
 mod bind;
 
+use super::Backend;
 use crate::arguments::Common;
-use crate::backend::Backend;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use merlin_buffer::{CommandBuffer, Tensor, Verified};
 use merlin_import::iface;

@@ -1,14 +1,17 @@
 //! What a command found out. Its JSON form is what `--json` prints.
 
-use crate::champion::Identity;
-use crate::inputs::Samples;
+pub mod exports;
+pub mod view;
+
+use crate::arguments::Common;
+use crate::backend::champion::Identity;
 use crate::labels::Accuracy;
+use crate::pipeline::inputs::Samples;
 use merlin_buffer::passes::{Lowered, Pass};
 use merlin_buffer::{TensorType, Verified};
 use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline};
 use serde::Serialize;
 use std::collections::BTreeSet;
-use std::path::Path;
 
 /// The metric that only RTL or a model of time gives.
 pub const CYCLES: &str = "cycles";
@@ -161,14 +164,13 @@ impl Report {
     }
 
     /// Points to `merlin quantize` if the target declined every product, and they are all in floats.
-    pub fn with_advice(mut self, file: &Path, program: &Verified) -> Self {
+    pub fn with_advice(mut self, arguments: &Common, program: &Verified) -> Self {
         let mut products = program.commands().iter().filter(|command| program.macs(command) > 0);
         let in_floats = products.all(|command| program.type_of(command.op.operands()[0]).dtype.is_float());
         let declined = self.layers.iter().any(|layer| layer.macs > 0 && layer.reason.is_some());
         if in_floats && declined && self.metrics.get("macs_on_accelerator") == Some(&0) {
-            let is_onnx = file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx"));
-            let (step, model) = match is_onnx {
-                true => ("Quantise it", file.to_string_lossy()),
+            let (step, model) = match arguments.is_onnx() {
+                true => ("Quantise it", arguments.program.to_string_lossy()),
                 false => ("Export it as ONNX and quantise it", "model.onnx".into()),
             };
             let model = shlex::try_quote(&model).unwrap_or_default();
