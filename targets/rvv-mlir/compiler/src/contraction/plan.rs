@@ -6,6 +6,7 @@ use super::pixels::{Cover, Region};
 use super::problem::Problem;
 use crate::vector::{Lmul, Type};
 use merlin_buffer::DType;
+use merlin_codegen::Contraction;
 
 /// A quarter of the L2 cache: the weights that all tiles of an image use before the next are read.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -48,27 +49,16 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn cheapest(problem: &Problem) -> Self {
-        let (op, mut plans) = (&problem.op, Vec::new());
-        let regions = Region::all(op);
-        for sums in [Lmul::M4, Lmul::M2, Lmul::M1].map(|lmul| Type::new(problem.sums, lmul)) {
-            let mut width = sums.lanes(problem.vlen).min(op.filters);
-            // A single row waits for DRAM, so its panels share the filters evenly and hold no filling.
-            if op.positions == [1, 1] {
-                width = op.filters.div_ceil(op.filters.div_ceil(width));
-            }
-            for feed in feeds(problem) {
-                for height in 1..=most_rows(problem, sums, feed) {
-                    let on_grid = Cover::with_grid(op, &regions, height);
-                    let is_small = op.positions[0] * op.positions[1] <= MOST_LISTED_PIXELS;
-                    let listed = (is_small || on_grid.is_none()).then(|| Cover::listed(&regions, height));
-                    // Each pixel of a listed tile takes a register for its address.
-                    let covers =
-                        on_grid.into_iter().chain(listed).filter(|cover| height <= 8 || cover.listed.is_empty());
-                    plans.extend(covers.map(|cover| Self { sums, width, feed, cover }));
-                }
-            }
-        }
-        let costed = plans.into_iter().map(|plan| (plan.cycles(problem), plan));
+        let regions = &Region::all(&problem.op);
+        let types = [Lmul::M4, Lmul::M2, Lmul::M1].map(|lmul| Type::new(problem.sums, lmul));
+        let choices = types.into_iter().flat_map(|sums| feeds(problem).into_iter().map(move |feed| (sums, feed)));
+        // One at a time, since each holds all the regions and a wide padded window has very many.
+        let plans = choices.flat_map(|(sums, feed)| {
+            let (width, heights) = (panel_width(problem, sums), 1..=most_rows(problem, sums, feed));
+            let covers = heights.flat_map(|height| covers(&problem.op, regions, height));
+            covers.map(move |cover| Self { sums, width, feed, cover })
+        });
+        let costed = plans.map(|plan| (plan.cycles(problem), plan));
         costed.min_by(|a, b| a.0.total_cmp(&b.0)).expect("tiles of one pixel always fit").1
     }
 
@@ -175,6 +165,21 @@ impl Plan {
         let loops = trips * (start + pointers as f64 / 2.0) + (steps / run * (4 + pointers / 2)) as f64;
         steps as f64 * step + loops + rows * (8.0 * group + 2.0) + 2.0 * pointers as f64 + 30.0
     }
+}
+
+fn panel_width(problem: &Problem, sums: Type) -> usize {
+    let filters = problem.op.filters;
+    let most = sums.lanes(problem.vlen).min(filters);
+    // A single row waits for DRAM, so its panels share the filters evenly and hold no filling.
+    if problem.op.positions == [1, 1] { filters.div_ceil(filters.div_ceil(most)) } else { most }
+}
+
+fn covers(op: &Contraction, regions: &[Region], height: usize) -> impl Iterator<Item = Cover> {
+    let on_grid = Cover::with_grid(op, regions, height);
+    let is_small = op.positions[0] * op.positions[1] <= MOST_LISTED_PIXELS;
+    let listed = (is_small || on_grid.is_none()).then(|| Cover::listed(regions, height));
+    // Each pixel of a listed tile takes a register for its address.
+    on_grid.into_iter().chain(listed).filter(move |cover| height <= 8 || cover.listed.is_empty())
 }
 
 fn feeds(problem: &Problem) -> Vec<Feed> {
