@@ -12,7 +12,7 @@ use merlin_buffer::passes::Pass;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::{Contraction, Cpu, Kernel, KernelBuilder, LayerBuilder, Placement, Refusal, host};
 
-pub const ENTRY: &str = "rvv_kernel";
+const ENTRY: &str = "rvv_kernel";
 
 /// The lengths of a vector register, in bits, that code can be tuned for.
 pub const VLENS: [usize; 4] = [128, 256, 512, 1024];

@@ -1,6 +1,6 @@
 //! f16 and bf16 to and from f32, without the instructions for either.
 
-use crate::vector::{Lanes, Rvv, Vector};
+use crate::vector::{Fixed, Lanes, Rvv, Vector};
 use merlin_buffer::DType;
 use merlin_buffer::generic::Comparison;
 
@@ -31,7 +31,7 @@ pub(super) fn narrow(v: &mut Lanes, value: Vector, dtype: DType) -> Vector {
     match dtype {
         DType::Bf16 => {
             let bits = v.code.reinterpret(value, DType::U32);
-            let kept = v.rounding_shr(bits, 16, crate::vector::Fixed::NearestEven);
+            let kept = v.rounding_shr(bits, 16, Fixed::NearestEven);
             v.convert(kept, DType::U16)
         }
         DType::F16 => to_f16(v, value),
@@ -54,7 +54,7 @@ fn to_f16(v: &mut Lanes, value: Vector) -> Vector {
     let exponent = v.shr(power, 13);
     let exponent = v.sub(exponent, (127 - 14) << 10);
     let half = v.add(exponent, digits);
-    let is_nan = v.compare(Comparison::Ne, value, value);
+    let is_nan = v.nans(value);
     let half = v.select(is_nan, 0x7e00, half);
     let signed = v.code.reinterpret(value, DType::U32);
     let sign = v.shr(signed, 16);

@@ -14,7 +14,6 @@ mod tile;
 mod weights;
 
 use epilogue::Epilogue;
-use merlin_buffer::op::Stage;
 use merlin_codegen::ir::{Builder, Index};
 use merlin_codegen::{Contraction, LayerBuilder};
 use pixels::Tiles;
@@ -29,8 +28,7 @@ use weights::Weights;
 pub(crate) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>, vlen: usize) -> Result<(), String> {
     let problem = Problem::new(layer, op, vlen)?;
     let plan = Plan::cheapest(&problem);
-    let before_pools = op.epilogue.iter().take_while(|stage| !matches!(stage, Stage::MaxPool { .. })).count();
-    let (stages, pools) = op.epilogue.split_at(before_pools);
+    let (stages, pools) = pool::split_at_pool(op.epilogue);
     let pools = Pools::new(layer, &problem, op.sums_shape(), pools);
     let (start, stages) = problem.start_of_sums(layer, stages);
     let epilogue = Epilogue::new(layer, stages, pools.input());

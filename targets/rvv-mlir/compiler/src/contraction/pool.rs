@@ -31,28 +31,28 @@ impl Pools {
     pub fn new<'a>(
         layer: &mut LayerBuilder<'_, 'a>,
         problem: &Problem,
-        shape: [usize; 4],
-        stages: &'a [Stage],
+        mut shape: [usize; 4],
+        mut stages: &'a [Stage],
     ) -> Self {
-        let Some((&Stage::MaxPool { window, pad_value }, rest)) = stages.split_first() else {
-            let input = Source::new(layer.result(), layer.program().type_of(&layer.command.dst).dtype);
-            return Self { passes: Vec::new(), input, vlen: problem.vlen };
-        };
-        let (own, later) =
-            rest.split_at(rest.iter().take_while(|stage| !matches!(stage, Stage::MaxPool { .. })).count());
-        let [rows, columns] = positions(&window, shape);
-        let mut pools = Self::new(layer, problem, [shape[0], rows, columns, shape[3]], later);
-        // Saturating keeps the order of values, so it can come before a pool that nothing else follows.
-        let (dtype, padding) = match pools.input.dtype.range() {
-            Some((low, high)) if own.is_empty() => {
-                (pools.input.dtype, Scalar::Int(pad_value.as_i64().clamp(low, high)))
-            }
-            _ => (problem.sums, pad_value.cast(problem.sums)),
-        };
-        let input = Source::scratch(layer, "unpooled", shape.iter().product(), dtype);
-        let epilogue = Epilogue::new(layer, own, std::mem::replace(&mut pools.input, input.clone()));
-        pools.passes.push(Pass { input, shape, window, padding, epilogue });
-        pools
+        let mut pools = Vec::new();
+        while let Some((&Stage::MaxPool { window, pad_value }, rest)) = stages.split_first() {
+            let ((own, later), [rows, columns]) = (split_at_pool(rest), positions(&window, shape));
+            pools.push((shape, window, pad_value, own));
+            (shape, stages) = ([shape[0], rows, columns, shape[3]], later);
+        }
+        let mut result = Source::new(layer.result(), layer.program().type_of(&layer.command.dst).dtype);
+        let mut passes = Vec::new();
+        for (shape, window, pad_value, own) in pools.into_iter().rev() {
+            // Saturating keeps the order of values, so it can come before a pool that nothing else follows.
+            let (dtype, padding) = match result.dtype.range() {
+                Some((low, high)) if own.is_empty() => (result.dtype, Scalar::Int(pad_value.as_i64().clamp(low, high))),
+                _ => (problem.sums, pad_value.cast(problem.sums)),
+            };
+            let input = Source::scratch(layer, "unpooled", shape.iter().product(), dtype);
+            let epilogue = Epilogue::new(layer, own, std::mem::replace(&mut result, input.clone()));
+            passes.push(Pass { input, shape, window, padding, epilogue });
+        }
+        Self { passes, input: result, vlen: problem.vlen }
     }
 
     /// Where the stages before the first pool leave their image: with no pool, the layer's result.
@@ -106,12 +106,17 @@ impl Pass {
     }
 }
 
+/// The stages before the first pool, and the rest.
+pub(super) fn split_at_pool(stages: &[Stage]) -> (&[Stage], &[Stage]) {
+    stages.split_at(stages.iter().take_while(|stage| !matches!(stage, Stage::MaxPool { .. })).count())
+}
+
 /// Of floats, a NaN wins, and the later of two zeros.
 fn greater(v: &mut Lanes, earlier: Vector, later: Vector) -> Vector {
     if !earlier.ty.element.is_float() {
         return v.max(earlier, later);
     }
-    let (is_greater, is_nan) = (v.compare(Comparison::Gt, earlier, later), v.compare(Comparison::Ne, earlier, earlier));
+    let (is_greater, is_nan) = (v.compare(Comparison::Gt, earlier, later), v.nans(earlier));
     let stays = v.or(is_greater, is_nan);
     v.select(stays, earlier, later)
 }

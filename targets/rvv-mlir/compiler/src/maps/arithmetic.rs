@@ -77,7 +77,7 @@ impl Strip<'_> {
             (false, true) => (self.compare(wins, dtype, lhs, rhs), lhs, rhs),
             (true, true) => {
                 let (wins, a) = (self.compare(wins, dtype, lhs, rhs), self.vector(lhs, dtype));
-                let nans = self.nans(a);
+                let nans = self.v().nans(a);
                 (self.v().or(wins, nans), lhs, rhs)
             }
         };

@@ -93,7 +93,7 @@ impl Strip<'_> {
         if !may_be_nan {
             return whole;
         }
-        let nans = self.nans(of);
+        let nans = self.v().nans(of);
         self.v().select(nans, 0, whole)
     }
 
@@ -118,7 +118,7 @@ impl Strip<'_> {
                 let bits = v.code.reinterpret(x, U32);
                 let short = v.rounding_shr(bits, 16, Fixed::NearestEven);
                 let bits = v.shl(short, 16);
-                let (rounded, nans) = (v.code.reinterpret(bits, F32), v.compare(Comparison::Ne, x, x));
+                let (rounded, nans) = (v.code.reinterpret(bits, F32), v.nans(x));
                 v.select(nans, f32::NAN, rounded)
             }
             F16 => {

@@ -80,7 +80,7 @@ impl Strip<'_> {
 
     /// Clamps an argument to where the rounded function still changes, as an f64. A NaN is in doubt.
     fn confined(&mut self, x: Vector, [low, high]: [f64; 2]) -> Vector {
-        let nans = self.nans(x);
+        let nans = self.v().nans(x);
         self.doubt(nans);
         let mut v = self.v();
         let x = v.max(x, low);

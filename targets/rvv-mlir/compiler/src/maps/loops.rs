@@ -118,7 +118,7 @@ impl Loops<'_> {
             };
             strip.code.set(partial, next);
             if !is_ordered && term.may_be_nan() {
-                let nans = strip.nans(x);
+                let nans = strip.v().nans(x);
                 strip.doubt(nans);
             }
             strip.count_doubts(doubts);

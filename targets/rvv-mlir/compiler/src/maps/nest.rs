@@ -71,8 +71,8 @@ impl Nest {
     pub fn new(op: &Generic, result: &TensorType, types: Types) -> Result<Self, String> {
         let (rank, loops) = (result.shape.len(), [&result.shape[..], &op.reduce].concat());
         let [init, body] = [&op.init, &op.body].map(|body| Block::new(body.clone(), &loops, types));
-        if let Some(reason) = [&init, &body].into_iter().find_map(Block::obstacle) {
-            return Err(reason);
+        if init.approximates_doubles() || body.approximates_doubles() {
+            return Err("vector maths rounds to f32 at most, not f64".into());
         }
         let position = Linear::sum(Affine::identity(rank).iter().zip(strides(result)), &loops);
         let merged = |first: usize, extents: &[usize]| {
@@ -142,12 +142,8 @@ impl Block {
         self.needed.iter().map(|step| &self.code.nodes[step.0.0])
     }
 
-    fn obstacle(&self) -> Option<String> {
-        self.code.nodes.iter().find_map(|node| match node.dtype {
-            dtype if dtype.is_minifloat() => Some(format!("the vector unit has no arithmetic for {dtype}")),
-            DType::F64 if self.is_approximated(node) => Some("vector maths rounds to f32 at most, not f64".into()),
-            _ => None,
-        })
+    fn approximates_doubles(&self) -> bool {
+        self.code.nodes.iter().any(|node| node.dtype == DType::F64 && self.is_approximated(node))
     }
 
     /// Whether nothing tells one step of the outer loop from `extent` steps of the inner.
@@ -211,5 +207,5 @@ impl Linear {
 
 /// In bytes.
 fn strides(ty: &TensorType) -> impl Iterator<Item = usize> {
-    (1..=ty.shape.len()).map(|inner| ty.shape[inner..].iter().product::<usize>() * ty.dtype.size())
+    ty.strides().into_iter().map(|stride| stride * ty.dtype.size())
 }

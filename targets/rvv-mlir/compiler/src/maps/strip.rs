@@ -189,10 +189,6 @@ impl Strip<'_> {
         self.v().compare(Comparison::Ne, lowest, 0)
     }
 
-    pub fn nans(&mut self, x: Vector) -> Vector {
-        self.v().compare(Comparison::Ne, x, x)
-    }
-
     pub fn doubt(&mut self, lanes: Vector) {
         self.doubtful = Some(self.doubtful.map_or(lanes, |earlier| self.v().or(earlier, lanes)));
     }

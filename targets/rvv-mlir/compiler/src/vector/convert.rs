@@ -1,11 +1,11 @@
 //! Changes of type: of the elements' values, and of the view that is taken of registers.
 
-use super::lanes::{Fixed, Instruction, Lanes, Round, Rounding, c_call, intrinsic};
+use super::lanes::{Fixed, Instruction, Lanes, Round, Rounding, c_call};
 use super::types::Class::{self, Float, Mask, Signed, Unsigned};
-use super::types::{Lmul, Type, Vector};
+use super::types::{Type, Vector};
 use merlin_buffer::DType;
 use merlin_buffer::generic::Comparison;
-use merlin_codegen::ir::{Builder, Input, Intrinsic, Llvm};
+use merlin_codegen::ir::{Builder, Intrinsic, Llvm};
 use std::cmp::Ordering::{Equal, Greater, Less};
 
 impl Lanes<'_> {
@@ -97,15 +97,4 @@ pub(super) fn reinterpret(code: &mut Builder, x: Vector, to: Type) -> Vector {
     let c = c_call(&format!("vreinterpret_v_{from}_{ty}"), vec![x.into()]);
     let var = code.vector_intrinsic(ty.into(), Intrinsic { c, llvm: Llvm::Bitcast(x.into()) }).var;
     reinterpret(code, Vector { var, ty }, to)
-}
-
-pub(super) fn regroup(code: &mut Builder, x: Vector, lmul: Lmul) -> Vector {
-    let (ty, start) = (Type::grouped(x.ty.class, x.ty.bits(), lmul), Input::Index(0.into()));
-    let (c, llvm, inputs) = match lmul.cmp(&x.ty.lmul()) {
-        Equal => return x,
-        Less => ("trunc", "vector.extract", vec![x.into(), start]),
-        Greater => ("ext", "vector.insert", vec![Input::Poison(ty.into()), x.into(), start]),
-    };
-    let intrinsic = intrinsic(&format!("vlmul_{c}_v_{}_{ty}", x.ty), vec![x.into()], llvm, inputs);
-    Vector { var: code.vector_intrinsic(ty.into(), intrinsic).var, ty }
 }

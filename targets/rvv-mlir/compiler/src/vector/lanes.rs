@@ -9,6 +9,7 @@ use merlin_codegen::ir::{Builder, Compute, Index, Input, Intrinsic, Llvm, Spelli
 pub struct Lanes<'a> {
     pub code: &'a mut Builder,
     vl: Index,
+    /// Only together with `old`.
     mask: Option<Vector>,
     old: Option<Vector>,
 }
@@ -48,8 +49,6 @@ operands! {
 pub enum Fixed {
     NearestUp,
     NearestEven,
-    Down,
-    Odd,
 }
 
 /// How a conversion rounds, in the order of `frm`.
@@ -59,7 +58,6 @@ pub enum Round {
     TowardZero,
     Down,
     Up,
-    NearestAway,
     /// Only from f64 to f32.
     Odd,
 }
@@ -78,8 +76,6 @@ const DYNAMIC: i64 = 7;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Convention {
     Usual,
-    /// As `Usual`, with a policy even when it has no mask.
-    SlideDown,
     /// The destination is also this source.
     Accumulate(Vector),
     Reduce,
@@ -126,11 +122,6 @@ impl<'a> Lanes<'a> {
         Lanes { mask: Some(mask), old: Some(old), ..self.plain() }
     }
 
-    /// Elements where the mask is clear are not loaded, stored or reduced, and in a result they hold anything.
-    pub fn only(&mut self, mask: Vector) -> Lanes<'_> {
-        Lanes { mask: Some(mask), ..self.plain() }
-    }
-
     pub(super) fn plain(&mut self) -> Lanes<'_> {
         Lanes::new(self.code, self.vl.clone())
     }
@@ -163,8 +154,7 @@ impl<'a> Lanes<'a> {
         let Instruction { c: name, llvm: mnemonic, inputs, rounding, convention } = instruction;
         let (is_masked, keeps) = (self.mask.is_some(), self.old.is_some());
         let policy = match (is_masked, keeps, convention) {
-            (false, false, _) => "",
-            (true, false, _) => "_m",
+            (_, false, _) => "",
             (_, true, Convention::NoTail) if is_masked && ty.is_some() => "_mu",
             (_, true, Convention::NoTail) => panic!("{name} has no tail to keep"),
             (false, true, _) => "_tu",
@@ -189,13 +179,13 @@ impl<'a> Lanes<'a> {
         };
         let (has_destination, has_policy) = match convention {
             Convention::Usual => (true, is_masked),
-            Convention::SlideDown | Convention::Accumulate(_) => (true, true),
+            Convention::Accumulate(_) => (true, true),
             Convention::Reduce => (true, false),
             Convention::NoTail => (is_masked, false),
         };
         let destination = old.clone().or(ty.filter(|_| has_destination).map(|ty| Input::Poison(ty.into())));
         // Bit 0 says that the tail is agnostic, and bit 1 that masked-off elements are.
-        let agnostic = number(i64::from(!keeps) + 2 * i64::from(!(keeps && is_masked))).filter(|_| has_policy);
+        let agnostic = number(i64::from(!keeps) + 2 * i64::from(!is_masked)).filter(|_| has_policy);
 
         let c = mask.iter().chain(&old).chain(&inputs).chain(&c_mode).chain([&vl]);
         let llvm = destination.iter().chain(&inputs).chain(&mask).chain(&llvm_mode).chain([&vl]).chain(&agnostic);
@@ -211,7 +201,7 @@ impl<'a> Lanes<'a> {
         }
     }
 
-    /// As [`operand`](Self::operand), for a count of bits or of elements.
+    /// As [`operand`](Self::operand), for a count of bits.
     pub(super) fn amount(&mut self, amount: Operand, ty: Type) -> (Input, char) {
         match amount {
             Operand::Vector(vector) => (self.unsigned(vector).expect(ty.unsigned(), "a count").into(), 'v'),

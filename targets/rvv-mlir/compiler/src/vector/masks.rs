@@ -24,6 +24,10 @@ impl Lanes<'_> {
         self.emit(ty, instruction.convention(Convention::NoTail))
     }
 
+    pub fn nans(&mut self, x: Vector) -> Vector {
+        self.compare(Comparison::Ne, x, x)
+    }
+
     pub fn select(&mut self, mask: Vector, then: impl Into<Operand>, otherwise: Vector) -> Vector {
         let ty = otherwise.ty;
         let (then, form) = self.operand(then.into(), ty, "select");
@@ -34,18 +38,9 @@ impl Lanes<'_> {
 
     /// How many elements are set.
     pub fn count(&mut self, mask: Vector) -> Index {
-        self.scan("vcpop", mask)
-    }
-
-    /// The position of the first element that is set, or -1.
-    pub fn find_first(&mut self, mask: Vector) -> Index {
-        self.scan("vfirst", mask)
-    }
-
-    fn scan(&mut self, name: &str, mask: Vector) -> Index {
-        let instruction = Instruction::new(format!("{name}_m_{}", mask.ty), name, [mask.into()]);
+        let instruction = Instruction::new(format!("vcpop_m_{}", mask.ty), "vcpop", [mask.into()]);
         let intrinsic = self.spell(None, instruction.convention(Convention::NoTail));
-        let found = self.code.scalar_intrinsic(DType::I64, intrinsic);
-        self.code.index_of(found)
+        let count = self.code.scalar_intrinsic(DType::I64, intrinsic);
+        self.code.index_of(count)
     }
 }

@@ -22,21 +22,16 @@ impl Lanes<'_> {
     }
 
     pub fn store(&mut self, address: Address, x: Vector) {
-        self.write("vse", x.ty.bits(), &[Input::Address(address)], x);
+        self.write("vse", &[Input::Address(address)], x);
     }
 
     pub fn store_strided(&mut self, address: Address, stride: impl Into<Index>, x: Vector) {
-        self.write("vsse", x.ty.bits(), &[Input::Address(address), Input::Index(stride.into())], x);
+        self.write("vsse", &[Input::Address(address), Input::Index(stride.into())], x);
     }
 
-    /// Of elements with the same offset, the last stays.
-    pub fn store_indexed(&mut self, address: Address, offsets: Vector, x: Vector) {
-        let place = [Input::Address(address), self.unsigned(offsets).into()];
-        self.write("vsoxei", offsets.ty.bits(), &place, x);
-    }
-
-    fn write(&mut self, name: &str, bits: usize, place: &[Input], x: Vector) {
-        let instruction = Instruction::new(format!("{name}{bits}_v_{}", x.ty), name, [place, &[x.into()]].concat());
+    fn write(&mut self, name: &str, place: &[Input], x: Vector) {
+        let inputs = [place, &[x.into()]].concat();
+        let instruction = Instruction::new(format!("{name}{}_v_{}", x.ty.bits(), x.ty), name, inputs);
         let mut intrinsic = self.spell(None, instruction.convention(Convention::NoTail));
         // LLVM takes the data before the place, and C after it.
         if let Llvm::Call(call) = &mut intrinsic.llvm {

@@ -15,15 +15,15 @@
 //! });
 //! ```
 //!
-//! The element type picks the instruction, and the kind of operand its `.vv` or `.vx` form. Operands of the wrong
-//! type are a bug in the compiler, and panic.
+//! It has only the instructions that the compiler emits. The element type picks the instruction, and the kind of
+//! operand its `.vv` or `.vx` form. Operands of the wrong type are a bug in the compiler, and panic.
 
 mod arithmetic;
 mod convert;
 mod lanes;
 mod masks;
 mod memory;
-mod permute;
+mod moves;
 mod types;
 
 pub use lanes::{Fixed, Lanes, Operand, Round};
@@ -32,11 +32,8 @@ pub use types::{Lmul, Type, Vector};
 use lanes::intrinsic;
 use merlin_buffer::DType;
 use merlin_codegen::Cpu;
-use merlin_codegen::ir::{Builder, Index, Input, Value};
+use merlin_codegen::ir::{Builder, Index, Value};
 use types::Class;
-
-/// A core with any VLEN. Left to vectorise, LLVM would choose conversions that crash QEMU 7.2.
-pub const CPU: Cpu = Cpu { arch: "rv64gcv", auto_vectorise: false, header: Some("riscv_vector.h"), ..Cpu::ROCKET };
 
 /// A core with `vlen` bits in each register, or more.
 pub fn cpu(vlen: usize) -> Cpu {
@@ -46,7 +43,8 @@ pub fn cpu(vlen: usize) -> Cpu {
         512..1024 => "rv64gcv_zvl512b",
         _ => "rv64gcv_zvl1024b",
     };
-    Cpu { arch, ..CPU }
+    // Left to vectorise, LLVM would choose conversions that crash QEMU 7.2.
+    Cpu { arch, auto_vectorise: false, header: Some("riscv_vector.h"), ..Cpu::ROCKET }
 }
 
 /// The way into vector code, and what needs no `vl`.
@@ -62,19 +60,10 @@ pub trait Rvv {
     /// The same registers, as elements of another type.
     fn reinterpret(&mut self, x: Vector, element: DType) -> Vector;
 
-    /// The same leading elements, in a smaller or larger group of registers.
-    fn regroup(&mut self, x: Vector, lmul: Lmul) -> Vector;
-
     fn first(&mut self, x: Vector) -> Value;
-
-    /// The elements that `ty` holds on the machine that runs.
-    fn vlmax(&mut self, ty: Type) -> Index;
 
     /// Covers `0..count` in strips of up to `lanes` elements. `body` is given each strip's start and length.
     fn strips(&mut self, count: impl Into<Index>, lanes: usize, body: impl FnOnce(&mut Builder, Index, Index));
-
-    /// As [`strips`](Self::strips), with a copy of the body for a short last strip, so that every length is known.
-    fn peeled_strips(&mut self, count: usize, lanes: usize, body: impl FnMut(&mut Builder, Index, usize));
 }
 
 impl Rvv for Builder {
@@ -95,21 +84,10 @@ impl Rvv for Builder {
         convert::reinterpret(self, x, Type::new(element, x.ty.lmul()))
     }
 
-    fn regroup(&mut self, x: Vector, lmul: Lmul) -> Vector {
-        convert::regroup(self, x, lmul)
-    }
-
     fn first(&mut self, x: Vector) -> Value {
         let name = if x.ty.class == Class::Float { "vfmv.f.s" } else { "vmv.x.s" };
         let c = format!("{}_{}_{}", name.replace('.', "_"), x.ty, x.ty.scalar_name());
         self.scalar_intrinsic(x.ty.element, intrinsic(&c, vec![x.into()], &format!("riscv.{name}"), vec![x.into()]))
-    }
-
-    fn vlmax(&mut self, ty: Type) -> Index {
-        let vtype = [ty.bits().ilog2() - 3, ty.lmul().encoding()].map(|field| Input::Index(field.into()));
-        let c = format!("vsetvlmax_e{}{}", ty.bits(), ty.lmul());
-        let most = self.scalar_intrinsic(DType::I64, intrinsic(&c, Vec::new(), "riscv.vsetvlimax", vtype.into()));
-        self.index_of(most)
     }
 
     fn strips(&mut self, count: impl Into<Index>, lanes: usize, body: impl FnOnce(&mut Builder, Index, Index)) {
@@ -119,13 +97,5 @@ impl Rvv for Builder {
             let vl = code.bind("vl", (&count - &start).min(lanes));
             body(code, start, vl);
         });
-    }
-
-    fn peeled_strips(&mut self, count: usize, lanes: usize, mut body: impl FnMut(&mut Builder, Index, usize)) {
-        let (whole, rest) = (count / lanes, count % lanes);
-        self.repeat_rolled("strip", whole, |code, strip| body(code, strip * lanes, lanes));
-        if rest > 0 {
-            body(self, (count - rest).into(), rest);
-        }
     }
 }

@@ -22,22 +22,12 @@ pub enum Lmul {
 impl Lmul {
     pub const ALL: [Self; 7] = [Self::F8, Self::F4, Self::F2, Self::M1, Self::M2, Self::M4, Self::M8];
 
-    /// Of 1, 2, 4 or 8 registers.
-    pub fn whole(registers: usize) -> Self {
-        Self::of_eighths(8 * registers).unwrap_or_else(|| panic!("no group has {registers} registers"))
-    }
-
     fn of_eighths(eighths: usize) -> Option<Self> {
         Self::ALL.into_iter().find(|lmul| lmul.eighths() == eighths)
     }
 
     fn eighths(self) -> usize {
         1 << self as usize
-    }
-
-    /// As in `vtype`.
-    pub(super) fn encoding(self) -> u32 {
-        (self as u32 + 5) % 8
     }
 }
 
@@ -76,19 +66,16 @@ impl Type {
 
     /// As many elements of another type.
     pub fn of(self, element: DType) -> Self {
-        self.checked_of(element).unwrap_or_else(|| panic!("no group holds the elements of {self} as {element}"))
-    }
-
-    pub fn checked_of(self, element: DType) -> Option<Self> {
         Self::counted(element, self.per_block)
+            .unwrap_or_else(|| panic!("no group holds the elements of {self} as {element}"))
     }
 
-    pub fn mask(self) -> Self {
+    pub(super) fn mask(self) -> Self {
         self.of(DType::I1)
     }
 
     /// As many unsigned elements of the same width.
-    pub fn unsigned(self) -> Self {
+    pub(super) fn unsigned(self) -> Self {
         self.with(Class::Unsigned, self.bits())
     }
 
@@ -97,7 +84,7 @@ impl Type {
         self.per_block * vlen / BLOCK
     }
 
-    pub fn lmul(self) -> Lmul {
+    pub(super) fn lmul(self) -> Lmul {
         Lmul::of_eighths(self.per_block * self.bits() / 8).unwrap_or_else(|| panic!("{self} has no LMUL"))
     }
 

@@ -4,11 +4,11 @@ use merlin_buffer::op::Window;
 use merlin_buffer::passes::Pass;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::{Executable, Kernel, Refusal, Route, Toolchain};
+use merlin_llvm::Llvm;
 use merlin_rvv::Core;
 use merlin_rvv_compiler::{compile_plainly, vector};
 use merlin_testbed::Board;
 use merlin_testbed::cases::{Case, Program, Subject};
-use std::path::PathBuf;
 
 #[derive(Debug)]
 struct Plain;
@@ -45,7 +45,7 @@ fn llvm_vectorises_them_only_for_the_baseline() {
     let program = fused(&[DType::F32]).verified();
     let baseline = Plain.compile(&program).unwrap();
     let usual = Kernel { cpu: vector::cpu(256), ..baseline.clone() };
-    let toolchain = Toolchain::find(std::env::var_os("MERLIN_LLVM_BIN").map(PathBuf::from).as_deref()).unwrap();
+    let toolchain = Toolchain::of(Llvm::from_environment()).unwrap();
     for route in [Route::C, Route::Mlir] {
         let assembly =
             |kernel| Executable::new(kernel, &program, &[]).assembly(&toolchain.clone().through(route)).unwrap();

@@ -3,9 +3,8 @@
 use super::*;
 use DType::*;
 use merlin_buffer::reference::scalar::{compare, narrow};
-use merlin_codegen::ir::Compute;
 use merlin_codegen::{Executable, Toolchain};
-use std::path::PathBuf;
+use merlin_llvm::Llvm;
 use vector::{Fixed, Round};
 
 /// Rows of `method(further arguments) forms: model`, in which the operands are `$number`s.
@@ -59,8 +58,6 @@ fn shifted(x: i128, bits: i128, mode: Fixed) -> i128 {
     match mode {
         Fixed::NearestUp => floor + i128::from(twice_rest >= unit),
         Fixed::NearestEven => floor + i128::from(twice_rest + (floor & 1) > unit),
-        Fixed::Down => floor,
-        Fixed::Odd => floor | i128::from(twice_rest != 0),
     }
 }
 
@@ -74,7 +71,6 @@ fn integer_arithmetic() {
             sub() "vx": a - b;
             rsub() "x": b - a;
             mul() "vx": a * b;
-            mul_high() "vx": (a * b) >> bits;
             div() "vx": a.checked_div(b).unwrap_or(-1);
             rem() "vx": a.checked_rem(b).unwrap_or(a);
             min() "vx": a.min(b);
@@ -84,17 +80,13 @@ fn integer_arithmetic() {
             xor() "vx": a ^ b;
             shl() "vx": a << (b & (bits - 1));
             shr() "vx": a >> (b & (bits - 1));
-            logical_shr() "vx": (a & ((1 << bits) - 1)) >> (b & (bits - 1));
             saturating_add() "vx": saturated(a + b, dtype);
-            saturating_sub() "vx": saturated(a - b, dtype);
-            average(Fixed::NearestUp) "vx": (a + b + 1) >> 1;
         });
         let types = (&[dtype; 3][..], dtype);
         let model =
             |f: fn(i128, i128, i128) -> i128| move |x: &[Scalar]| Int(f(int(x[0]), int(x[1]), int(x[2])) as i64);
         suite.elementwise(("mul_add", "vx"), types, model(|a, s, b| a + s * b), |v, x, s| v.mul_add(x[0], s, x[2]));
         suite.elementwise(("mul_sub", "vx"), types, model(|a, s, b| a - s * b), |v, x, s| v.mul_sub(x[0], s, x[2]));
-        suite.elementwise(("scale_add", "vx"), types, model(|a, s, b| a * s + b), |v, x, s| v.scale_add(x[0], s, x[2]));
         suite.elementwise(("neg", "v"), types, model(|a, _, _| -a), |v, x, _| v.neg(x[0]));
         suite.elementwise(("abs", "v"), types, model(|a, _, _| a.abs()), |v, x, _| v.abs(x[0]));
         suite.elementwise(("not", "v"), types, model(|a, _, _| !a), |v, x, _| v.not(x[0]));
@@ -107,16 +99,7 @@ fn widening_narrowing_and_fixed_point() {
     let mut suite = Suite::default();
     for (half, whole) in [(I8, I16), (U16, U32)] {
         let bits = 8 * whole.size() as i128;
-        rows!(suite, (&[half; 2], whole), |a, b: int| {
-            widening_add() "vx": a + b;
-            widening_sub() "vx": a - b;
-            widening_mul() "vx": a * b;
-        });
-        rows!(suite, (&[whole, half], whole), |a, b: int| {
-            add_narrow() "vx": a + b;
-            sub_narrow() "vx": a - b;
-            widening_add() "v": a + b;
-        });
+        rows!(suite, (&[half; 2], whole), |a, b: int| { widening_sub() "vx": a - b; });
         rows!(suite, (&[whole, half], half), |a, b: int| {
             narrowing_shr() "vx": a >> (b & (bits - 1));
             clip(Fixed::NearestEven) "vx": saturated(shifted(a, b & (bits - 1), Fixed::NearestEven), half);
@@ -125,23 +108,9 @@ fn widening_narrowing_and_fixed_point() {
             rounding_shr(Fixed::NearestUp) "vx": shifted(a, b & (bits - 1), Fixed::NearestUp);
         });
     }
-    for mode in [Fixed::NearestUp, Fixed::NearestEven, Fixed::Down, Fixed::Odd] {
-        rows!(suite, (&[I8; 2], I8), |a, b: int| {
-            average(mode) "vx": shifted(a + b, 1, mode);
-            fractional_mul(mode) "vx": saturated(shifted(a * b, 7, mode), I8);
-        });
-    }
-    rows!(suite, (&[I32, U32], I64), |a, b: int| { widening_mul_mixed() "vx": a * b; });
-    for (s, x) in [(I16, I16), (I16, U16), (U16, I16), (U16, U16)] {
-        let model = |x: &[Scalar]| Int((int(x[0]) + int(x[1]) * int(x[2])) as i64);
-        suite.elementwise(("widening_mul_add", "vx"), (&[I32, s, x], I32), model, move |v, x, factor| {
-            let factor = match factor {
-                Operand::Constant(number) => v.code.define(s, Compute::Const(number)).into(),
-                vector => vector,
-            };
-            v.widening_mul_add(x[0], factor, x[2])
-        });
-    }
+    let model = |x: &[Scalar]| Int((int(x[0]) + int(x[1]) * int(x[2])) as i64);
+    let op = |v: &mut Lanes, x: &[Vector], s: Operand| v.widening_mul_add(x[0], s, x[2]);
+    suite.elementwise(("widening_mul_add", "vx"), (&[I32, I16, I16], I32), model, op);
     suite.check();
 }
 
@@ -155,7 +124,6 @@ fn float_arithmetic() {
             rsub() "x": b - a;
             mul() "vx": a * b;
             div() "vx": a / b;
-            rdiv() "x": b / a;
             min() "vx": a.min(b);
             max() "vx": a.max(b);
             copysign() "vx": a.copysign(b);
@@ -167,23 +135,10 @@ fn float_arithmetic() {
         let [add, sub] = [|a, s: f64, b| s.mul_add(b, a), |a, s: f64, b: f64| s.mul_add(-b, a)].map(model);
         suite.elementwise(("mul_add", "vx"), types, add, |v, x, s| v.mul_add(x[0], s, x[2]));
         suite.elementwise(("mul_sub", "vx"), types, sub, |v, x, s| v.mul_sub(x[0], s, x[2]));
-        suite.elementwise(("scale_add", "vx"), types, model(f64::mul_add), |v, x, s| v.scale_add(x[0], s, x[2]));
         suite.elementwise(("neg", "v"), types, model(|a, _, _| -a), |v, x, _| v.neg(x[0]));
         suite.elementwise(("abs", "v"), types, model(|a, _, _| a.abs()), |v, x, _| v.abs(x[0]));
         suite.elementwise(("sqrt", "v"), types, model(|a, _, _| a.sqrt()), |v, x, _| v.sqrt(x[0]));
     }
-    rows!(suite, (&[F32; 2], F64), |a, b: float| {
-        widening_add() "vx": a + b;
-        widening_sub() "vx": a - b;
-        widening_mul() "vx": a * b;
-    });
-    rows!(suite, (&[F64, F32], F64), |a, b: float| {
-        add_narrow() "vx": a + b;
-        sub_narrow() "vx": a - b;
-    });
-    let model = |x: &[Scalar]| Float(float(x[0]) + float(x[1]) * float(x[2]));
-    let op = |v: &mut Lanes, x: &[Vector], s: Operand| v.widening_mul_add(x[0], s, x[2]);
-    suite.elementwise(("widening_mul_add", "vx"), (&[F64, F32, F32], F64), model, op);
     suite.check();
 }
 
@@ -199,12 +154,7 @@ fn conversions_never_take_the_instructions_that_round_toward_zero() {
         let op = move |v: &mut Lanes, x: &[Vector]| v.convert(x[0], to);
         suite.in_every_mode("convert", &[from], to, |lane| model(samples(from, 0)[lane]), op);
     }
-    let modes = [
-        (Round::TowardZero, f64::trunc as fn(f64) -> f64),
-        (Round::Down, f64::floor),
-        (Round::Up, f64::ceil),
-        (Round::NearestAway, f64::round),
-    ];
+    let modes = [(Round::TowardZero, f64::trunc as fn(f64) -> f64), (Round::Down, f64::floor), (Round::Up, f64::ceil)];
     for ((mode, round), to) in modes.into_iter().flat_map(|mode| [I8, U32, I64].map(|to| (mode, to))) {
         let model = |lane: usize| narrow(Int(round(float(samples(F32, 0)[lane])) as i64), to);
         suite.in_every_mode(&format!("{mode:?}"), &[F32], to, model, move |v, x| v.convert_rounding(x[0], to, mode));
@@ -213,7 +163,7 @@ fn conversions_never_take_the_instructions_that_round_toward_zero() {
     suite.once("to odd", &[F64], odd, |v, x| v.convert_rounding(x[0], F32, Round::Odd));
 
     let (program, kernel) = suite.check();
-    let toolchain = Toolchain::find(std::env::var_os("MERLIN_LLVM_BIN").map(PathBuf::from).as_deref()).unwrap();
+    let toolchain = Toolchain::of(Llvm::from_environment()).unwrap();
     let assembly = Executable::new(&kernel, &program, &[]).assembly(&toolchain).unwrap();
     assert!(assembly.contains("vfncvt.rod") && !assembly.contains("cvt.rtz"));
 }
@@ -232,23 +182,20 @@ fn comparisons_masks_and_reductions() {
             });
         }
         let all = samples(dtype, 1);
-        let fold = |masked: bool, combine: &dyn Fn(Scalar, Scalar) -> Scalar, to: DType| {
+        let fold = |masked: bool, combine: &dyn Fn(Scalar, Scalar) -> Scalar| {
             let active = all[..VL].iter().zip(MASK).filter(|&(_, bit)| bit == 1 || !masked);
-            tensor(to, &[active.fold(Int(5).cast(to), |total, (&x, _)| combine(total, x).cast(to))])
+            tensor(dtype, &[active.fold(Int(5).cast(dtype), |total, (&x, _)| combine(total, x).cast(dtype))])
         };
         let sum = |a, b| if dtype.is_float() { Float(float(a) + float(b)) } else { Int((int(a) + int(b)) as i64) };
         let extreme = |wins| move |a, b| if compare(wins, a, b) { a } else { b };
-        suite.once("sum", &[dtype; 2], fold(false, &sum, dtype), |v, x| v.reduce_sum(x[1], 5));
-        suite.once("masked sum", &[dtype; 2], fold(true, &sum, dtype), |v, x| v.only(x[2]).reduce_sum(x[1], 5));
-        suite.once("min", &[dtype; 2], fold(false, &extreme(Lt), dtype), |v, x| v.reduce_min(x[1], 5));
-        suite.once("max", &[dtype; 2], fold(true, &extreme(Gt), dtype), move |v, x| {
+        suite.once("sum", &[dtype; 2], fold(false, &sum), |v, x| v.reduce_sum(x[1], 5));
+        suite.once("min", &[dtype; 2], fold(false, &extreme(Lt)), |v, x| v.reduce_min(x[1], 5));
+        suite.once("max", &[dtype; 2], fold(true, &extreme(Gt)), move |v, x| {
             let initial = v.scalar(Type::new(dtype, Lmul::M1), 5);
             let greatest = v.masked(x[2], initial).reduce_max(x[1], initial);
             let greatest = v.code.first(greatest);
             v.splat(x[1].ty, greatest)
         });
-        let wide = [(I8, I16), (U32, I64), (F32, F64)].into_iter().find(|pair| pair.0 == dtype).unwrap().1;
-        suite.once("wide sum", &[dtype; 2], fold(false, &sum, wide), |v, x| v.widening_reduce_sum(x[1], 5));
     }
     let ints = |values: &[i64]| tensor(I8, &values.iter().copied().map(Int).collect::<Vec<_>>());
     suite.once("and", &[I8], ints(&[0]), |v, x| v.reduce_and(x[0], -1));
@@ -266,15 +213,11 @@ fn comparisons_masks_and_reductions() {
     logic("and", &[1, 0, 1, 0, 0, 1, 0], |v, m, n, _| v.and(m, n));
     logic("or", &[1, 0, 1, 1, 0, 1, 1], |v, m, n, _| v.or(n, m));
     logic("xor", &[0, 0, 0, 1, 0, 0, 1], |v, m, n, _| v.xor(n, m));
-    logic("and_not", &[0, 0, 0, 1, 0, 0, 1], |v, m, n, _| v.and_not(m, n));
     logic("not", &[0, 1, 0, 0, 1, 0, 0], |v, m, _, _| v.not(m));
-    logic("set", &[1; VL], |v, m, _, _| v.splat(m.ty, 1));
-    logic("clear", &[0; VL], |v, m, _, _| v.splat(m.ty, 0));
     logic("masked compare", &[0, 0, 0, 1, 0, 0, 1], |v, m, n, x| v.masked(m, n).compare(Ge, x, 0));
-    suite.once("count and find", &[I8], ints(&[16]), |v, x| {
-        let positive = v.compare(Gt, x[0], 0);
-        let (count, first) = (v.count(x[1]), v.only(x[1]).find_first(positive));
-        v.splat(x[0].ty, count * 2 + first)
+    suite.once("count", &[I8], ints(&[5]), |v, x| {
+        let count = v.count(x[1]);
+        v.splat(x[0].ty, count)
     });
     suite.check();
 }

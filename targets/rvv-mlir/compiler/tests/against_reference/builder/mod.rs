@@ -87,7 +87,7 @@ impl Suite {
         });
     }
 
-    /// Runs `op` plainly, keeping a tail, masked over old values, and masked alone.
+    /// Runs `op` plainly, keeping a tail, and masked over old values.
     fn in_every_mode(
         &mut self,
         name: &str,
@@ -100,20 +100,19 @@ impl Suite {
         let old = if operands.first() == Some(&result) { samples(result, 0) } else { vec![Int(9); LANES] };
         let element = |(mode, lane): (usize, usize)| match mode {
             _ if lane < VL && (mode < 2 || MASK[lane] == 1) => model(lane),
-            1 | 2 => old[lane],
-            _ => Int(0),
+            0 => Int(0),
+            _ => old[lane],
         };
-        let expected: Vec<_> = (0..4 * LANES).map(|index| element((index / LANES, index % LANES))).collect();
+        let expected: Vec<_> = (0..3 * LANES).map(|index| element((index / LANES, index % LANES))).collect();
         let dtypes = operands.to_vec();
         self.add(name, operands, tensor(result, &expected), move |code, operands, out| {
             let x = load(code, &dtypes, operands);
             let old = if x[0].ty.element == result { x[0] } else { code.lanes(LANES).splat(ty(result), 9) };
             let (mut v, mask) = (code.lanes(VL), x[dtypes.len()]);
             let (plain, kept) = (op(&mut v, &x), op(&mut v.keeping(old), &x));
-            let (masked, sparse) = (op(&mut v.masked(mask, old), &x), op(&mut v.only(mask), &x));
+            let masked = op(&mut v.masked(mask, old), &x);
             let place = |mode: usize| out.plus(mode * LANES * result.size());
             v.store(place(0), plain);
-            v.only(mask).store(place(3), sparse);
             code.lanes(LANES).store(place(1), kept);
             code.lanes(LANES).store(place(2), masked);
         });

@@ -1,36 +1,18 @@
-//! Loads, stores, permutations, views of registers, and loops.
+//! Loads, stores, moves, views of registers, and loops.
 
 use super::*;
 use DType::*;
-use merlin_codegen::ir::Index;
 
 fn numbers(dtype: DType, values: impl IntoIterator<Item = i64>) -> Tensor {
     tensor(dtype, &values.into_iter().map(Int).collect::<Vec<_>>())
 }
 
 #[test]
-fn memory_and_permutations() {
+fn memory_and_moves() {
     let mut suite = Suite::default();
     for dtype in [U8, I16, F32, I64] {
         let ([a, b], size) = ([0, 1].map(|operand| samples(dtype, operand)), dtype.size() as i64);
-        let mut mode = |name, model: &dyn Fn(usize) -> Scalar, op: fn(&mut Lanes, &[Vector]) -> Vector| {
-            suite.in_every_mode(name, &[dtype; 2], dtype, model, op);
-        };
-        mode("splat", &|_| Int(42), |v, x| v.splat(x[0].ty, 42));
-        mode("copy", &|lane| b[lane], |v, x| v.copy(x[1]));
-        mode("slide_up", &|lane| if lane < 2 { a[lane] } else { b[lane - 2] }, |v, x| v.slide_up(x[0], x[1], 2));
-        mode("slide_down", &|lane| b[lane + 1], |v, x| v.slide_down(x[1], 1));
-        mode("slide1_up", &|lane| if lane == 0 { Int(42) } else { b[lane - 1] }, |v, x| v.slide1_up(x[1], 42));
-        mode("slide1_down", &|lane| if lane == VL - 1 { Int(42) } else { b[lane + 1] }, |v, x| v.slide1_down(x[1], 42));
-        mode("broadcast", &|_| b[3], |v, x| v.gather(x[1], 3));
-        mode("reverse", &|lane| b[VL - lane], |v, x| {
-            let positions = v.code.lanes(VL).indices(x[1].ty.unsigned());
-            let positions = v.code.lanes(VL).rsub(positions, VL as i64);
-            v.gather(x[1], positions)
-        });
-        suite.once("compress", &[dtype], tensor(dtype, &[0, 2, 3, 5, 6].map(|lane| a[lane])), |v, x| {
-            v.compress(x[0], x[1])
-        });
+        suite.in_every_mode("splat", &[dtype], dtype, |_| Int(42), |v, x| v.splat(x[0].ty, 42));
 
         let picked = |lanes: [usize; 4]| tensor(dtype, &lanes.map(|lane| a[lane]));
         suite.add("load_strided", &[dtype], picked([6, 4, 2, 0]), move |code, at, out| {
@@ -44,27 +26,24 @@ fn memory_and_permutations() {
         suite.add("indexed", &[dtype], picked([1, 0, 3, 2]), move |code, at, out| {
             let mut v = code.lanes(4);
             let positions = v.indices(ty(I16));
-            let [from, to] = [2, 3].map(|flips| {
-                let flipped = v.xor(positions, flips);
-                v.mul(flipped, size)
-            });
-            let x = v.load_indexed(dtype, at[0].clone(), from);
-            v.store_indexed(out, to, x);
+            let flipped = v.xor(positions, 1);
+            let offsets = v.mul(flipped, size);
+            let x = v.load_indexed(dtype, at[0].clone(), offsets);
+            v.store(out, x);
         });
         let sparse: Vec<_> = (0..VL).map(|lane| if MASK[lane] == 1 { b[lane] } else { a[lane] }).collect();
         for access in ["unit", "strided", "indexed"] {
             suite.add(&format!("masked {access}"), &[dtype; 2], tensor(dtype, &sparse), move |code, at, out| {
                 let (x, from) = (load(code, &[dtype; 2], at), at[1].clone());
                 let mut v = code.lanes(VL);
-                let (positions, others) = (v.indices(ty(U8)), v.not(x[2]));
+                let positions = v.indices(ty(U8));
                 let offsets = v.mul(positions, size);
                 let loaded = match access {
                     "unit" => v.masked(x[2], x[0]).load(ty(dtype), from),
                     "strided" => v.masked(x[2], x[0]).load_strided(ty(dtype), from, size),
                     _ => v.masked(x[2], x[0]).load_indexed(dtype, from, offsets),
                 };
-                v.only(x[2]).store_strided(out.clone(), size, loaded);
-                v.only(others).store_indexed(out, offsets, loaded);
+                v.store(out, loaded);
             });
         }
     }
@@ -73,9 +52,6 @@ fn memory_and_permutations() {
     let seen_as = |dtype: DType| Tensor::from_bytes(TensorType::new([8 / dtype.size()], dtype), bytes.clone()).unwrap();
     for dtype in [I8, U16, I32, F64] {
         suite.once("reinterpret", &[F32], seen_as(dtype), move |v, x| v.code.reinterpret(x[0], dtype));
-    }
-    for lmul in [Lmul::F2, Lmul::M8] {
-        suite.once("regroup", &[F32], seen_as(F32), move |v, x| v.code.regroup(x[0], lmul));
     }
     suite.check();
 }
@@ -86,24 +62,15 @@ fn strips_cover_every_type_and_variables_cross_loops() {
     let mut suite = Suite::default();
     let types = [U8, I16, I32, I64].into_iter().flat_map(|dtype| Lmul::ALL.map(|lmul| Type::checked(dtype, lmul)));
     for ty in types.flatten() {
-        let strip = move |code: &mut Builder, out: &Address, start: Index, vl: Index| {
-            let mut v = code.lanes(vl);
-            let positions = v.indices(ty);
-            let positions = v.add(positions, &start);
-            v.store(out.plus(start * ty.element.size()), positions);
-        };
         // The last element shows that no strip runs over.
-        let expected = || numbers(ty.element, (0..COUNT as i64).chain([0]));
-        suite.add(&format!("strips at {ty}"), &[], expected(), move |code, _, out| {
-            code.strips(COUNT, ty.lanes(128), |code, start, vl| strip(code, &out, start, vl));
-        });
-        suite.add(&format!("peeled strips at {ty}"), &[], expected(), move |code, _, out| {
-            code.peeled_strips(COUNT, ty.lanes(128), |code, start, vl| strip(code, &out, start, vl.into()));
-        });
-        suite.add(&format!("VLMAX of {ty}"), &[], numbers(I64, [ty.lanes(128) as i64]), move |code, _, out| {
-            let scaled = code.vlmax(ty) * 2 / code.vlmax(Type::new(I64, Lmul::M1));
-            let scaled = code.lanes(1).splat(super::ty(I64), scaled);
-            code.lanes(1).store(out, scaled);
+        let expected = numbers(ty.element, (0..COUNT as i64).chain([0]));
+        suite.add(&format!("strips at {ty}"), &[], expected, move |code, _, out| {
+            code.strips(COUNT, ty.lanes(128), |code, start, vl| {
+                let mut v = code.lanes(vl);
+                let positions = v.indices(ty);
+                let positions = v.add(positions, &start);
+                v.store(out.plus(start * ty.element.size()), positions);
+            });
         });
     }
     suite.add("variables", &[], numbers(I32, [3, 3, 3, 2, 2, 2, 2, 2]), |code, _, out| {
