@@ -3,7 +3,7 @@
 def TileMatMulOp : Gemmini_Op<"tile_matmul"> {
   let summary = "Multiplies matrices of any size";
   let description = [{
-    Computes C = act((A × B + D) × `accScale`), rounded and saturated. A is I × K, B is K × J, and C and D are I × J.
+    Computes C = act(A × B + D) × `accScale`, rounded and saturated. A is I × K, B is K × J, and C and D are I × J.
 
     - `aTranspose` and `bTranspose` say that A is stored as K × I, and B as J × K.
     - `aScaleFactor`, `bScaleFactor` and `dScaleFactor` multiply each operand as it is loaded.
@@ -36,7 +36,7 @@ def TileMatMulOp : Gemmini_Op<"tile_matmul"> {
 def TileConvOp : Gemmini_Op<"tile_conv"> {
   let summary = "Convolves images of any size with a square kernel";
   let description = [{
-    Computes act((input ∗ weights + bias) × `scale`), rounded and saturated, and then a max pool unless `poolSize` is 0.
+    Computes act(input ∗ weights + bias) × `scale`, rounded and saturated, and then a max pool unless `poolSize` is 0.
     An output of `i32` takes the sums as they are or, with `accumulate`, adds them to what it holds.
 
     - `padding` surrounds the input with zeros, and `inputDilation` puts zeros between its pixels.
