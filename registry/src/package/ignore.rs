@@ -114,7 +114,8 @@ mod tests {
     #[test]
     fn a_repository_decides_and_a_copy_stays_the_same_package() {
         let root = tempfile::tempdir().unwrap();
-        let mut index = git2::Repository::init(&root).unwrap().index().unwrap();
+        let repository = git2::Repository::init(&root).unwrap();
+        let mut index = repository.index().unwrap();
         let folder = root.path().join("package");
         write(root.path(), &[(".gitignore", "/out\n.env\n"), (".git/info/exclude", "notes\n")]);
         write(&folder, &[("manifest.yaml", MANIFEST), (".gitignore", "*.bin\n")]);
