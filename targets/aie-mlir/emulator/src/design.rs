@@ -18,6 +18,7 @@ pub struct Design {
     pub sites: IndexSet<String>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Core {
     pub device: usize,
     pub tile: Tile,
@@ -54,8 +55,8 @@ pub struct End {
 }
 
 impl Design {
-    /// Adds a device from the ops directly inside it, and gives its index.
-    pub fn add_device(&mut self, ops: &[Operation]) -> Result<usize> {
+    /// Adds a device from the ops directly inside it.
+    pub fn add_device(&mut self, ops: &[Operation]) -> Result<()> {
         let device = self.devices;
         self.devices += 1;
         let definitions: HashMap<_, _> = ops.iter().filter_map(|op| Some((&op.results.first()?.0, op))).collect();
@@ -84,7 +85,7 @@ impl Design {
                 _ => {}
             }
         }
-        Ok(device)
+        Ok(())
     }
 
     fn add_fifo(&mut self, device: usize, op: &Operation, tiles: Vec<Tile>) -> Result<()> {
@@ -101,8 +102,9 @@ impl Design {
         Ok(())
     }
 
-    /// The end at `tile` of the FIFO that `op` names. `produces` says which side it must be.
-    pub fn end(&self, device: usize, op: &Operation, tile: Tile, produces: bool) -> Result<usize> {
+    /// The end of a FIFO that a core's acquire or release names.
+    pub fn end(&self, core: usize, op: &Operation) -> Result<usize> {
+        let (Core { device, tile, .. }, produces) = (self.cores[core], number::<u8>(op, "port")? == 0);
         let is_named = |fifo: &&Fifo| op.attribute("objFifo_name") == Some(&Attribute::symbol(&fifo.symbol));
         let fifo = self.fifos.iter().filter(|fifo| fifo.device == device).find(is_named);
         let fifo = fifo.ok_or_else(|| malformed(op, "names no FIFO"))?;

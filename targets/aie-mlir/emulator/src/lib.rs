@@ -12,6 +12,8 @@ mod toolchain;
 
 use design::Design;
 use merlin_plugin::{Context, Execution, Oracle, Result, Source};
+use std::io;
+use std::path::Path;
 use toolchain::Workshop;
 use tracing::Level;
 
@@ -22,8 +24,8 @@ pub const REFERENCE: &str = "the same source run as plain C++";
 #[derive(Clone, Copy)]
 pub enum HostCode<'a> {
     Cxx(Cxx<'a>),
-    /// The `.c` files are compiled beside the others, and may include `aie_host.h`.
-    C(&'a [File<'a>]),
+    /// Writes its files in a folder that holds `aie_host.h`, and names those to compile.
+    C(&'a dyn Fn(&Path) -> io::Result<Vec<&'static str>>),
 }
 
 /// A single-source program.
@@ -36,21 +38,15 @@ pub struct Cxx<'a> {
     pub flags: &'a [&'a str],
 }
 
-pub struct File<'a> {
-    pub name: &'a str,
-    pub contents: &'a [u8],
-}
-
 /// Makes an executable for [`run`]. The `aie` ops are in the generic form.
 pub fn build(context: &Context, module: &str, host: HostCode) -> Result<Vec<u8>> {
     let workshop = Workshop::new(context)?;
     let document = workshop.read(module)?;
     let mut design = Design::default();
-    let mut devices = Vec::new();
-    for mut device in lower::devices(document, &mut design)? {
-        device = workshop.to_llvm_dialect(&device)?;
-        instrument::instrument(&mut device, &mut design);
-        devices.push(device);
+    let mut devices = lower::devices(document, &mut design)?;
+    for device in &mut devices {
+        *device = workshop.to_llvm_dialect(device)?;
+        instrument::instrument(device, &mut design);
     }
     workshop.link_emulator(&design, &devices, host)
 }

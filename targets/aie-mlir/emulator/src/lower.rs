@@ -17,12 +17,13 @@ pub fn devices(mut document: Document, design: &mut Design) -> Result<Vec<Docume
     let (devices, shared): (Vec<_>, Vec<_>) = ops.partition(|op| op.name == "aie.device");
     let lower = |device| {
         let ops: Vec<_> = into_children(device).collect();
-        let (mut core, device) = (design.cores.len(), design.add_device(&ops)?);
+        let mut core = design.cores.len();
+        design.add_device(&ops)?;
         let mut operations = vec![RUNTIME.to_owned().into()];
         operations.extend(shared.iter().cloned());
         for op in &ops {
             if op.name == "aie.core" {
-                operations.push(function(op, &ops, (device, core), design)?);
+                operations.push(function(op, &ops, core, design)?);
                 core += 1;
             } else if op.dialect() != "aie" && op.results.is_empty() {
                 operations.push(op.clone());
@@ -37,12 +38,7 @@ fn into_children(op: Operation) -> impl Iterator<Item = Operation> {
     op.regions.into_iter().flat_map(|region| region.blocks).flat_map(|block| block.operations)
 }
 
-fn function(
-    op: &Operation,
-    device_ops: &[Operation],
-    (device, core): (usize, usize),
-    design: &mut Design,
-) -> Result<Operation> {
+fn function(op: &Operation, device_ops: &[Operation], core: usize, design: &mut Design) -> Result<Operation> {
     let mut blocks: Vec<Block> = op.regions.iter().flat_map(|region| region.blocks.clone()).collect();
     let first = blocks.first_mut().ok_or_else(|| malformed(op, "has no body"))?;
     first.operations.splice(..0, captures(op, device_ops));
@@ -55,7 +51,7 @@ fn function(
         ..Operation::default()
     };
     let mut document = Document { operations: vec![function], ..Document::default() };
-    document.rewrite(|op, rewriter| lower(op, rewriter, (device, core), design))?;
+    document.rewrite(|op, rewriter| lower(op, rewriter, core, design))?;
     Ok(document.operations.remove(0))
 }
 
@@ -74,16 +70,11 @@ fn captures(core: &Operation, device_ops: &[Operation]) -> Vec<Operation> {
     captured
 }
 
-fn lower(
-    op: &Operation,
-    rewriter: &mut Rewriter,
-    (device, core): (usize, usize),
-    design: &mut Design,
-) -> Result<Outcome> {
+fn lower(op: &Operation, rewriter: &mut Rewriter, core: usize, design: &mut Design) -> Result<Outcome> {
     let result = match op.name.as_str() {
         "aie.tile" => rewriter.define(Type::named("index"), "arith.constant 0 : index"),
         "aie.buffer" => {
-            let value = op.result(0).name;
+            let (device, value) = (design.cores[core].device, op.result(0).name);
             let index = design.buffers.iter().position(|buffer| buffer.device == device && buffer.value == value);
             let index = index.ok_or_else(|| malformed(op, "stands inside a core"))?;
             design.buffers[index].users.push(core);
@@ -92,7 +83,7 @@ fn lower(
             memref(op, rewriter, &address)?
         }
         "aie.objectfifo.acquire" => {
-            let arguments = fifo_arguments(op, rewriter, (device, core), design)?;
+            let arguments = fifo_arguments(op, rewriter, core, design)?;
             rewriter.define(pointer(), format!("llvm.call @aie_take{arguments} -> !llvm.ptr"))
         }
         "aie.objectfifo.subview.access" => {
@@ -103,7 +94,7 @@ fn lower(
             memref(op, rewriter, &address)?
         }
         "aie.objectfifo.release" => {
-            let arguments = fifo_arguments(op, rewriter, (device, core), design)?;
+            let arguments = fifo_arguments(op, rewriter, core, design)?;
             rewriter.text(format!("llvm.call @aie_give{arguments} -> ()"));
             return Ok(Outcome::ERASE);
         }
@@ -118,13 +109,8 @@ fn lower(
 }
 
 /// The end, the count and the source line, with their types.
-fn fifo_arguments(
-    op: &Operation,
-    rewriter: &mut Rewriter,
-    (device, core): (usize, usize),
-    design: &mut Design,
-) -> Result<String> {
-    let end = design.end(device, op, design.cores[core].tile, number::<u8>(op, "port")? == 0)?;
+fn fifo_arguments(op: &Operation, rewriter: &mut Rewriter, core: usize, design: &mut Design) -> Result<String> {
+    let end = design.end(core, op)?;
     let [end, count, site] = [end, number(op, "size")?, design.site(op)].map(|value| constant(rewriter, value));
     Ok(format!("({end}, {count}, {site}) : (i32, i32, i32)"))
 }

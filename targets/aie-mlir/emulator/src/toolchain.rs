@@ -1,7 +1,7 @@
 //! Drives stock LLVM, in a folder that lasts for one build.
 
 use crate::design::Design;
-use crate::{Cxx, File, HostCode, tables};
+use crate::{Cxx, HostCode, tables};
 use merlin_llvm::{GENERIC_FORM, Llvm};
 use merlin_mlir::Document;
 use merlin_plugin::{Context, Error, Result};
@@ -68,7 +68,10 @@ impl Workshop {
         let clock = format!("-DCLOCK_SIZE={}", most_cores.unwrap_or(1));
         let (language, mut arguments) = match host {
             HostCode::Cxx(program) => ("-DHOST_IS_CXX", self.cxx(program, "-DAIE_EMULATED")?),
-            HostCode::C(files) => ("-DHOST_IS_C", self.c(files)?),
+            HostCode::C(write) => {
+                let sources = write(self.folder.path()).map_err(unwritable)?;
+                ("-DHOST_IS_C", ["-O1", "-fno-strict-aliasing"].into_iter().chain(sources).map(Into::into).collect())
+            }
         };
         let flags = CLANG.into_iter().chain(["-c", "-O1", &clock, language]);
         self.run("clang", flags.chain(inputs.iter().map(String::as_str)))?;
@@ -92,14 +95,6 @@ impl Workshop {
         let home = path::absolute(&source.path).map_err(Error::failed)?.with_file_name("");
         let arguments = ["--driver-mode=g++", mode, "-Isource", "source/main.cpp", "-iquote"];
         Ok(flags.iter().copied().chain(arguments).map(OsString::from).chain([home.into()]).collect())
-    }
-
-    /// As [`Self::cxx`], for generated C.
-    fn c(&self, files: &[File]) -> Result<Vec<OsString>> {
-        files.iter().try_for_each(|file| self.write(&format!("source/{}", file.name), file.contents))?;
-        let sources = files.iter().filter(|file| file.name.ends_with(".c")).map(|file| format!("source/{}", file.name));
-        let flags = ["-O1", "-fno-strict-aliasing", "-I.", "-Isource"];
-        Ok(flags.into_iter().map(OsString::from).chain(sources.map(OsString::from)).collect())
     }
 
     fn link(&self, mut arguments: Vec<OsString>) -> Result<Vec<u8>> {

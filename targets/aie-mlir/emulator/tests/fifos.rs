@@ -1,7 +1,8 @@
 //! What object FIFOs do that no C++ source can ask for. The rest is tested through `merlin run`.
 
-use merlin_aie_emulator::{File, HostCode, build, run};
+use merlin_aie_emulator::{HostCode, build, run};
 use merlin_plugin::{Context, Host, Target};
+use std::path::Path;
 use std::sync::Mutex;
 
 const OBJECT: &str = "memref<1xi32>";
@@ -107,7 +108,8 @@ fn emulate(depth: usize, release: &str) -> Result<String, String> {
     let target = Target { llvm_directory: std::env::var_os("MERLIN_LLVM_BIN").map(Into::into), ..Target::default() };
     let console = Console::default();
     let context = &Context { target: &target, host: &console };
-    let executable = build(context, &module, HostCode::C(&[File { name: "main.c", contents: HOST.as_bytes() }]));
+    let write = |folder: &Path| std::fs::write(folder.join("main.c"), HOST).map(|()| vec!["main.c"]);
+    let executable = build(context, &module, HostCode::C(&write));
     run(context, &executable.unwrap()).map_err(|error| error.message)?;
     Ok(String::from_utf8(console.0.into_inner().unwrap()).unwrap())
 }

@@ -2,17 +2,16 @@
 
 mod design;
 mod driver;
-mod harness;
 mod plan;
 mod writer;
 
 use crate::dialect;
 use merlin_aie_device::Device;
-use merlin_aie_emulator::{File, HostCode};
+use merlin_aie_emulator::HostCode;
 use merlin_buffer::op::Stage;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::artifact::artifact;
-use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, host};
+use merlin_codegen::{Contraction, Executable, Kernel, KernelBuilder, LayerBuilder, Placement, host};
 use merlin_plugin::{Artifact, Context, Error, Job, Result, Target};
 use plan::{Plan, Product};
 use std::path::Path;
@@ -27,9 +26,9 @@ const RESULT_TYPES: [DType; 5] = [DType::I8, DType::U8, DType::I16, DType::U16, 
 /// An executable for this machine, which emulates the devices.
 pub fn compile(context: &Context, job: &Job) -> Result<Artifact> {
     let (kernel, array) = split(context.target, &job.program)?;
-    let files = harness::files(&kernel, &array.launchers, job);
-    let files: Vec<_> = files.iter().map(|(name, contents)| File { name, contents }).collect();
-    let executable = merlin_aie_emulator::build(context, &array.designs.concat(), HostCode::C(&files))?;
+    let prelude = format!("#include \"aie_host.h\"\n\n{}", array.launchers);
+    let write = |folder: &Path| Executable::new(&kernel, &job.program, &job.samples).write_hosted(folder, &prelude);
+    let executable = merlin_aie_emulator::build(context, &array.designs.concat(), HostCode::C(&write))?;
     Ok(artifact(&kernel, job, executable, []))
 }
 
@@ -49,6 +48,7 @@ pub fn module(target: &Target, job: &Job) -> Result<Artifact> {
 struct Array {
     device: Device,
     designs: Vec<String>,
+    /// The C that runs each design.
     launchers: String,
 }
 
