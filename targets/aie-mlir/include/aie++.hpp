@@ -9,12 +9,11 @@
 // Every construct is a call to one of these markers. Extraction reads the calls; the runtime defines them.
 extern "C" {
 void *aie_device(int model) noexcept;
-void aie_device_end(void *device) noexcept;
 void *aie_tile(void *device, int column, int row) noexcept;
 void *aie_buffer(void *tile, char kind, std::size_t element_bytes, std::size_t count) noexcept;
 void *aie_channel(void *from, void *to, char kind, std::size_t element_bytes, std::size_t count,
                   std::size_t depth) noexcept;
-void aie_program(void *tile, void (*entry)(void *), void *closure, void (*destroy)(void *)) noexcept;
+void aie_program(void *tile, void (*entry)(void *), void *closure) noexcept;
 void aie_run(void *device) noexcept;
 void *aie_acquire(void *channel, int port, std::size_t count) noexcept;
 void *aie_object(void *view, std::size_t index) noexcept;
@@ -53,8 +52,6 @@ template <typename Code> void enter(void *closure) {
     copy();
   }
 }
-
-template <typename Code> void destroy(void *closure) { delete static_cast<Code *>(closure); }
 
 } // namespace detail
 
@@ -156,7 +153,7 @@ public:
   // Gives the tile's core its code, which runs at each `run` of the device.
   template <typename Code> void program(Code &&code) const {
     using Closure = std::decay_t<Code>;
-    aie_program(handle, detail::enter<Closure>, new Closure(std::forward<Code>(code)), detail::destroy<Closure>);
+    aie_program(handle, detail::enter<Closure>, new Closure(std::forward<Code>(code)));
   }
 };
 
@@ -168,7 +165,6 @@ public:
   device() = default;
   device(const device &) = delete;
   device &operator=(const device &) = delete;
-  ~device() { aie_device_end(handle); }
 
   template <int X, int Y> aie::tile<X, Y, device> tile() const { return aie::tile<X, Y, device>(handle); }
 

@@ -2,8 +2,9 @@
 
 use crate::cores::Core;
 use crate::design::{Array, Design, Kind, PartId};
+use crate::emitter::{Emitter, value};
 use merlin_aie_device::Tile;
-use merlin_mlir::{Attribute, Block, Document, Location, Operation, Region, Type, Value};
+use merlin_mlir::{Attribute, Block, Document, Operation, Region, Type, Value};
 use std::collections::{BTreeMap, BTreeSet};
 
 pub fn module(design: &Design, mut cores: BTreeMap<PartId, Core>) -> Document {
@@ -30,7 +31,7 @@ fn device_body(design: &Design, device: PartId, cores: &mut BTreeMap<PartId, Cor
             Kind::Tile(at) => {
                 emitter.op("aie.tile", &[], [("col", integer(at.column)), ("row", integer(at.row))], Some(tile(*at)));
             }
-            Kind::Buffer { tile, array } => emitter.buffer(*tile, &design.symbol(id), design.symbol(id), array),
+            Kind::Buffer { tile, array } => buffer(&mut emitter, *tile, &design.symbol(id), design.symbol(id), array),
             Kind::Channel(channel) => {
                 let fifo = Type::named(format!("!aie.objectfifo<{}>", channel.object.memref()));
                 let properties = [
@@ -48,7 +49,8 @@ fn device_body(design: &Design, device: PartId, cores: &mut BTreeMap<PartId, Cor
             Kind::Core(at) => {
                 let core = cores.remove(&id).expect("each core was extracted");
                 for (name, data) in &core.constants {
-                    emitter.buffer(*at, name, format!("constant{constants}"), &Array::of_bytes(data.len() as u64));
+                    let array = Array::of_bytes(data.len() as u64);
+                    buffer(&mut emitter, *at, name, format!("constant{constants}"), &array);
                     let initial = format!("dense<\"0x{}\"> : tensor<{}xi8>", hex::encode_upper(data), data.len());
                     emitter.last().properties.insert("initial_value".into(), Attribute::Opaque(initial));
                     constants += 1;
@@ -57,11 +59,16 @@ fn device_body(design: &Design, device: PartId, cores: &mut BTreeMap<PartId, Cor
                 emitter.op("aie.core", &[tile(*at)], [("stack_size", integer(core.stack_bytes as i64))], Some(result));
                 emitter.last().regions.push(core.body);
                 let is_new = |helper: &Operation| helpers.insert(helper.symbol().map(String::from));
-                emitter.ops.extend(core.helpers.into_iter().filter(is_new));
+                emitter.extend(core.helpers.into_iter().filter(is_new));
             }
         }
     }
     emitter.take()
+}
+
+fn buffer(emitter: &mut Emitter, at: Tile, name: &str, symbol: String, array: &Array) {
+    let result = Value { name: name.into(), ty: array.memref() };
+    emitter.op("aie.buffer", &[tile(at)], [("sym_name", Attribute::String(symbol))], Some(result));
 }
 
 fn region(operations: Vec<Operation>) -> Region {
@@ -76,102 +83,4 @@ fn tile(at: Tile) -> Value {
 
 fn integer(value: impl Into<i64>) -> Attribute {
     Attribute::integer(value.into(), "i32")
-}
-
-pub fn value(name: &str, ty: &str) -> Value {
-    Value { name: name.into(), ty: Type::named(ty) }
-}
-
-pub fn location(place: &Location) -> String {
-    format!("{}:{}:{}", Attribute::String(place.file.clone()), place.line, place.column)
-}
-
-/// Collects ops, each at the place that was last given.
-pub struct Emitter {
-    ops: Vec<Operation>,
-    location: String,
-    values: usize,
-}
-
-impl Emitter {
-    pub fn new(place: &Location) -> Self {
-        Self { ops: Vec::new(), location: location(place), values: 0 }
-    }
-
-    pub fn locate(&mut self, place: &Location) {
-        self.location = location(place);
-    }
-
-    pub fn take(&mut self) -> Vec<Operation> {
-        std::mem::take(&mut self.ops)
-    }
-
-    pub fn push(&mut self, op: Operation) {
-        self.ops.push(Operation { location: Some(self.location.clone()), ..op });
-    }
-
-    /// Makes the last op give the result of `original`.
-    pub fn rename(&mut self, original: &Operation) {
-        self.last().results.clone_from(&original.results);
-    }
-
-    fn last(&mut self) -> &mut Operation {
-        self.ops.last_mut().expect("an op was just made")
-    }
-
-    pub fn op<'k>(
-        &mut self,
-        name: &str,
-        operands: &[Value],
-        properties: impl IntoIterator<Item = (&'k str, Attribute)>,
-        result: Option<Value>,
-    ) {
-        let (operands, operand_types) = operands.iter().cloned().map(|value| (value.name, value.ty)).unzip();
-        let (results, result_types) = result.into_iter().map(|value| ((value.name, 1), value.ty)).unzip();
-        let properties = properties.into_iter().map(|(key, value)| (key.into(), value)).collect();
-        let name = name.into();
-        self.push(Operation {
-            name,
-            operands,
-            operand_types,
-            results,
-            result_types,
-            properties,
-            ..Operation::default()
-        });
-    }
-
-    pub fn value<'k>(
-        &mut self,
-        name: &str,
-        operands: &[Value],
-        properties: impl IntoIterator<Item = (&'k str, Attribute)>,
-        ty: &str,
-    ) -> Value {
-        self.values += 1;
-        let result = value(&format!("v{}", self.values), ty);
-        self.op(name, operands, properties, Some(result.clone()));
-        result
-    }
-
-    pub fn constant(&mut self, number: i64, ty: &str) -> Value {
-        self.value("arith.constant", &[], [("value", Attribute::integer(number, ty))], ty)
-    }
-
-    /// The LLVM pointer to a byte of a memref.
-    pub fn address(&mut self, memref: &Value, offset: i64) -> Value {
-        let mut index =
-            self.value("memref.extract_aligned_pointer_as_index", std::slice::from_ref(memref), [], "index");
-        if offset != 0 {
-            let operands = [index, self.constant(offset, "index")];
-            index = self.value("arith.addi", &operands, [], "index");
-        }
-        let number = self.value("arith.index_cast", &[index], [], "i64");
-        self.value("llvm.inttoptr", &[number], [], "!llvm.ptr")
-    }
-
-    fn buffer(&mut self, at: Tile, name: &str, symbol: String, array: &Array) {
-        let result = Value { name: name.into(), ty: array.memref() };
-        self.op("aie.buffer", &[tile(at)], [("sym_name", Attribute::String(symbol))], Some(result));
-    }
 }

@@ -8,6 +8,7 @@
 mod cores;
 mod design;
 mod emit;
+mod emitter;
 mod host;
 mod ir;
 mod tools;

@@ -38,10 +38,8 @@ inline const char *element_name(char kind, std::size_t bytes) {
 
 extern "C" {
 
-inline void *aie_device(int) noexcept { return make_device(); }
-
 // Nothing is freed: the buffers are compared when the program exits.
-inline void aie_device_end(void *) noexcept {}
+inline void *aie_device(int) noexcept { return make_device(); }
 
 inline void *aie_tile(void *owner, int column, int row) noexcept {
   return new tile_handle{static_cast<device *>(owner), column, row};
@@ -59,7 +57,7 @@ inline void *aie_channel(void *from, void *to, char, std::size_t element_bytes, 
   return new end_handle[]{{fifo, produce}, {fifo, consume}};
 }
 
-inline void aie_program(void *tile, void (*entry)(void *), void *closure, void (*)(void *)) noexcept {
+inline void aie_program(void *tile, void (*entry)(void *), void *closure) noexcept {
   program(static_cast<tile_handle *>(tile)->owner, entry, closure);
 }
 

@@ -1,9 +1,9 @@
 //! Checks that a core uses only its own ends of channels, and their objects only while it holds them.
 
 use super::pointers::Root;
-use super::{Program, is_hint, pointer_operands};
+use super::{Program, pointer_operands};
 use crate::design::{Channel, Kind, PartId};
-use crate::ir;
+use crate::ir::{self, is_hint};
 use merlin_mlir::Operation;
 use merlin_plugin::Result;
 use std::collections::BTreeMap;

@@ -1,15 +1,17 @@
 //! Refuses what a core cannot do: call a library, or touch memory out of its reach.
 
 use super::pointers::Root;
-use super::{Program, is_hint, pointer_operands};
-use crate::design::Kind;
+use super::{Program, pointer_operands};
+use crate::design::{Kind, PartId};
 use crate::host::{Capture, TRACKED_BYTES};
-use crate::ir::{self, Function};
+use crate::ir::{self, Function, is_hint};
 use merlin_aie_device::{Tile, TileKind};
 use merlin_mlir::Operation;
 use merlin_plugin::Result;
 
 const ON_THE_HOST: &str = "do that on the host, before or after `run()`";
+const BY_POINTER: &str = "calls through a pointer that is known only at run time";
+const BY_NAME: &str = "call each function by its name";
 
 impl<'m> Program<'m> {
     pub fn check(&self) -> Result<()> {
@@ -91,16 +93,14 @@ impl<'m> Program<'m> {
             return Err(self.refuse(op, deed, "index a buffer instead"));
         }
         for root in roots {
-            match root {
-                Root::Symbol(symbol) if writes && self.constant(symbol).is_some() => {
-                    let name = match self.captures.captures.get(symbol) {
-                        Some(Capture::Frozen { name, .. }) => name,
-                        _ => "a constant",
-                    };
-                    let deed = format!("writes to {name}, which is host memory");
-                    return Err(self.refuse(op, deed, "write to a buffer, or to a copy made inside the program"));
-                }
-                _ => {}
+            let Root::Symbol(symbol) = root else { continue };
+            if writes && self.constant(symbol).is_some() {
+                let name = match self.captures.captures.get(symbol) {
+                    Some(Capture::Frozen { name, .. }) => name,
+                    _ => "a constant",
+                };
+                let deed = format!("writes to {name}, which is host memory");
+                return Err(self.refuse(op, deed, "write to a buffer, or to a copy made inside the program"));
             }
         }
         Ok(())
@@ -134,7 +134,7 @@ impl<'m> Program<'m> {
         Ok(())
     }
 
-    fn check_reach(&self, op: &Operation, id: usize) -> Result<()> {
+    fn check_reach(&self, op: &Operation, id: PartId) -> Result<()> {
         let (part, hardware) = (&self.design.parts[id], self.design.hardware);
         if part.device != self.design.parts[self.id].device {
             let deed = format!("uses a part of another device, from {}", part.place);
@@ -153,6 +153,3 @@ impl<'m> Program<'m> {
         Err(self.refuse(op, deed, format!("use a channel, or put the buffer on {}", reached.join(" or "))))
     }
 }
-
-const BY_POINTER: &str = "calls through a pointer that is known only at run time";
-const BY_NAME: &str = "call each function by its name";

@@ -10,7 +10,7 @@ pub use link::link;
 
 use crate::design::{Design, Footprint, Kind, Part, PartId};
 use crate::host::{Capture, Captures, Contents, Memory};
-use crate::ir::{self, Function, Module};
+use crate::ir::{Function, Module, is_hint};
 use crate::refusal;
 use merlin_aie_device::Tile;
 use merlin_mlir::{Location, Operation, Region};
@@ -60,26 +60,13 @@ pub fn extract<'m>(
     let (memory, mut cores) = (Memory::new(module), BTreeMap::new());
     for (id, part) in design.parts.iter().enumerate() {
         let Kind::Core(tile) = part.kind else { continue };
-        let functions = called_from(module, &link::core_symbol(id));
+        let functions = module.called_from(&link::core_symbol(id));
         let pointers = Pointers::new(module, &memory, &functions);
         let program = Program { module, memory: &memory, design, captures, id, tile, functions, pointers };
         program.check()?;
         cores.insert(id, program.raise()?);
     }
     Ok(cores)
-}
-
-fn called_from<'m>(module: &'m Module<'m>, name: &str) -> Vec<&'m Function<'m>> {
-    let (mut functions, mut next) = (Vec::from_iter(module.defined(name)), 0);
-    while let Some(&caller) = functions.get(next) {
-        next += 1;
-        for callee in caller.op.children().filter_map(|op| module.defined(ir::callee(op)?)) {
-            if !functions.iter().any(|known| known.name == callee.name) {
-                functions.push(callee);
-            }
-        }
-    }
-    functions
 }
 
 impl<'m> Program<'m> {
@@ -131,10 +118,4 @@ impl<'m> Program<'m> {
 
 fn pointer_operands(op: &Operation) -> impl Iterator<Item = &str> {
     op.operands.iter().zip(&op.operand_types).filter(|(_, ty)| ty.is("!llvm.ptr")).map(|(name, _)| name.as_str())
-}
-
-/// Ops that only inform the host's optimiser or debugger.
-fn is_hint(op: &Operation) -> bool {
-    let hints = ["dbg.", "lifetime.", "assume", "invariant.", "experimental.noalias"];
-    op.name.strip_prefix("llvm.intr.").is_some_and(|name| hints.iter().any(|hint| name.starts_with(hint)))
 }

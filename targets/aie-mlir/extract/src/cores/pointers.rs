@@ -1,6 +1,6 @@
 //! What each pointer in a core may point into, whatever the order of the code.
 
-use crate::host::{Memory, Origin};
+use crate::host::Memory;
 use crate::ir::{self, Function, Module};
 use merlin_mlir::Operation;
 use std::collections::{BTreeSet, HashMap};
@@ -31,10 +31,7 @@ pub struct Pointers<'m> {
 impl<'m> Pointers<'m> {
     pub fn new(module: &'m Module<'m>, memory: &Memory<'m>, functions: &[&'m Function<'m>]) -> Self {
         let mut pointers = Self { roots: HashMap::new(), has_changed: true };
-        let name = |id: usize| match memory.objects[id].origin {
-            Origin::Global(name) | Origin::Constant(name) | Origin::Function(name) => Some(Root::Symbol(name)),
-            _ => None,
-        };
+        let name = |id: usize| memory.objects[id].origin.symbol().map(Root::Symbol);
         for (symbol, &id) in &memory.symbols {
             pointers.add(Holder::Inside(Root::Symbol(symbol)), memory.objects[id].contents.targets().filter_map(name));
         }

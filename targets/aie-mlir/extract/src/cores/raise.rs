@@ -1,11 +1,10 @@
 //! Rewrites a core from the LLVM dialect into `aie`, `memref`, `arith` and `cf`, wherever they can say the same.
 
 use super::channels::Port;
-use super::{Core, Program, is_hint};
+use super::{Core, Program};
 use crate::design::{Array, Kind, PartId};
-use crate::emit::{self, Emitter, value};
-use crate::host::Origin;
-use crate::ir::{self, Function};
+use crate::emitter::{Emitter, location, value};
+use crate::ir::{self, Function, is_hint};
 use merlin_mlir::{Attribute, Block, Operation, Region, Value};
 use merlin_plugin::Result;
 use std::collections::HashMap;
@@ -79,7 +78,7 @@ impl<'m> Program<'m> {
             ["sym_name", "function_type", "CConv", "arg_attrs", "res_attrs"].contains(&name.as_str())
         });
         properties.insert("linkage".into(), Attribute::Opaque("#llvm.linkage<internal>".into()));
-        let location = Some(emit::location(&self.place(function.op)));
+        let location = Some(location(&self.place(function.op)));
         Ok(Operation { name: "llvm.func".into(), properties, regions: vec![body], location, ..Operation::default() })
     }
 
@@ -104,11 +103,7 @@ impl<'m> Program<'m> {
         let used = |symbol: &str| self.memref(symbols.get(symbol)?).map(|(memref, _)| memref);
         for (table, contents) in symbols.iter().filter_map(|symbol| used(symbol).zip(self.constant(symbol))) {
             for (&at, pointer) in &contents.pointers {
-                let (Origin::Global(target) | Origin::Constant(target)) = self.memory.objects[pointer.object].origin
-                else {
-                    continue;
-                };
-                let Some(target) = used(target) else { continue };
+                let Some(target) = self.memory.objects[pointer.object].origin.symbol().and_then(used) else { continue };
                 let operands =
                     [emitter.address(&target, pointer.offset.unwrap_or(0)), emitter.address(&table, at as i64)];
                 emitter.op("llvm.store", &operands, [], None);

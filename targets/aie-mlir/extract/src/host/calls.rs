@@ -87,18 +87,9 @@ impl<'m> Host<'m> {
     }
 
     /// Loses track of the globals that a function names, and those that its callees name.
-    fn escape_named_globals(&mut self, function: &'m str) {
-        let mut functions = vec![function];
-        let mut next = 0;
-        while let Some(name) = functions.get(next) {
-            next += 1;
-            for op in self.module.defined(name).into_iter().flat_map(|function| function.op.children()) {
-                if let Some(&id) = ir::addressed(op).and_then(|name| self.memory.symbols.get(name)) {
-                    self.memory.escape(&Value::start_of(id));
-                }
-                let callee = ir::callee(op).filter(|callee| !functions.contains(callee));
-                functions.extend(callee);
-            }
+    fn escape_named_globals(&mut self, function: &str) {
+        for function in self.module.called_from(function) {
+            self.memory.escape_named_in(function.op);
         }
     }
 }

@@ -129,6 +129,10 @@ impl<'m> Host<'m> {
             let join = flow.region(block).join.filter(|_| !(is_long && flow.is_goal(block)));
             return Ok((join, self.sweep_from(frame, block, join)?));
         }
+        if is_long {
+            // A loop that is never swept may consist of branches alone.
+            self.count_step(op)?;
+        }
         let position = function.blocks[block].operations.len() - 1;
         let goes_on = !is_invoke || self.execute(frame, op, flow.is_followed(block, position))?;
         let choice = choice.filter(|_| goes_on);

@@ -21,7 +21,7 @@ impl Effect {
             "device" | "tile" | "buffer" | "channel" | "program" => Self::Builds,
             "run" => Self::Runs,
             "acquire" => Self::Acquires,
-            "device_end" | "object" | "only_object" | "release" => Self::None,
+            "object" | "only_object" | "release" => Self::None,
             _ => return None,
         })
     }

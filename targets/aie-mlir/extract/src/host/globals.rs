@@ -2,7 +2,7 @@
 
 use super::contents::{Byte, Contents};
 use super::memory::{Memory, Origin, TRACKED_BYTES};
-use super::value::{Value, truncated, width};
+use super::value::{Value, displace, truncated, width};
 use crate::ir::{self, Module};
 use merlin_mlir::Operation;
 use std::collections::HashMap;
@@ -30,7 +30,7 @@ impl<'m> Memory<'m> {
 
     fn initialise(&mut self, module: &Module<'m>, address: &Value, global: &Operation) {
         let Some(layout) = module.layout_in(global, "global_type").filter(|layout| layout.size <= TRACKED_BYTES) else {
-            return global.children().for_each(|op| self.escape(&self.constant(module, op).unwrap_or(Value::Unknown)));
+            return self.escape_named_in(global);
         };
         if let Some(value) = global.attribute("value") {
             let bytes =
@@ -66,6 +66,15 @@ impl<'m> Memory<'m> {
         }
     }
 
+    /// Loses track of each global and function whose address is taken in a function or an initialiser.
+    pub fn escape_named_in(&mut self, owner: &Operation) {
+        for name in owner.children().filter_map(ir::addressed) {
+            if let Some(&id) = self.symbols.get(name) {
+                self.escape(&Value::start_of(id));
+            }
+        }
+    }
+
     /// The value of an op that needs no operand.
     pub fn constant(&self, module: &Module, op: &Operation) -> Option<Value> {
         Some(match op.name.strip_prefix("llvm.mlir.")? {
@@ -81,15 +90,4 @@ impl<'m> Memory<'m> {
             }
         })
     }
-}
-
-/// The result of a `getelementptr`.
-pub fn displace(module: &Module, op: &Operation, operands: &[Value]) -> Value {
-    let bytes = module.displacement(op).and_then(|(bytes, terms)| {
-        terms.into_iter().try_fold(bytes, |bytes, (position, stride)| {
-            let index = super::value::signed(operands[position].bits()?, width(&op.operand_types[position])?);
-            Some(bytes.wrapping_add(index.wrapping_mul(stride)))
-        })
-    });
-    operands[0].displaced(bytes)
 }

@@ -60,7 +60,7 @@ impl<'m> Host<'m> {
                 self.design.add(Part { device, place: self.place(op), kind })?
             }
         };
-        if let ("program", [_, entry, closure, ..]) = (what, arguments) {
+        if let ("program", [_, entry, closure]) = (what, arguments) {
             self.record_program(op, id, entry, closure)?;
         }
         Ok(Value::start_of(self.memory.allocate(Origin::Part(id), None)))

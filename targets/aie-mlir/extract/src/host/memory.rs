@@ -47,6 +47,14 @@ pub enum Origin<'m> {
     Part(PartId),
 }
 
+impl<'m> Origin<'m> {
+    /// Its name in the module, if it has one.
+    pub fn symbol(self) -> Option<&'m str> {
+        let (Self::Global(name) | Self::Constant(name) | Self::Function(name)) = self else { return None };
+        Some(name)
+    }
+}
+
 impl<'m> Memory<'m> {
     pub fn allocate(&mut self, origin: Origin<'m>, size: Option<usize>) -> ObjectId {
         let contents = Contents::filled(Byte::Unset, size.filter(|&size| size <= TRACKED_BYTES).unwrap_or(0));

@@ -17,7 +17,7 @@ mod value;
 
 pub use captures::{Capture, Captures};
 pub use contents::Contents;
-pub use memory::{Memory, Origin, TRACKED_BYTES};
+pub use memory::{Memory, TRACKED_BYTES};
 
 use crate::design::{Design, PartId};
 use crate::ir::Module;

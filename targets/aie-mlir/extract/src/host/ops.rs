@@ -3,7 +3,6 @@
 use super::Host;
 use super::contents::{Byte, Contents};
 use super::control::Frame;
-use super::globals::displace;
 use super::memory::{Origin, TRACKED_BYTES};
 use super::value::{self, Value};
 use crate::ir;
@@ -12,23 +11,15 @@ use merlin_plugin::Result;
 
 const MAX_STEPS: usize = 2_000_000;
 
-/// Ops that tell the optimiser or a debugger something, and do nothing.
-const HINTS: [&str; 6] = ["dbg.", "assume", "invariant.", "experimental.noalias", "stackrestore", "prefetch"];
-
 impl<'m> Host<'m> {
     /// False if nothing more bears on the design.
     pub fn execute(&mut self, frame: &mut Frame<'m>, op: &'m Operation, is_followed: bool) -> Result<bool> {
         let name = op.name.strip_prefix("llvm.").unwrap_or_default();
-        let is_hint = name.strip_prefix("intr.").is_some_and(|name| HINTS.iter().any(|hint| name.starts_with(hint)));
-        if is_hint && name != "intr.dbg.declare" {
+        let describes_variable = name == "intr.dbg.declare" || name.starts_with("intr.lifetime.");
+        if ir::is_hint(op) && !describes_variable {
             return Ok(true);
         }
-        self.steps += 1;
-        if self.steps > MAX_STEPS {
-            let cause =
-                format!("the host's code takes over {MAX_STEPS} steps to evaluate before the design is complete");
-            return Err(self.refuse(op, cause, "make the tiles, buffers and programs first, outside long loops"));
-        }
+        self.count_step(op)?;
         let value = if ir::is_call(op) {
             let Some(value) = self.call(frame, op, is_followed)? else { return Ok(false) };
             value
@@ -47,6 +38,15 @@ impl<'m> Host<'m> {
             self.assign(frame, name, value);
         }
         Ok(true)
+    }
+
+    pub fn count_step(&mut self, op: &Operation) -> Result<()> {
+        self.steps += 1;
+        if self.steps <= MAX_STEPS {
+            return Ok(());
+        }
+        let cause = format!("the host's code takes over {MAX_STEPS} steps to evaluate before the design is complete");
+        Err(self.refuse(op, cause, "make the tiles, buffers and programs first, outside long loops"))
     }
 
     /// The ops that touch memory.
@@ -115,7 +115,7 @@ impl<'m> Host<'m> {
         let is_wide = || op.result_types.first().and_then(value::width) == Some(64);
         Some(match (name, operands) {
             (_, []) => self.memory.constant(self.module, op)?,
-            ("getelementptr", _) => displace(self.module, op, operands),
+            ("getelementptr", _) => value::displace(self.module, op, operands),
             ("ptrtoint" | "inttoptr", [value]) if is_wide() => value.clone(),
             ("freeze" | "intr.threadlocal.address", [value]) => value.clone(),
             ("select", [Value::Bits(bit), one, other]) => if *bit == 0 { other } else { one }.clone(),

@@ -1,6 +1,6 @@
 //! What is known of a value at compile time, and arithmetic on numbers that are known.
 
-use crate::ir::{Layout, Shape};
+use crate::ir::{Layout, Module, Shape};
 use merlin_mlir::{Attribute, Operation, Scalar, Type};
 
 pub type ObjectId = usize;
@@ -99,6 +99,17 @@ pub fn signed(bits: u64, width: u32) -> i64 {
 
 pub fn truncated(bits: u64, width: u32) -> u64 {
     bits & (u64::MAX >> (64 - width))
+}
+
+/// The result of a `getelementptr`.
+pub fn displace(module: &Module, op: &Operation, operands: &[Value]) -> Value {
+    let bytes = module.displacement(op).and_then(|(bytes, terms)| {
+        terms.into_iter().try_fold(bytes, |bytes, (position, stride)| {
+            let index = signed(operands[position].bits()?, width(&op.operand_types[position])?);
+            Some(bytes.wrapping_add(index.wrapping_mul(stride)))
+        })
+    });
+    operands[0].displaced(bytes)
 }
 
 /// `None` for an op that is not arithmetic, and where its result is undefined.

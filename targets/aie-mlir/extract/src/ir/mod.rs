@@ -55,6 +55,20 @@ impl<'m> Module<'m> {
     pub fn defined(&self, name: &str) -> Option<&Function<'m>> {
         self.functions.get(name).filter(|function| !function.blocks.is_empty())
     }
+
+    /// A function, and then all that it calls by name, directly or not. Only those that have a body.
+    pub fn called_from(&self, name: &str) -> Vec<&Function<'m>> {
+        let (mut functions, mut next) = (Vec::from_iter(self.defined(name)), 0);
+        while let Some(&caller) = functions.get(next) {
+            next += 1;
+            for callee in caller.op.children().filter_map(|op| self.defined(callee(op)?)) {
+                if !functions.iter().any(|known| known.name == callee.name) {
+                    functions.push(callee);
+                }
+            }
+        }
+        functions
+    }
 }
 
 impl<'m> Function<'m> {
@@ -87,6 +101,12 @@ pub fn result(op: &Operation) -> Option<&str> {
 
 pub fn is_call(op: &Operation) -> bool {
     op.name == "llvm.call" || op.name == "llvm.invoke"
+}
+
+/// Whether an op only informs an optimiser or a debugger.
+pub fn is_hint(op: &Operation) -> bool {
+    let hints = ["dbg.", "lifetime.", "assume", "invariant.", "experimental.noalias", "stackrestore", "prefetch"];
+    op.name.strip_prefix("llvm.intr.").is_some_and(|name| hints.iter().any(|hint| name.starts_with(hint)))
 }
 
 /// `None` for a call through a pointer, which is then the first operand.
