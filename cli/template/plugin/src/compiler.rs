@@ -1,5 +1,6 @@
 //! Chooses instructions for each layer of a model.
 
+use merlin_buffer::passes::Pass;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::ir::{Argument, Instruction};
 use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, host};
@@ -9,6 +10,11 @@ use merlin_plugin::Error;
 
 /// The dot product of two registers, which hold eight signed bytes each.
 const DOT: Instruction = Instruction { op: "acme_npu.dot", custom: 0, funct: 0 };
+
+/// The rewrites that come before `kernel`. Leave out any that would hide what you want to recognise.
+pub fn passes() -> Vec<String> {
+    Pass::standard().iter().map(Pass::to_string).collect()
+}
 
 pub fn kernel(program: &Verified) -> Result<Kernel, Error> {
     let entry = "acme_npu_kernel";

@@ -13,7 +13,11 @@ struct Backend;
 impl Plugin for Backend {
     /// What the target offers: kinds of output, simulators, options and the passes that it wants.
     fn describe(_: &Context) -> Result<Description> {
-        Ok(Description { emits: artifact::EMITS.map(String::from).into(), ..merlin_testbed::description() })
+        Ok(Description {
+            emits: artifact::EMITS.map(String::from).into(),
+            passes: compiler::passes(),
+            ..merlin_testbed::description()
+        })
     }
 
     /// Makes a bare-metal ELF.

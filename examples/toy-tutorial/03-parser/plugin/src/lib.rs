@@ -18,6 +18,7 @@ impl Plugin for Backend {
         Ok(Description {
             emits: artifact::EMITS.map(String::from).into(),
             claims: vec!["toy".into()],
+            passes: compiler::passes(),
             ..merlin_testbed::description()
         })
     }

@@ -20,6 +20,7 @@ impl Plugin for Backend {
             emits: artifact::EMITS.map(String::from).into(),
             claims: vec!["toy".into()],
             sources: vec!["toy".into()],
+            passes: compiler::passes(),
             ..merlin_testbed::description()
         })
     }

@@ -1,13 +1,15 @@
 //! Chooses instructions for each layer of a model.
 
-use crate::mover::Move;
+mod mover;
+
 use merlin_buffer::passes::Pass;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::ir::{Argument, Instruction};
 use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerBuilder, Placement, host};
 use merlin_plugin::Error;
+use mover::Move;
 
-// Each instruction has an op in dialect/src/Dialect.td and a meaning in device.rs. Those that move data are in mover.rs.
+// Each instruction has an op in dialect/src/Dialect.td and a meaning in device.rs. Those that move data are in `mover`.
 
 /// The dot product of two registers, which hold eight signed bytes each.
 const DOT: Instruction = Instruction { op: "toy.dot", custom: 0, funct: 0 };
