@@ -57,11 +57,12 @@ fn unequal_channels_survive_and_the_rest_of_the_model_is_kept() {
     let sandbox = Sandbox::new();
     script(&sandbox, "make").exits(0);
     let (_, facts) = check(&sandbox, "model.onnx", "--calibrate samples.npy", "others.npy", 0.04);
-    let operators = ["Add", "Conv", "DequantizeLinear", "Flatten", "Gemm", "QuantizeLinear", "Relu"];
+    let operators = ["Add", "Conv", "DequantizeLinear", "Flatten", "Gemm", "Mul", "QuantizeLinear", "Relu"];
     assert_eq!((&facts["operators"], &facts["longest_float"]), (&json!(operators), &json!(1)));
     let (_, facts) = check(&sandbox, "model.onnx", "--calibrate x=samples.npy --per-channel", "others.npy", 0.04);
     assert_eq!(facts["longest_float"], 10);
     sandbox.check_error("quantize model.onnx --calibrate nan.npy -o bad.onnx", 1, &["'x' is infinite or NaN"]);
+    sandbox.check_error("quantize filled.onnx --calibrate samples.npy -o bad.onnx", 1, &["'fill'", "as one file"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 """What the tests of `merlin quantize` ask of onnx and onnxruntime."""
 
+import copy
 import json
 import sys
 
@@ -31,7 +32,9 @@ def make():
         helper.make_node("Conv", ["x", "w1_skip"], ["d"]),
         helper.make_node("Add", ["c", "d"], ["e"]),
         helper.make_node("Flatten", ["e"], ["f"]),
-        helper.make_node("Gemm", ["f", "w3", "b3"], ["y"], alpha=0.5, beta=20.0),
+        helper.make_node("Gemm", ["f", "w3", "b3"], ["g"], alpha=0.5, beta=20.0),
+        helper.make_node("Constant", [], ["half"], value=numpy_helper.from_array(np.array([0.5], "f4"))),
+        helper.make_node("Mul", ["g", "half"], ["y"]),
     ]
     weights["w1_skip"] = random.normal(size=(3, 3, 1, 1))
     tensors = [numpy_helper.from_array(value.astype("f4"), name) for name, value in weights.items()]
@@ -40,7 +43,13 @@ def make():
     graph = helper.make_graph(nodes, "residual", [x], [y], tensors, "a graph's note")
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8, producer_name="test")
     helper.set_model_props(model, {"licence": "Apache-2.0"})
-    onnx.save(model, "model.onnx", save_as_external_data=True, location="model.data", size_threshold=0)
+    apart = {"save_as_external_data": True, "size_threshold": 0, "convert_attribute": True}
+    filled = copy.deepcopy(model)
+    onnx.save(model, "model.onnx", location="model.data", **apart)
+    filled.graph.initializer.append(numpy_helper.from_array(np.array([1]), "one"))
+    value = filled.graph.node[-2].attribute[0].t
+    filled.graph.node[-2].CopyFrom(helper.make_node("ConstantOfShape", ["one"], ["half"], "fill", value=value))
+    onnx.save(filled, "filled.onnx", location="filled.data", **apart)
     np.save("samples.npy", random.normal(size=(64, 3, 4, 4)).astype("f4"))
     np.save("others.npy", random.normal(size=(1, 64, 3, 4, 4)).astype("f4"))
     np.save("nan.npy", np.full((1, 3, 4, 4), np.nan, "f4"))
@@ -64,6 +73,7 @@ def described(model):
 def compare(original, quantized, samples):
     """Prints facts about the quantised model, and saves onnxruntime's results for it."""
     model = onnx.load(quantized, load_external_data=False)
+    assert b"model.data" not in model.SerializeToString()
     onnx.checker.check_model(model, full_check=True)
     assert described(model) == described(onnx.load(original))
     expected, found = run(original, samples), run(quantized, samples)

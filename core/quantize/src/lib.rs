@@ -57,12 +57,12 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
     let inputs: Activations = job.program.inputs().iter().cloned().zip((0..).map(column)).collect();
 
     let network = Network::new(&graph, job.program, &evaluator)?;
-    let mut sweep = Sweep::new(network, Writer::new(bytes, &graph), &inputs, &evaluator, job.per_channel);
+    let mut sweep = Sweep::new(network, Writer::new(bytes.clone(), &graph), &inputs, &evaluator, job.per_channel);
     for index in 0..graph.node.len() {
         progress(index, graph.node.len());
         sweep.visit(index)?;
     }
-    let Sweep { network, writer, exact, products, .. } = sweep;
+    let Sweep { network, writer, products, .. } = sweep;
     if products == 0 {
         let error = ImportError::new(job.path, "it has no f32 convolution or matrix product to quantise");
         return Err(error.next_step("give the model as exported in float32"));
@@ -71,9 +71,11 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
 
     let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
     let options = Options { input_shapes, ..Options::default() };
-    let results = evaluate::run(&evaluator.import(model.clone(), &options)?, &inputs);
-    let compare = |(name, found): (&String, Vec<_>)| Some(Agreement::of(name, exact.get(name)?, &found));
-    Ok(Quantized { model, products, outputs: network.outputs.iter().zip(results).filter_map(compare).collect() })
+    let run = |file| evaluator.import(file, &options).map(|program| evaluate::run(&program, &inputs));
+    // The user's own file, since the sweep's values would hide a mistake in folding or equalising.
+    let results = run(bytes)?.into_iter().zip(run(model.clone())?);
+    let outputs = network.outputs.iter().zip(results).map(|(name, (float, found))| Agreement::of(name, &float, &found));
+    Ok(Quantized { model, products, outputs: outputs.collect() })
 }
 
 /// The model without its graph, and the graph.
@@ -84,6 +86,10 @@ fn decode(job: &Job, bytes: Bytes) -> Result<(proto::Model, proto::Graph), Impor
     if let Some(node) = graph.node.iter().find(|node| is_quantised(&node.op_type)) {
         let error = ImportError::new(job.path, format!("it is quantised already: it has a {}", node.op_type));
         return Err(error.next_step("compile it as it is, or give the float model"));
+    }
+    if let Some(node) = graph.node.iter().find(|node| node.kind() != "Constant" && writer::has_external_data(node)) {
+        let cause = format!("the {} '{}' holds a tensor whose data is in another file", node.op_type, node.name);
+        return Err(ImportError::new(job.path, cause).next_step("save the model as one file"));
     }
     let opset = model.opset_import.iter().find(|opset| proto::is_standard(&opset.domain));
     if let Some(opset) = opset.filter(|opset| job.per_channel && opset.version < PER_CHANNEL_OPSET) {

@@ -17,7 +17,7 @@ pub struct Sweep<'a> {
     pub network: Network,
     pub writer: Writer,
     /// The float model's values.
-    pub exact: Activations,
+    exact: Activations,
     /// How many products are quantised.
     pub products: usize,
     /// The scale of each value that lies on an int8 grid.

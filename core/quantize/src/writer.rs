@@ -73,13 +73,17 @@ impl Writer {
 
     /// The user's file with the new nodes, less what only the float weights needed.
     pub fn finish(self, ir_version: i64, decoded: &Graph, constants: &HashMap<String, Tensor>) -> Bytes {
-        let Self { mut model, mut graph, nodes, initializers, .. } = self;
+        let Self { mut model, mut graph, nodes, mut initializers, .. } = self;
         let mut read: HashSet<_> = decoded.output.iter().map(|value| value.name.clone()).collect();
         let once_read: HashSet<_> = decoded.node.iter().flat_map(Node::reads).collect();
         let is_spent = |name: &String, read: &HashSet<String>| once_read.contains(name) && !read.contains(name);
         let (originals, mut kept) = (graph.take(GRAPH_NODE), Vec::new());
         for (node, place) in nodes.into_iter().rev() {
-            if !node.output.iter().all(|name| is_spent(name, &read)) {
+            if has_external_data(&node) {
+                // A `Constant`, since any other was refused.
+                let needed = node.output.iter().filter(|name| read.contains(*name));
+                initializers.extend(needed.filter_map(|name| Some(proto::Tensor::new(name, constants.get(name)?))));
+            } else if !node.output.iter().all(|name| is_spent(name, &read)) {
                 read.extend(node.reads().into_iter().cloned());
                 kept.push(match place {
                     Some(index) => changed(originals[index].clone(), node),
@@ -123,6 +127,14 @@ impl Writer {
         self.nodes.push((Node { op_type: op_type.into(), name, input, output, ..Node::default() }, None));
         &mut self.nodes[index].0
     }
+}
+
+/// Whether a tensor within the node's attributes is stored outside the model's file.
+pub fn has_external_data(node: &Node) -> bool {
+    let within = |graph: &Graph| {
+        graph.initializer.iter().any(|tensor| tensor.is_external) || graph.node.iter().any(has_external_data)
+    };
+    node.attribute.iter().any(|Attribute { t, g, .. }| t.iter().any(|t| t.is_external) || g.iter().any(within))
 }
 
 fn changed(original: Bytes, node: Node) -> Bytes {
