@@ -82,6 +82,15 @@ fn a_packages_tool_stops() {
 }
 
 #[test]
+fn a_time_limit_stops_all_that_a_packages_tool_started() {
+    let sandbox = with_tools(HANG);
+    let words = format!("{COMPILE} --backend tiles --timeout 5");
+    let (job, mut alive) = start(&sandbox, "--default-signal", MERLIN, &words);
+    assert_contains(&Outcome(job.wait_with_output().unwrap()).exits(1).stderr(), &["stopped at its time limit"]);
+    assert_eq!(alive.read(&mut [0]).unwrap(), 0, "a process outlived the limit");
+}
+
+#[test]
 fn the_build_of_a_plugin_stops() {
     check(HANG, MERLIN, "target build npu", Signal::TERM);
 }

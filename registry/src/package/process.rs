@@ -1,8 +1,10 @@
 //! Runs one command of a package within limits of time and output.
 
+use rustix::process::{Pid, Signal, kill_process_group};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
@@ -24,9 +26,10 @@ pub(super) fn run(argv: &[OsString], folder: &Path, limit: Duration) -> Result<S
     command.stdout(File::create(&stdout).map_err(cannot_start)?).stderr(File::create(&stderr).map_err(cannot_start)?);
     tracing::debug!(?command, "running the package");
 
-    let mut child = command.spawn().map_err(cannot_start)?;
+    let mut child = command.process_group(0).spawn().map_err(cannot_start)?;
     let status = wait(&mut child, limit, [&stdout, &stderr]).inspect_err(|_| {
-        // Either fails only if the process has just ended by itself.
+        // The command may be a script around the real tool. These fail only if it has just ended by itself.
+        _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
         _ = child.kill().and_then(|()| child.wait());
     })?;
     if !status.success() {
