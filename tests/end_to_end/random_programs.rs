@@ -13,6 +13,9 @@ use std::{env, fs};
 /// So many seeds in a row share a configuration and an ELF, since starting LLVM takes as long as ten programs.
 const BATCH: u64 = 50;
 
+/// The variable that chooses a part of a sweep.
+const SEEDS: &str = "MERLIN_SEEDS";
+
 /// The configuration of each batch, by its number.
 type Target = fn(usize) -> Configuration;
 
@@ -104,7 +107,7 @@ fn sweep() -> Vec<u64> {
         let (start, end) = text.split_once("..")?;
         Some(start.parse().ok()?..end.parse().ok()?)
     };
-    env::var("MERLIN_SEEDS").map_or(0..10_000, |text| range(text).expect("MERLIN_SEEDS is START..END")).collect()
+    env::var(SEEDS).map_or(0..10_000, |text| range(text).expect("MERLIN_SEEDS is START..END")).collect()
 }
 
 #[test]
@@ -143,7 +146,10 @@ fn check(name: &str, target: Target, seeds: Vec<u64>) {
     println!("offloaded: {layers:?} layers, {macs:?} MACs; varied: {results:?} results");
     assert!(failures == 0, "{failures} failed or were refused:\n{}", tally.failures.join("\n"));
     assert_eq!(programs, seeds.len());
-    assert!(layers.exceeds(40) && macs.exceeds(70) && results.exceeds(95), "these programs test too little");
+    // One large float layer can outweigh all the others in a part of a sweep.
+    if env::var_os(SEEDS).is_none() {
+        assert!(layers.exceeds(40) && macs.exceeds(70) && results.exceeds(95), "these programs test too little");
+    }
 }
 
 #[derive(Debug, Default)]
