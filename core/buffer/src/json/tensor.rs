@@ -1,7 +1,7 @@
 //! Declarations and their values: a nested list, base64, or the index of a detached payload.
 
 use super::fields::{Fields, Result};
-use crate::{Declaration, Role, Scalar, Tensor, TensorType};
+use crate::{DType, Declaration, Role, Scalar, Tensor, TensorType};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde_json::{Value, json};
@@ -39,7 +39,7 @@ pub(super) fn write(tensor: &Declaration, payloads: Option<&mut Vec<Bytes>>) -> 
     fields.put("role", tensor.role);
     let is_listable = |data: &Tensor| {
         let is_plain = tensor.role != Some(Role::Constant) && !data.dtype().is_minifloat() && data.ty().elements() > 0;
-        is_plain && data.values().all(|value| value.as_f64().is_finite())
+        is_plain && data.values().all(|value| value.as_f64().is_finite() && fits(value, data.dtype()))
     };
     match (&tensor.data, payloads) {
         (None, _) => {}
@@ -74,11 +74,14 @@ fn from_list(ty: &TensorType, list: Value) -> Result<Tensor> {
     if values.len() != ty.elements() {
         return Err(format!("{} values are given, but {ty} has {}", values.len(), ty.elements()));
     }
-    let fits = |value: &&Scalar| ty.dtype.is_float() || value.cast(ty.dtype).as_f64() == value.as_f64();
-    match values.iter().find(|value| !fits(value)) {
+    match values.iter().find(|&&value| !fits(value, ty.dtype)) {
         Some(value) => Err(format!("{value} is not a value of type {}", ty.dtype)),
         None => Ok(Tensor::from_fn(ty.clone(), |index| values[index])),
     }
+}
+
+fn fits(value: Scalar, dtype: DType) -> bool {
+    dtype.is_float() || value.cast(dtype).as_f64() == value.as_f64()
 }
 
 fn flatten(value: Value, values: &mut Vec<Scalar>) -> Result<()> {

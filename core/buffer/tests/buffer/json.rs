@@ -27,6 +27,12 @@ fn upstream_programs_and_their_lowered_forms_round_trip() {
 }
 
 #[test]
+fn bytes_that_no_list_can_hold_round_trip() {
+    let flags = json!({"flags": {"shape": [1], "dtype": "i1", "data_b64": "EA=="}});
+    check_round_trip(&parse(&program(flags, &[])));
+}
+
+#[test]
 fn our_ops_round_trip_one_node_to_a_line() {
     let buffer = parse(&programs::core());
     check_round_trip(&buffer);
