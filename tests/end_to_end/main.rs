@@ -16,6 +16,7 @@ mod errors;
 mod fetch;
 mod firmware;
 mod gate;
+mod gate_demands;
 mod git_server;
 mod hazards;
 mod homes;

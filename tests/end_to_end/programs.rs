@@ -63,11 +63,16 @@ fn a_program_that_goes_wrong_is_stopped_and_keeps_what_it_printed() {
 }
 
 #[test]
-fn a_hazard_is_reported_but_fails_nothing() {
+fn a_hazard_fails_a_program_and_its_executable() {
     let body = "%row = memref.alloc() : memref<1x16xi8>\n%at = arith.constant 16 : i64\ngemmini.config_st %at : i64
                 gemmini.mvout %row %at : memref<1x16xi8> i64\nreturn";
-    let outcome = with_main("", body).merlin("run p.mlir --target gemmini --json");
-    assert_contains(&outcome.exits(0).stderr(), &[outcome.json()["hazards"][0].as_str().unwrap()]);
+    let sandbox = with_main("", body);
+    sandbox.merlin("compile p.mlir --target gemmini -o p.elf").exits(0);
+    for program in ["p.mlir", "p.mlir --no-verify", "p.elf"] {
+        let outcome = sandbox.merlin(&format!("run {program} --target gemmini --json"));
+        assert_contains(&outcome.exits(1).stderr(), &[outcome.json()["hazards"][0].as_str().unwrap()]);
+        assert_eq!(outcome.json()["status"], "hazard");
+    }
 }
 
 #[test]

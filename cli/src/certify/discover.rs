@@ -1,6 +1,8 @@
 //! Finds the cases under the paths that the user gave.
 
 use super::Case;
+use super::spelling::is_near;
+use super::stored::Stored;
 use anyhow::{Context, Result, ensure};
 use merlin_import::CAPSULE_FILE;
 use merlin_import::file::{TEXT_LIMIT, read};
@@ -10,6 +12,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 const INTERFACE: &str = "capsule.interface.mlir";
+const MODEL: &str = "model";
 
 /// The cases in a fixed order, each once. `sources` are the extensions that the target's plugin imports.
 pub fn cases<'a>(paths: impl Iterator<Item = &'a PathBuf>, sources: &[String]) -> Result<Vec<Case>> {
@@ -47,13 +50,9 @@ impl Search<'_> {
         }
         self.seen.insert(real.clone(), false);
         let own_name = || path.file_name().or(real.file_name()).unwrap_or_default().to_string_lossy().into_owned();
-        let found = match self.case_at(path, below.clone().unwrap_or_else(own_name)) {
-            Some(case) => {
-                self.cases.push(case);
-                true
-            }
-            None => self.descend(path, below)?,
-        };
+        let cases = self.cases_at(path, below.clone().unwrap_or_else(own_name));
+        let found = !cases.is_empty() || self.descend(path, below)?;
+        self.cases.extend(cases);
         self.seen.insert(real, found);
         Ok(found)
     }
@@ -73,15 +72,30 @@ impl Search<'_> {
         Ok(found)
     }
 
-    fn case_at(&self, path: &Path, name: String) -> Option<Case> {
-        let existing = |file: &str| Some(path.join(file)).filter(|file| file.exists());
-        let manifest = existing(CAPSULE_FILE);
-        if !path.is_dir() || manifest.is_some() || existing(INTERFACE).is_some() {
-            return Some(Case { manifest, ..Case::of_program(name, path.into()) });
+    /// Empty for a folder that is no case itself.
+    fn cases_at(&self, path: &Path, name: String) -> Vec<Case> {
+        // A link that leads nowhere is still there, and must fail aloud.
+        let existing = |file: &str| Some(path.join(file)).filter(|file| file.symlink_metadata().is_ok());
+        let with_outputs = |folder: &Path| Stored::has_outputs(folder).then(|| folder.to_owned());
+        if !path.is_dir() {
+            let is_model = path.file_stem().is_some_and(|stem| stem == MODEL);
+            let arrays = with_outputs(&path.with_file_name(".")).filter(|_| is_model);
+            return vec![Case { arrays, ..Case::of_program(name, path.into()) }];
         }
-        let model = self.extensions.iter().find_map(|extension| existing(&format!("model.{extension}")))?;
-        let inputs = (0..).map_while(|index| existing(&format!("input_{index}.npy"))).collect();
-        Some(Case { inputs, ..Case::of_program(name, model) })
+        let manifest = existing(CAPSULE_FILE);
+        if manifest.is_some() || existing(INTERFACE).is_some() {
+            let flaw = misnamed_manifest(path).filter(|_| manifest.is_none());
+            let flaw = flaw.map(|file| format!("{}: it is not read; name it {CAPSULE_FILE}", file.display()));
+            return vec![Case { manifest, flaw, arrays: with_outputs(path), ..Case::of_program(name, path.into()) }];
+        }
+        let models = self.extensions.iter().filter_map(|extension| existing(&format!("{MODEL}.{extension}")));
+        let case = |model| Case { arrays: Some(path.into()), ..Case::of_program(name.clone(), model) };
+        let cases: Vec<_> = models.filter(|model| self.is_program(model)).map(case).collect();
+        if cases.is_empty() && Stored::has_outputs(path) {
+            let flaw = format!("{}: it has expected outputs, but no model.onnx or model.mlir", path.display());
+            return vec![Case { flaw: Some(flaw), ..Case::of_program(name, path.into()) }];
+        }
+        cases
     }
 
     fn is_program(&self, file: &Path) -> bool {
@@ -90,13 +104,24 @@ impl Search<'_> {
     }
 }
 
-/// Records and notes are JSON too. A file that does not parse counts as a program, so that it fails aloud.
+fn misnamed_manifest(folder: &Path) -> Option<PathBuf> {
+    let mut entries = fs::read_dir(folder).ok()?.flatten();
+    entries.find(|entry| is_near(&entry.file_name().to_string_lossy(), CAPSULE_FILE)).map(|entry| entry.path())
+}
+
+/// Records and notes are JSON too. A file that does not parse, or that has the marks of a command buffer, counts as
+/// a program, so that it fails aloud.
 fn is_other_json(file: &Path) -> bool {
     let bytes = read(file, TEXT_LIMIT).unwrap_or_default();
     let text = String::from_utf8_lossy(&bytes);
     let text = text.trim_start_matches('\u{feff}');
     match serde_json::from_str::<HashMap<String, IgnoredAny>>(text) {
-        Ok(keys) => !keys.contains_key("commands"),
+        Ok(keys) => {
+            let has = |known: &str| keys.keys().any(|key| is_near(key, known));
+            // One mark is not enough: a note may well have a `command` or `comments`.
+            let marks = [has("abi_version"), has("tensors"), has("commands"), text.contains("\"opcode\"")];
+            !keys.contains_key("commands") && marks.into_iter().filter(|&mark| mark).count() < 2
+        }
         Err(_) => serde_json::from_str::<IgnoredAny>(text).is_ok(),
     }
 }

@@ -12,9 +12,11 @@ type Xml = Writer<Vec<u8>>;
 pub fn render(record: &Record) -> io::Result<Vec<u8>> {
     let target = printable(&record.target);
     let exclusions = [("can never", &record.never), ("not yet", &record.not_yet)];
-    let skipped = record.never.len() + record.not_yet.len();
+    let excluded = record.never.len() + record.not_yet.len();
+    let skipped = excluded + record.cases.iter().filter(|case| case.status == Status::Incomplete).count();
     let failures = record.cases.iter().filter(|case| !case.status.is_success()).count();
-    let counts = [("tests", record.cases.len() + skipped), ("failures", failures), ("errors", 0), ("skipped", skipped)];
+    let counts =
+        [("tests", record.cases.len() + excluded), ("failures", failures), ("errors", 0), ("skipped", skipped)];
     let counts = counts.map(|(key, count)| (key, count.to_string()));
 
     let test = |xml: &mut Xml, name: &str, body: &dyn Fn(&mut Xml) -> io::Result<()>| {
@@ -26,9 +28,7 @@ pub fn render(record: &Record) -> io::Result<Vec<u8>> {
         for (kind, exclusion) in exclusions.iter().flat_map(|(kind, list)| list.iter().map(move |entry| (kind, entry)))
         {
             let message = printable(&format!("{kind}: {}", exclusion.reason));
-            test(xml, &exclusion.name, &|xml| {
-                xml.create_element("skipped").with_attribute(("message", &*message)).write_empty().map(drop)
-            })?;
+            test(xml, &exclusion.name, &|xml| skip(xml, &message))?;
         }
         Ok(())
     };
@@ -42,6 +42,10 @@ pub fn render(record: &Record) -> io::Result<Vec<u8>> {
     Ok([xml.into_inner(), b"\n".to_vec()].concat())
 }
 
+fn skip(xml: &mut Xml, message: &str) -> io::Result<()> {
+    xml.create_element("skipped").with_attribute(("message", message)).write_empty().map(drop)
+}
+
 fn outcome(xml: &mut Xml, case: &Case) -> io::Result<()> {
     if matches!(case.status, Status::Failed | Status::Declined) {
         let problems: Vec<_> = case.problems.iter().map(|problem| printable(problem)).collect();
@@ -52,6 +56,12 @@ fn outcome(xml: &mut Xml, case: &Case) -> io::Result<()> {
             .write_text_content(BytesText::new(&problems.join("\n")))?;
     }
     let (ran, missing) = (summary::tiers_run(case), summary::tiers_missing(case));
-    let note = format!("status: {}\nran: {ran}\nrequired but not run: {missing}", case.status);
+    if case.status == Status::Incomplete {
+        skip(xml, &format!("incomplete: {missing} did not run"))?;
+    }
+    let mut note = format!("status: {}\nran: {ran}\nrequired but not run: {missing}", case.status);
+    if case.is_rtl_on_users_word() {
+        note += &format!("\n{}", summary::USERS_WORD);
+    }
     xml.create_element("system-out").write_text_content(BytesText::new(&note)).map(drop)
 }

@@ -9,6 +9,21 @@ use std::collections::BTreeSet;
 /// The plugin's own model, which needs nothing installed.
 const BUILTIN: &str = "builtin";
 
+/// A contract's word for any simulator of the elaborated design.
+const ELABORATED_RTL: &str = "elaborated_rtl";
+/// Those simulators, in upstream's order of preference.
+const RTL_ENGINES: [&str; 3] = ["vcs", "gsim", "verilator"];
+
+/// The tier that the contract gives a simulator, by name or else by kind.
+pub fn tier_of(contract: &Contract, simulator: &str) -> Option<Tier> {
+    let named = |name| Tier::ALL[1..].iter().copied().rfind(|&tier| declared(contract, tier) == Some(name));
+    named(simulator).or_else(|| named(ELABORATED_RTL).filter(|_| RTL_ENGINES.contains(&simulator)))
+}
+
+fn declared(contract: &Contract, tier: Tier) -> Option<&str> {
+    contract.runner.tier_sim.get(&tier.to_string()).map(String::as_str)
+}
+
 pub fn is_command(simulator: &str) -> bool {
     simulator.split_once(':').is_some_and(|(name, _)| name == merlin_plugin::external::COMMAND)
 }
@@ -24,11 +39,14 @@ impl Ladder {
     /// anything, so it takes the highest tier that they ask for.
     pub fn new(backend: &Backend, contract: &Contract, asked: &[Tier], chosen: Option<&str>) -> Result<Self> {
         let description = &backend.description;
-        let declared = |tier: Tier| contract.runner.tier_sim.get(&tier.to_string()).map(String::as_str);
+        let declared = |tier: Tier| {
+            let name = declared(contract, tier)?;
+            let engines = RTL_ENGINES.into_iter().filter(|_| name == ELABORATED_RTL);
+            [name].into_iter().chain(engines).find(|name| backend.check_simulator(name).is_ok()).or(Some(name))
+        };
         let chosen = chosen.map(|simulator| {
-            let tier = Tier::ALL[1..].iter().rfind(|&&tier| declared(tier) == Some(simulator));
             let highest = asked.iter().filter(|tier| tier.needs_rtl() && is_command(simulator)).max();
-            (tier.or(highest).copied().unwrap_or(Tier::L2), simulator)
+            (tier_of(contract, simulator).or(highest.copied()).unwrap_or(Tier::L2), simulator)
         });
         let simulator = |tier: Tier| match (tier, chosen) {
             (_, Some((replaced, simulator))) if replaced == tier => Some(simulator),

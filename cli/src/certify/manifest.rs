@@ -1,8 +1,11 @@
 //! What `capsule.yaml` demands of a run.
 
+use super::keys;
+use super::ladder;
 use super::policy::{Compare, Policy};
 use anyhow::{Context, Result};
 use merlin_certification::Tier;
+use merlin_contracts::Contract;
 use merlin_plugin::Metrics;
 use serde::Deserialize;
 use std::path::Path;
@@ -10,11 +13,23 @@ use std::path::Path;
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Manifest {
-    pub required_oracle_tiers: Vec<Tier>,
+    required_oracle_tiers: Vec<Tier>,
+    verilator: Need,
+    vcs: Need,
+    firesim: Need,
     pub expected: Classes,
     pub semantic: Semantic,
     numeric_policy: Option<NumericPolicy>,
     operation: Operation,
+}
+
+#[derive(Default, Deserialize, PartialEq)]
+#[serde(rename_all = "snake_case")]
+enum Need {
+    Required,
+    #[default]
+    Optional,
+    Unavailable,
 }
 
 #[derive(Default, Deserialize)]
@@ -50,8 +65,27 @@ struct Attributes {
 
 impl Manifest {
     pub fn read(path: &Path) -> Result<Self> {
-        let place = || path.display().to_string();
-        serde_yaml::from_str(&merlin_contracts::read_yaml(path).with_context(place)?).with_context(place)
+        let read = || -> Result<Self> {
+            let text = merlin_contracts::read_yaml(path)?;
+            let document = merlin_contracts::document(&text)?;
+            keys::check(&document)?;
+            // Only the text tells where a wrong value is, and only the document has merged what `<<` names.
+            Self::deserialize(document)
+                .map_err(|error| serde_yaml::from_str::<Self>(&text).err().unwrap_or(error).into())
+        };
+        read().with_context(|| path.display().to_string())
+    }
+
+    /// Those that it lists, and those of the simulators that it requires by name.
+    pub fn required_tiers(&self, contract: &Contract) -> Vec<Tier> {
+        let named = [
+            ("verilator", &self.verilator, Tier::L3),
+            ("vcs", &self.vcs, Tier::L4),
+            ("firesim", &self.firesim, Tier::L5),
+        ];
+        let named = named.into_iter().filter(|(_, need, _)| **need == Need::Required);
+        let named = named.map(|(simulator, _, usual)| ladder::tier_of(contract, simulator).unwrap_or(usual));
+        self.required_oracle_tiers.iter().copied().chain(named).collect()
     }
 
     /// A bound that the capsule leaves out is zero.
@@ -73,7 +107,9 @@ impl Classes {
     }
 
     pub fn problems(&self, executed: &Metrics) -> Vec<String> {
-        let count = |class: &String| executed.get(class).copied().unwrap_or(0);
+        let count = |class: &String| -> u64 {
+            executed.iter().filter(|(name, _)| name.eq_ignore_ascii_case(class)).map(|(_, count)| count).sum()
+        };
         let absent = self.instruction_classes.iter().filter(|class| count(class) == 0);
         let absent = absent.map(|class| format!("the capsule expects {class} instructions, but none ran"));
         let present = self.forbidden_classes.iter().filter(|class| count(class) > 0);

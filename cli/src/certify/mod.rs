@@ -4,10 +4,13 @@ mod case;
 pub mod conformance;
 pub mod discover;
 pub mod junit;
+mod keys;
 mod ladder;
 mod manifest;
 mod policy;
+mod spelling;
 mod stimulus;
+mod stored;
 pub mod summary;
 mod trial;
 

@@ -39,7 +39,7 @@ impl Policy {
         mismatches
     }
 
-    fn allows(self, expected: Scalar, actual: Scalar) -> bool {
+    pub fn allows(self, expected: Scalar, actual: Scalar) -> bool {
         let distance = match (expected, actual) {
             (Scalar::Int(expected), Scalar::Int(actual)) => expected.abs_diff(actual) as f64,
             _ if expected.as_f64().is_nan() => return actual.as_f64().is_nan(),

@@ -1,8 +1,10 @@
 //! A record as a person reads it.
 
 use crate::table::{self, Column, distinct, printable};
-use merlin_certification::{Case, Record, Status};
+use merlin_certification::{Case, Record, Status, Tier};
 use std::collections::BTreeMap;
+
+pub const USERS_WORD: &str = "that the simulator is RTL is only the user's word (--set rtl=true)";
 
 pub fn render(record: &Record) -> String {
     let cases = || record.cases.iter();
@@ -24,6 +26,11 @@ pub fn render(record: &Record) -> String {
         let lines: String = lines.map(|line| format!("  {}\n", printable(line))).collect();
         sections.push(format!("{} {}:\n{lines}", distinct(&case.name), case.status));
     }
+    let outside = || record.outside_programs.iter().flatten();
+    sections.push(table::render(vec![
+        Column::text("outside the package", outside().map(|(name, _)| name)),
+        Column::text("SHA-256", outside().map(|(_, digest)| digest)),
+    ]));
     sections.push(totals(record));
     sections.retain(|section| !section.is_empty());
     sections.join("\n")
@@ -50,6 +57,14 @@ fn totals(record: &Record) -> String {
     let counts: Vec<_> = counts.iter().rev().map(|(status, count)| format!("{count} {status}")).collect();
     let counts = if counts.is_empty() { "no case ran".into() } else { counts.join(", ") };
     let on_rtl = record.cases.iter().flat_map(|case| &case.tiers).any(|run| run.derived_from_rtl);
-    let caveat = if on_rtl { "" } else { "; nothing ran on RTL, so nothing is certified" };
-    format!("{}: {counts}{caveat}\n", printable(&record.target))
+    let mut parts = vec![counts];
+    parts.extend(record.layer.iter().map(|layer| format!("only the layer {} was built", printable(layer))));
+    parts.extend(record.approximate.then(|| "results were allowed to move (--approximate)".into()));
+    parts.extend(record.cases.iter().any(Case::is_rtl_on_users_word).then(|| USERS_WORD.into()));
+    if record.tiers == [Tier::L0] {
+        parts.push("no kernel ran, so nothing is certified".into());
+    } else if !on_rtl {
+        parts.push("nothing ran on RTL, so nothing is certified".into());
+    }
+    format!("{}: {}\n", printable(&record.target), parts.join("; "))
 }

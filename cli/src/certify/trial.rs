@@ -2,21 +2,25 @@
 
 use super::manifest::Manifest;
 use super::policy::Policy;
-use super::{Case, Ladder, stimulus};
-use crate::arguments::{Common, InputFile};
+use super::stored::{Expectation, Stored};
+use super::{Case, Ladder, ladder, stimulus};
+use crate::arguments::Common;
 use crate::backend::{Backend, Claimed};
 use crate::limits;
 use crate::pipeline::Pipeline;
 use crate::report::Report;
 use crate::table::printable;
 use crate::terminal::Terminal;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use merlin_buffer::{Op, Tensor, Verified};
 use merlin_certification::{self as record, Status, Tier, TierRun};
 use merlin_contracts::{Contract, Family};
-use merlin_plugin::{Comparison, ErrorKind};
+use merlin_plugin::{Comparison, ErrorKind, Reading};
 use std::collections::hash_map::{Entry, HashMap};
 use std::path::PathBuf;
+
+/// A set may have hundreds of samples, all wrong in the same way.
+const UNMET_SHOWN: usize = 4;
 
 /// What every case of a run shares.
 pub struct Bench<'a> {
@@ -44,10 +48,11 @@ impl Bench<'_> {
         };
         let manifest = case.manifest.as_deref().map_or_else(|| Ok(Manifest::default()), Manifest::read);
         let outcome = manifest.and_then(|manifest| {
-            let outcome = self.climb(case, &manifest, &mut result);
-            result.missing_tiers = manifest.required_oracle_tiers;
-            outcome
+            result.missing_tiers = manifest.required_tiers(self.contract);
+            self.climb(case, &manifest, &mut result)
         });
+        result.missing_tiers.sort();
+        result.missing_tiers.dedup();
         result.missing_tiers.retain(|&tier| result.tiers.iter().all(|run| run.tier != tier));
         result.status = match outcome {
             Err(error) => {
@@ -55,23 +60,33 @@ impl Bench<'_> {
                 let refused = |error: &merlin_plugin::Error| error.kind == ErrorKind::Refused;
                 if error.downcast_ref().is_some_and(refused) { Status::Declined } else { Status::Failed }
             }
-            Ok(()) if !result.problems.is_empty() => Status::Failed,
-            Ok(()) if !result.missing_tiers.is_empty() => Status::Incomplete,
-            Ok(()) if result.tiers.iter().any(|run| run.derived_from_rtl) => Status::Certified,
-            Ok(()) => Status::Passed,
+            Ok(()) => result.status_shown(),
         };
         result
     }
 
     /// Stops at the first tier that finds a problem.
     fn climb(&self, case: &Case, manifest: &Manifest, result: &mut record::Case) -> Result<()> {
-        let arguments = self.arguments_for(case);
+        if let Some(flaw) = &case.flaw {
+            bail!("{flaw}");
+        }
+        // Stored outputs are those of the stored inputs.
+        let arrays = case.arrays.as_deref().filter(|_| self.arguments.inputs.is_empty());
+        let stored = arrays.map(Stored::find).transpose()?.unwrap_or_default();
+        let arguments = self.arguments_for(case, &stored);
         let mut pipeline =
             Pipeline::prepare(&arguments, self.backend, Claimed::of(&arguments, self.backend)?.as_ref())?;
+        let has_values = |name: &String| pipeline.imported.type_of(name).elements() > 0;
+        let place = case.program.display();
+        ensure!(pipeline.imported.results().iter().any(has_values), "{place}: it has no result to compare");
+        let expectations = match arguments.layer {
+            Some(_) => Vec::new(),
+            None => stored.extend(&pipeline.imported, &mut pipeline.samples.values)?,
+        };
         let fits = limits::check_memory(&pipeline.imported, pipeline.samples.values.len() + self.samples);
         fits.with_context(|| case.program.display().to_string())?;
         pipeline.samples.values.extend(stimulus::samples(&pipeline.imported, self.seed, self.samples));
-        pipeline.samples.stacked |= self.samples > 0;
+        pipeline.samples.stacked |= pipeline.samples.values.len() > 1;
         result.samples = pipeline.samples.values.len();
 
         let artifact = pipeline.compile()?;
@@ -98,9 +113,26 @@ impl Bench<'_> {
         }
 
         let expected = pipeline.expected(self.terminal);
-        let passed = expected.is_ok();
-        result.tiers.push(TierRun { tier: Tier::L0, oracle: "reference".into(), derived_from_rtl: false, passed });
+        let unmet = |value: &dyn Fn(&Expectation) -> Tensor| -> Vec<String> {
+            let problem =
+                |it: &Expectation| it.problem(&pipeline.imported.results()[it.result], &value(it), manifest.policy());
+            expectations.iter().filter_map(problem).take(UNMET_SHOWN).collect()
+        };
+        let problems = expected.as_ref().map(|expected| unmet(&|it| expected[it.sample][it.result].clone()));
+        let passed = problems.as_ref().is_ok_and(Vec::is_empty);
+        result.problems.extend(problems.into_iter().flatten().map(|problem| format!("L0: {problem}")));
+        let oracle = record::REFERENCE.into();
+        result.tiers.push(TierRun {
+            tier: Tier::L0,
+            oracle,
+            derived_from_rtl: false,
+            rtl_on_users_word: false,
+            passed,
+        });
         let expected = expected?;
+        if !passed {
+            return Ok(());
+        }
 
         let mut reports = HashMap::new();
         for (tier, simulator) in &self.ladder.rungs {
@@ -112,12 +144,19 @@ impl Bench<'_> {
             ensure!(
                 oracle.derived_from_rtl || !tier.needs_rtl(),
                 "{tier} needs RTL, but {simulator} is not derived from it; {}",
-                match super::ladder::is_command(simulator) {
+                match ladder::is_command(simulator) {
                     true => "if it is, say so with --set rtl=true",
                     false => "correct the contract's runner.tier_sim",
                 }
             );
             let mut problems = self.wrong_values(&pipeline, report, &expected, manifest.policy())?;
+            if problems.is_empty() {
+                problems = unmet(&|it| match &report.outputs[it.result].readings[it.sample] {
+                    Reading::Values(values) => values.clone(),
+                    // It is the digest of the reference's values, or there would be a problem already.
+                    Reading::Digest(_) => expected[it.sample][it.result].clone(),
+                });
+            }
             problems.extend(report.hazards.iter().cloned());
             match &report.instruction_classes {
                 Some(executed) => {
@@ -130,20 +169,35 @@ impl Bench<'_> {
                 None if *tier == Tier::L1 && !manifest.expected.is_empty() => {
                     problems.push(format!("the capsule names instruction classes, but {simulator} counts none"));
                 }
+                None if *tier == Tier::L1 && must_be_busy && is_foreign => {
+                    problems.push(format!("the case must be offloaded, but {simulator} counts no instructions"));
+                }
                 None => {}
             }
             let (derived_from_rtl, passed) = (oracle.derived_from_rtl, problems.is_empty());
-            result.tiers.push(TierRun { tier: *tier, oracle: oracle.kind, derived_from_rtl, passed });
+            let rtl_on_users_word = derived_from_rtl && ladder::is_command(simulator);
+            result.tiers.push(TierRun {
+                tier: *tier,
+                oracle: oracle.kind,
+                derived_from_rtl,
+                rtl_on_users_word,
+                passed,
+            });
             result.metrics = report.metrics.clone();
             result.problems.extend(problems.iter().map(|problem| format!("{tier}: {problem}")));
             if !passed {
-                break;
+                return Ok(());
             }
+        }
+        // L1 is the cheapest run of the kernel, and the one that counts instructions.
+        let needs_counts = !manifest.expected.is_empty() || (must_be_busy && is_foreign);
+        if !result.ran_kernel() || (needs_counts && result.instruction_classes.is_none()) {
+            result.missing_tiers.push(Tier::L1);
         }
         Ok(())
     }
 
-    fn arguments_for(&self, case: &Case) -> Common {
+    fn arguments_for(&self, case: &Case, stored: &Stored) -> Common {
         let own = |folder: &Option<PathBuf>| folder.as_ref().map(|folder| folder.join(&case.name));
         let mut arguments = Common {
             program: case.program.clone(),
@@ -154,7 +208,7 @@ impl Bench<'_> {
             ..self.arguments.clone()
         };
         if arguments.inputs.is_empty() {
-            arguments.inputs = case.inputs.iter().map(|path| InputFile { name: None, path: path.clone() }).collect();
+            arguments.inputs = stored.inputs.clone();
         }
         arguments
     }

@@ -143,6 +143,7 @@ impl Flags {
 
         let package = Identity::gated(common, backend)?;
         let (index, count) = self.shard.unwrap_or((1, 1));
+        let cases_in_all_shards = self.shard.map(|_| cases.len());
         let cases: Vec<_> = cases.into_iter().skip(index - 1).step_by(count).collect();
         let bench = Bench {
             arguments: common,
@@ -161,11 +162,15 @@ impl Flags {
             target: common.target.clone(),
             package: package.as_ref().map(|package| package.id.clone()),
             package_sha256: package.map(|package| package.sha256),
+            outside_programs: None,
             options: common.settings.iter().cloned().collect(),
+            approximate: false,
+            layer: common.layer.clone(),
             status: Status::weakest(&cases),
             tiers: ladder.tiers(),
             seed: self.seed,
             shard: self.shard.map(|(index, count)| format!("{index}/{count}")),
+            cases_in_all_shards,
             cases,
             never: Vec::new(),
             not_yet: Vec::new(),

@@ -1,6 +1,6 @@
 //! Runs a program that has no command buffer: a finished executable, or a whole program that a plugin claimed.
 //!
-//! Its console is our standard output, and its exit status ours.
+//! Its console is our standard output, and its exit status ours unless it has a hazard.
 
 use super::print_json;
 use crate::arguments::{Common, Usage};
@@ -102,7 +102,7 @@ impl<'a> Outcome<'a> {
     fn of(target: &'a str, execution: Execution, console: &[u8]) -> Self {
         let Execution { exit_status, metrics, oracle, hazards, .. } = execution;
         Self {
-            status: Status::Ran,
+            status: if hazards.is_empty() { Status::Ran } else { Status::Hazard },
             target,
             exit_status,
             console: String::from_utf8_lossy(console).into(),
@@ -122,9 +122,7 @@ impl<'a> Outcome<'a> {
         self.plugin_reference = Some(reference);
         if !self.mismatches.is_empty() {
             self.status = Status::Mismatch;
-        } else if !self.hazards.is_empty() {
-            self.status = Status::Hazard;
-        } else if !console.is_empty() || !buffers.is_empty() {
+        } else if self.hazards.is_empty() && (!console.is_empty() || !buffers.is_empty()) {
             // Two silent runs agree whatever they computed.
             self.status = Status::Verified;
         }

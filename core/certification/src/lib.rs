@@ -5,8 +5,14 @@
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Not;
 
 pub const FORMAT_VERSION: u32 = 1;
+
+/// The oracle of L0, which runs no kernel.
+pub const REFERENCE: &str = "reference";
+/// The oracle of `--sim cmd:TEMPLATE`.
+pub const USERS_COMMAND: &str = "cmd";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Record {
@@ -19,8 +25,17 @@ pub struct Record {
     /// The digest of that package, which ties the record to the very files that were gated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package_sha256: Option<String>,
+    /// The SHA-256 of each program outside that package which it runs or names. Absent if nobody looked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outside_programs: Option<BTreeMap<String, String>>,
     /// The values of `--set`.
     pub options: BTreeMap<String, String>,
+    /// Whether `--approximate` let results move from the exact ones.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub approximate: bool,
+    /// The value of `--layer`, if only that layer of each case was built.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<String>,
     /// The weakest status of any case.
     pub status: Status,
     /// The tiers that were asked for. Each case lists those that ran.
@@ -29,6 +44,9 @@ pub struct Record {
     /// `i/n`, if the record covers only a share of the cases.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shard: Option<String>,
+    /// How many cases the shards have between them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cases_in_all_shards: Option<usize>,
     pub cases: Vec<Case>,
     /// Conformance cases that the contract rules out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -45,7 +63,7 @@ pub enum Status {
     Failed,
     /// The target refused to compile the case.
     Declined,
-    /// Right on every tier that ran, but a tier that the case requires did not run.
+    /// Right on every tier that ran, but the kernel, or a tier that the case requires, did not run.
     Incomplete,
     /// Right on every tier that the case requires, none of which ran on RTL.
     Passed,
@@ -94,6 +112,9 @@ pub struct TierRun {
     /// What ran the case, in its own words.
     pub oracle: String,
     pub derived_from_rtl: bool,
+    /// Whether that rests on `--set rtl=true` alone.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub rtl_on_users_word: bool,
     pub passed: bool,
 }
 
@@ -126,10 +147,37 @@ impl Record {
     }
 }
 
+impl Case {
+    pub fn ran_kernel(&self) -> bool {
+        self.tiers.iter().any(|run| run.tier > Tier::L0)
+    }
+
+    /// Whether it ran on RTL, but only by the user's account of their own command.
+    pub fn is_rtl_on_users_word(&self) -> bool {
+        // The first records have only the oracle's name to tell by.
+        let on_word = |run: &TierRun| run.rtl_on_users_word || run.oracle == USERS_COMMAND;
+        let mut on_rtl = self.tiers.iter().filter(|run| run.derived_from_rtl).peekable();
+        on_rtl.peek().is_some() && on_rtl.all(on_word)
+    }
+
+    /// The strongest status that its runs bear out. The first records call a case passed on L0 alone.
+    pub fn status_shown(&self) -> Status {
+        if !self.problems.is_empty() || self.tiers.iter().any(|run| !run.passed) {
+            if self.status == Status::Declined { Status::Declined } else { Status::Failed }
+        } else if !self.missing_tiers.is_empty() || !self.ran_kernel() {
+            Status::Incomplete
+        } else if self.tiers.iter().any(|run| run.derived_from_rtl) {
+            Status::Certified
+        } else {
+            Status::Passed
+        }
+    }
+}
+
 impl Status {
     /// With no case, nothing has been shown.
     pub fn weakest(cases: &[Case]) -> Self {
-        cases.iter().map(|case| case.status).min().unwrap_or(Self::Incomplete)
+        cases.iter().map(|case| case.status.min(case.status_shown())).min().unwrap_or(Self::Incomplete)
     }
 
     /// Whether every tier that was asked for passed.
@@ -172,6 +220,13 @@ mod tests {
     fn a_stored_record_is_read() {
         let record = Record::from_json(&format!("\u{feff}{STORED}")).unwrap();
         assert_eq!((Status::weakest(&record.cases), record.cases[0].missing_tiers[0]), (Status::Incomplete, Tier::L3));
+    }
+
+    #[test]
+    fn a_stored_pass_counts_only_if_the_kernel_ran() {
+        let passed = STORED.replace("incomplete", "passed").replace(r#"["L3"]"#, "[]");
+        let status = |text: &str| Status::weakest(&Record::from_json(text).unwrap().cases);
+        assert_eq!((status(&passed), status(&passed.replace("L0", "L1"))), (Status::Incomplete, Status::Passed));
     }
 
     #[test]

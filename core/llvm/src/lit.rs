@@ -20,6 +20,8 @@ use std::{env, fs};
 use walkdir::WalkDir;
 
 const TOOLS: [&str; 5] = ["FileCheck", "not", "split-file", "mlir-opt", "mlir-translate"];
+/// What FileCheck takes after a prefix. A number follows `-COUNT-`.
+const DIRECTIVES: [&str; 7] = ["-NEXT", "-SAME", "-EMPTY", "-NOT", "-DAG", "-LABEL", "-COUNT-"];
 /// A folder of files that tests read.
 const INPUTS: &str = "Inputs";
 
@@ -59,9 +61,13 @@ impl Suite {
     /// The path of each test within the folder, in order. There is at least one.
     pub fn tests(&self) -> Result<Vec<PathBuf>, Box<dyn Error>> {
         let mut tests = Vec::new();
-        let entries = WalkDir::new(&self.folder).sort_by_file_name().into_iter();
+        let entries = WalkDir::new(&self.folder).follow_links(true).sort_by_file_name().into_iter();
         for entry in entries.filter_entry(|entry| entry.depth() == 0 || !is_passed_over(entry.file_name())) {
-            let path = entry?.into_path();
+            let path = match entry {
+                // An editor's lock is a link that leads nowhere.
+                Err(error) if error.path().and_then(Path::file_name).is_some_and(is_passed_over) => continue,
+                entry => entry?.into_path(),
+            };
             let has_commands = || fs::read(&path).map(|bytes| bytes.windows(4).any(|word| word == b"RUN:"));
             if path.is_file() && (path.extension().is_some_and(|extension| extension == "mlir") || has_commands()?) {
                 tests.push(path.strip_prefix(&self.folder)?.to_owned());
@@ -80,7 +86,9 @@ impl Suite {
     /// Runs one of [`Self::tests`], as far as its first command that fails.
     pub fn run(&self, test: &Path) -> Result<(), Box<dyn Error>> {
         let file = path::absolute(self.folder.join(test))?;
-        let commands = commands(&String::from_utf8_lossy(&fs::read(&file)?))?;
+        let text = String::from_utf8_lossy(&fs::read(&file)?).into_owned();
+        let commands = commands(&text)?;
+        check_labels(&text, &commands)?;
         let scratch = tempfile::tempdir()?;
         let [programs, work] = ["bin", "work"].map(|name| scratch.path().join(name));
         fs::create_dir(&work)?;
@@ -144,6 +152,35 @@ fn commands(text: &str) -> Result<Vec<(usize, String)>, String> {
         None if commands.is_empty() => Err("it has no RUN line".into()),
         None => Ok(commands),
     }
+}
+
+/// A mistyped `RUN:` or `CHECK:` is a comment to every tool, and the test would pass without it.
+fn check_labels(text: &str, commands: &[(usize, String)]) -> Result<(), String> {
+    let is_in_label = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
+    let words: Vec<_> = commands.iter().flat_map(|(_, command)| command.split(|c| !is_in_label(c))).collect();
+    let calls = || commands.iter().flat_map(|(_, command)| command.split("FileCheck").skip(1));
+    // A script beside the test may call FileCheck too.
+    let has_script = calls().next().is_none() && commands.iter().any(|(_, command)| command.contains("%S"));
+    let has_default = has_script || calls().any(|arguments| !arguments.contains("check-prefix"));
+    let is_prefix = |word: &str| words.contains(&word) || (word == "CHECK" && has_default);
+    for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.contains("RUN:")) {
+        let comment = line.trim_start_matches(|c: char| c.is_whitespace() || "/#;\u{feff}".contains(c));
+        let (label, rest) = comment.split_at(comment.find(|c| !is_in_label(c)).unwrap_or(comment.len()));
+        let uncounted = label.trim_end_matches(|c: char| c.is_ascii_digit());
+        let suffixed = DIRECTIVES.iter().find_map(|directive| uncounted.strip_suffix(directive));
+        let is_read = rest.starts_with([':', '{']) && (is_prefix(label) || suffixed.is_some_and(is_prefix));
+        let head = label.split(['-', '_']).next().unwrap_or_default();
+        let is_capitals = !head.contains(|c: char| c.is_ascii_lowercase());
+        let is_like = |known| head == known || (rest.starts_with(':') && strsim::osa_distance(head, known) == 1);
+        let is_stray =
+            is_like("RUN") || is_like("CHECK") || (head.len() > 1 && is_prefix(head) && rest.starts_with(':'));
+        if is_capitals && is_stray && !is_read {
+            return Err(format!(
+                "nothing reads the {label} on line {number}; correct it, or pass its prefix to FileCheck"
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// Replaces the longest name after each `%` by its path, quoted for the shell.
