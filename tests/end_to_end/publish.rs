@@ -107,6 +107,58 @@ fn what_git_ignores_is_neither_installed_nor_published() {
     assert!(published.contains("tools/gemmini-opt") && !published.contains(".env"), "{published}");
 }
 
+fn published(sandbox: &Sandbox) -> Vec<String> {
+    let files = sandbox.git("remote.git", "ls-tree -r --name-only v1-tiles");
+    let is_added = |file: &&str| [".merlin/", "contracts/", "README.md"].iter().any(|start| file.starts_with(start));
+    files.lines().filter(|file| !is_added(file)).map(String::from).collect()
+}
+
+#[test]
+fn strays_under_an_ignored_folder_are_named_and_stay_here() {
+    let sandbox = sandbox();
+    sandbox.git(".", "init -q");
+    sandbox.write(".gitignore", "/out\n.env\n*.secret\n");
+    for stray in [".env", "payload/a.secret", "tools/.gemmini-opt.swp", "manifest.yaml~", "todo.txt"] {
+        sandbox.write(&format!("{PACKAGE}/{stray}"), "mine");
+    }
+    gate(&sandbox, "--record record.json");
+    publisher(&sandbox, "record-cert --record record.json --execute").exits(0);
+    let left_out = [
+        "git ignores them:\n  .env\n  payload/a.secret\n",
+        "private or temporary:\n  manifest.yaml~\n  tools/.gemmini-opt.swp\n",
+        "not tracked:\n  todo.txt\n",
+    ];
+    assert_contains(&publisher(&sandbox, PUSH).exits(0).stdout(), &left_out);
+    assert_eq!(published(&sandbox), ["manifest.yaml", "payload/knobs.json", "tools/gemmini-opt"]);
+}
+
+#[test]
+fn a_package_that_needs_an_untracked_file_waits_until_it_is_added() {
+    let sandbox = champions::sandbox();
+    sandbox.git(".", "init -q --bare -b main remote.git");
+    sandbox.commit("tiles", &[]);
+    sandbox.git("tiles", "rm -q --cached payload/knobs.json");
+    sandbox.merlin("gate matmul.mlir -t gemmini --backend tiles --record record.json").exits(0);
+    for flag in ["", "--execute"] {
+        let refusal = publisher(&sandbox, &format!("materialize --source tiles {flag}")).exits(1).stderr();
+        assert_contains(&refusal, &["payload/knobs.json", "tools/gemmini-opt names", "git add"]);
+    }
+    sandbox.git("tiles", "add payload");
+    for words in ["materialize --source tiles --execute", "record-cert --record record.json --execute", PUSH] {
+        publisher(&sandbox, words).exits(0);
+    }
+    assert_eq!(published(&sandbox), ["manifest.yaml", "payload/knobs.json", "tools/gemmini-opt"]);
+}
+
+#[test]
+fn the_published_manifest_is_the_users_text() {
+    let sandbox = sandbox();
+    let manifest = format!("# Why it is so.\n\n{}", sandbox.text("tiles/manifest.yaml"));
+    sandbox.write(&format!("{PACKAGE}/manifest.yaml"), &manifest);
+    publisher(&sandbox, &format!("{PUSH} --no-gate")).exits(0);
+    assert_eq!(sandbox.git("remote.git", "show v1-tiles:manifest.yaml"), manifest.trim());
+}
+
 #[test]
 fn only_what_was_gated_is_certified() {
     let sandbox = sandbox();

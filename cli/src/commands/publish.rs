@@ -8,7 +8,7 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use merlin_contracts::{CONTRACT_FILE, FACTS_FILE};
 use merlin_registry::publish::{Candidate, Certificate, Destination, Index, Outcome, Release, Shelf};
-use merlin_registry::{Package, Places};
+use merlin_registry::{Omission, Package, Places};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -104,8 +104,9 @@ pub fn publish(arguments: &Publish, terminal: &Terminal) -> Result<ExitCode> {
         }
         Action::Materialize => {
             let source = arguments.source.clone().unwrap_or_default();
+            let left_out = left_out(&Package::open(&source)?)?;
             let folder = shelf.materialize(&source, name, execute)?;
-            files::print(format!("folder: {}\n{}", folder.display(), ignored(&Package::open(&source)?)?))?;
+            files::print(format!("folder: {}\n{left_out}", folder.display()))?;
             execute.then_some("installed")
         }
     };
@@ -147,7 +148,7 @@ fn push(arguments: &Publish, champion: &Candidate) -> Result<Option<&'static str
     let branch = arguments.branch.as_deref();
     let release = Release::new(champion, &destination(arguments)?, branch, env!("MERLIN_COMMIT"), home)?;
     let Release { remote, branch, tag, fingerprint, .. } = &release;
-    let paths = list(release.paths()) + &ignored(&champion.package)?;
+    let paths = list(release.paths()) + &left_out(&champion.package)?;
     let id = champion.package.id();
     files::print(format!(
         "package: {id}\nremote: {remote}\nbranch: {branch}\ntag: {tag}\nfingerprint: {fingerprint}\nfiles:\n{paths}"
@@ -158,9 +159,16 @@ fn push(arguments: &Publish, champion: &Candidate) -> Result<Option<&'static str
 }
 
 /// Shown so that the user can tell if the package would miss one of them.
-fn ignored(package: &Package) -> Result<String> {
-    let paths = list(package.ignored()?.iter().map(PathBuf::as_path));
-    Ok(if paths.is_empty() { paths } else { format!("left out, since git ignores them:\n{paths}") })
+fn left_out(package: &Package) -> Result<String> {
+    let section = |(omission, paths): (Omission, Vec<PathBuf>)| {
+        let reason = match omission {
+            Omission::Ignored => "git ignores them",
+            Omission::Private => "they look private or temporary",
+            Omission::Untracked => "they are not tracked",
+        };
+        format!("left out, since {reason}:\n{}", list(paths.iter().map(PathBuf::as_path)))
+    };
+    Ok(package.left_out()?.into_iter().map(section).collect())
 }
 
 fn list<'a>(paths: impl Iterator<Item = &'a Path>) -> String {

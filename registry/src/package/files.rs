@@ -1,9 +1,8 @@
 //! The files that make up a package, and their digest.
 
-use super::ignore::{self, Rules};
-use super::{MANIFEST_FILE, Package};
+use super::selection::Selection;
+use super::{MANIFEST_FILE, Package, tracked};
 use crate::Error;
-use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Folder, NativePlugin};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeSet;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -54,29 +53,28 @@ impl Source {
 
 impl Package {
     /// SHA-256 of all that decides what the package does: its files, and the manifest's commands.
+    ///
+    /// Files in doubt count, since a gate ran with them. So its record holds if they are added, and not otherwise.
     pub fn digest(&self) -> Result<String, Error> {
-        self.digest_of(&self.sources()?)
-    }
-
-    /// The files and folders that are left out only because git ignores them.
-    pub fn ignored(&self) -> Result<Vec<PathBuf>, Error> {
-        Ok(self.select()?.1)
+        let Selection { mut files, doubts, .. } = self.select()?;
+        files.extend(doubts.into_iter().flat_map(|doubt| doubt.files));
+        self.digest_of(&self.read(files)?)
     }
 
     /// What is certified, copied and published, in order of name.
     pub(crate) fn sources(&self) -> Result<Vec<Source>, Error> {
-        self.read(self.select()?.0)
+        self.read(self.settled()?.files)
     }
 
     /// Makes a package of the same digest in `folder`, whatever git ignores there.
     pub(crate) fn copy_to(&self, folder: &Path) -> Result<(), Error> {
         let sources = self.sources()?;
         let copied = sources.iter().try_for_each(|source| source.write_into(folder));
-        let listed = copied.and_then(|()| ignore::exempt(folder, sources.iter().map(|source| source.path.as_path())));
+        let listed = copied.and_then(|()| tracked::list(folder, sources.iter().map(|source| source.path.as_path())));
         listed.map_err(|error| self.fault(format!("cannot copy it: {error}")))
     }
 
-    pub(super) fn digest_of(&self, sources: &[Source]) -> Result<String, Error> {
+    pub(crate) fn digest_of(&self, sources: &[Source]) -> Result<String, Error> {
         let manifest = &self.manifest;
         let behaviour = (&manifest.language, &manifest.entrypoints, &manifest.commands, &manifest.build);
         let mut listing = serde_yaml::to_string(&behaviour).map_err(|error| self.fault(error))?;
@@ -94,38 +92,10 @@ impl Package {
         paths.into_iter().map(read).collect()
     }
 
-    /// The files that belong to the package, and what git's rules left out.
-    fn select(&self) -> Result<(BTreeSet<PathBuf>, Vec<PathBuf>), Error> {
-        let needed = self.needed();
-        let rules = Rules::of(&self.folder, &needed)?;
-        let mut ignored = Vec::new();
-        let mut files = self.walk(|path| {
-            let is_ignored = rules.ignore(path)?;
-            ignored.extend(is_ignored.then(|| path.to_owned()));
-            Ok(!is_ignored)
-        })?;
-        // Even if they lie among what a build left.
-        let real = needed.iter().flat_map(|path| self.folder.join(path).canonicalize()).filter(|path| path.is_file());
-        files.extend(real.filter_map(|path| Some(path.strip_prefix(&self.folder).ok()?.to_owned())));
-        ignored.retain(|path| !files.contains(path));
-        Ok((files, ignored))
-    }
-
-    /// The files without which the package cannot run, and which whoever fetches it does not build.
-    fn needed(&self) -> Vec<PathBuf> {
-        let tool = self.manifest.entrypoints.tool.clone().filter(|_| self.manifest.build.is_none());
-        let contract = Folder::Home(self.folder.clone()).parse(CONTRACT_FILE, Contract::from_yaml);
-        let library = match contract.map(|contract| contract.native_plugin) {
-            Ok(Some(NativePlugin::Library(file))) => Some(file),
-            _ => None,
-        };
-        [MANIFEST_FILE, CONTRACT_FILE, FACTS_FILE].map(PathBuf::from).into_iter().chain(tool).chain(library).collect()
-    }
-
     /// Every file but provenance and what builds leave. `is_wanted` is asked of each, and of each folder.
     pub(super) fn walk(
         &self,
-        mut is_wanted: impl FnMut(&Path) -> Result<bool, Error>,
+        mut is_wanted: impl FnMut(&Path, fs::FileType) -> Result<bool, Error>,
     ) -> Result<BTreeSet<PathBuf>, Error> {
         let tool = self.manifest.build.as_ref().and_then(|build| build.tool_output.as_ref());
         let tool = tool.map(|tool| self.folder.join(tool));
@@ -146,7 +116,7 @@ impl Package {
             let entry = entry.map_err(|error| self.fault(error))?;
             let (path, kind) =
                 (entry.path().strip_prefix(&self.folder).expect("the walk starts there"), entry.file_type());
-            match is_wanted(path)? {
+            match is_wanted(path, kind)? {
                 true if kind.is_file() || kind.is_symlink() => _ = files.insert(path.to_owned()),
                 false if kind.is_dir() => entries.skip_current_dir(),
                 _ => {}

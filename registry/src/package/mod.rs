@@ -2,10 +2,14 @@
 
 mod files;
 mod ignore;
+mod manifest;
 mod process;
+mod selection;
+mod tracked;
 
 pub(crate) use files::{Source, sha256};
 pub use merlin_contracts::MANIFEST_FILE;
+pub use selection::Omission;
 
 use crate::Error;
 use merlin_contracts::{Manifest, PackageCommand};
@@ -13,6 +17,9 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
+
+/// Where some repositories keep their package, instead of at the top.
+pub(crate) const COMPILER_FOLDER: &str = "compiler";
 
 #[derive(Clone, Debug)]
 pub struct Package {
@@ -27,8 +34,14 @@ pub enum Products {
 }
 
 impl Package {
-    /// Reads the manifest, and runs nothing.
-    pub fn open(folder: &Path) -> Result<Self, Error> {
+    /// The folder of the package that `top` holds, if it holds one.
+    pub fn find(top: &Path) -> Option<PathBuf> {
+        [top.into(), top.join(COMPILER_FOLDER)].into_iter().find(|folder| folder.join(MANIFEST_FILE).exists())
+    }
+
+    /// Reads the manifest of the package that `top` holds, and runs nothing.
+    pub fn open(top: &Path) -> Result<Self, Error> {
+        let folder = &Self::find(top).unwrap_or_else(|| top.into());
         let path = folder.join(MANIFEST_FILE);
         let text = merlin_contracts::read(&path).map_err(|error| Error::at(&path, error))?;
         let manifest = Manifest::from_yaml(&text).map_err(|error| Error::at(&path, error))?;
@@ -93,7 +106,7 @@ impl Package {
 
     /// Build systems record absolute paths, so a package that moved is built again. A build may read ignored files.
     fn stamp(&self) -> Result<String, Error> {
-        let sources = self.read(self.walk(|_| Ok(true))?)?;
+        let sources = self.read(self.walk(|_, _| Ok(true))?)?;
         Ok(format!("{} {}\n", self.digest_of(&sources)?, self.folder.display()))
     }
 

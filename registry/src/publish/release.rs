@@ -43,10 +43,10 @@ impl Release {
         check_name("package", &id)?;
         let (branch, tag) = (destination.branch(candidate, branch)?, format!("v{}-{id}", candidate.version()));
         git::reference("heads", &branch).and(git::reference("tags", &tag))?;
-        let digest = package.digest()?;
+        let mut files = package.sources()?;
+        let digest = package.digest_of(&files)?;
         let fingerprint = sha256([id.as_str(), merlin_commit, &run, &digest].join("\n"));
 
-        let mut files = package.sources()?;
         let has = |files: &[Source], path: &str| files.iter().any(|file| file.path == Path::new(path));
         if !has(&files, CONTRACT_FILE) {
             let borrowed = home().map_err(|why| package.fault(format!("it has no {CONTRACT_FILE}, and {why}")))?;
@@ -67,6 +67,7 @@ impl Release {
         // A fetched package's folder is named after its target, so the id is spelled out.
         let mut manifest = candidate.document.clone();
         manifest["package_id"] = id.as_str().into();
+        let manifest_text = package.manifest_text(&manifest)?;
         let short_commit: String = merlin_commit.chars().take(7).collect();
         let provenance = json!({
             "target": target,
@@ -87,8 +88,8 @@ impl Release {
         });
         files.retain(|file| file.path != Path::new(MANIFEST_FILE));
         files.extend([
-            Source::text(MANIFEST_FILE, yaml(&manifest)?),
-            Source::text(".merlin/manifest.yaml", yaml(&manifest)?),
+            Source::text(MANIFEST_FILE, &manifest_text),
+            Source::text(".merlin/manifest.yaml", &manifest_text),
             Source::text(".merlin/provenance.yaml", yaml(&provenance)?),
             Source::text(".merlin/certification.yaml", yaml(&certification(candidate)?)?),
             Source::text(".merlin/CHAMPION", format!("{id} {short_commit} {run}\n")),
