@@ -166,7 +166,10 @@ pub struct Common {
     /// Do not compare the results with the reference
     #[arg(long)]
     pub no_verify: bool,
-    /// Skip the passes that may move an 8-bit value of an ONNX model by one step, or fuse a float's multiply-adds
+    /// Allow passes that may move an 8-bit value by one step, and report how far the results move
+    #[arg(long)]
+    pub approximate: bool,
+    /// Round each product of floats before adding it, even where the target could fuse the two
     #[arg(long)]
     pub exact: bool,
     /// Fail if a matmul or convolution is left on the CPU

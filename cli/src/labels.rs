@@ -10,7 +10,6 @@ use std::path::Path;
 
 /// The right class for each row of scores, through all samples.
 pub struct Labels {
-    classes: usize,
     values: Vec<usize>,
 }
 
@@ -22,12 +21,11 @@ pub struct Accuracy {
 }
 
 impl Labels {
-    /// Classes lie along the last axis that is longer than 1, so that `[1, 1000, 1, 1]` has a thousand.
     pub fn read(path: &Path, program: &Verified, samples: usize) -> Result<Self> {
         let (file, place) = (npy::read(path)?, path.display());
         let name = &program.results()[0];
         let scores = program.type_of(name);
-        let Some(&classes) = scores.shape.iter().rfind(|&&extent| extent > 1) else {
+        let Some(classes) = classes(&scores.shape) else {
             bail!("{place}: --labels needs a score for each class, but the first result, {name:?}, is {scores}");
         };
         let (found, wanted) = (file.ty(), samples * scores.elements() / classes);
@@ -42,23 +40,33 @@ impl Labels {
             Ok(class) if class < classes => Ok(class),
             _ => bail!("{place}: label {index} is {label}, but the classes of {name:?} are 0 to {}", classes - 1),
         };
-        Ok(Self { classes, values: file.values().enumerate().map(class).collect::<Result<_>>()? })
+        Ok(Self { values: file.values().enumerate().map(class).collect::<Result<_>>()? })
     }
 
     /// Takes the first result of each sample.
     pub fn score(&self, readings: &[Reading]) -> Result<Accuracy> {
-        let mut predictions = Vec::new();
+        let mut predicted = Vec::new();
         for reading in readings {
             let Reading::Values(scores) = reading else {
                 bail!("--labels needs scores, but only a digest was printed")
             };
-            let rows = (0..scores.ty().elements()).step_by(self.classes);
-            predictions.extend(rows.map(|start| largest(scores, start..start + self.classes)));
+            predicted.extend(predictions(scores));
         }
-        let correct = predictions.iter().zip(&self.values).filter(|&(&class, &label)| class == Some(label)).count();
+        let correct = predicted.iter().zip(&self.values).filter(|&(&class, &label)| class == Some(label)).count();
         let total = self.values.len();
         Ok(Accuracy { correct, total, top1: correct as f64 / total as f64 })
     }
+}
+
+/// Classes lie along the last axis that is longer than 1, so that `[1, 1000, 1, 1]` has a thousand.
+fn classes(shape: &[usize]) -> Option<usize> {
+    shape.iter().copied().rfind(|&extent| extent > 1)
+}
+
+/// The class with the largest score, for each row of scores.
+pub fn predictions(scores: &Tensor) -> Vec<Option<usize>> {
+    let classes = classes(scores.shape()).unwrap_or(1);
+    (0..scores.ty().elements()).step_by(classes).map(|start| largest(scores, start..start + classes)).collect()
 }
 
 /// The place within `row` of the first largest value. A NaN is never the largest.

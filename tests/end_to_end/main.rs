@@ -2,6 +2,7 @@
 
 mod aie_models;
 mod aie_run;
+mod answers;
 mod architecture;
 mod as_saved;
 mod budgets;

@@ -11,7 +11,9 @@ pub fn samples(program: &Verified, seed: u64, count: usize) -> Vec<Vec<Tensor>> 
     let mut rng = Rng::with_seed(seed);
     let sample = |index: usize| {
         let draw = if index % 3 == 1 { extremes } else { spread };
-        program.inputs().iter().map(|name| draw(program.type_of(name), &mut rng)).collect()
+        let mut inputs: Vec<_> = program.inputs().iter().map(|name| draw(program.type_of(name), &mut rng)).collect();
+        program.fit_to_checks(&mut inputs, |_| true);
+        inputs
     };
     (0..count).map(sample).collect()
 }

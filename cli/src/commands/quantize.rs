@@ -50,9 +50,10 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let supplied = Supplied::read(calibrate)?;
     let options = merlin_import::Options { input_shapes: supplied.shapes(), ..Default::default() };
     let program = merlin_import::onnx::import(path, &options)?.verify().with_context(|| place.to_string())?;
-    let samples = supplied.split_batches(&program).bind(&program)?;
+    let mut samples = supplied.split_batches(&program).bind(&program)?;
     let missing = &samples.generated;
     ensure!(missing.is_empty(), "{place}: there are no samples for {missing:?}; add --calibrate NAME=FILE.npy");
+    samples.check(&program).with_context(|| place.to_string())?;
 
     let job = Job { path, program: &program, samples: &samples.values, per_channel: *per_channel };
     let quantized =

@@ -17,6 +17,23 @@ pub struct Samples {
     pub generated: Vec<String>,
 }
 
+impl Samples {
+    /// Fits the generated inputs to the program's checks, and fails on the first sample that still breaks one.
+    pub fn check(&mut self, program: &Verified) -> Result<()> {
+        let (count, generated) = (self.values.len(), &self.generated);
+        for (index, inputs) in self.values.iter_mut().enumerate() {
+            if !generated.is_empty() {
+                program.fit_to_checks(inputs, |name| generated.iter().any(|generated| generated == name));
+            }
+            if let Err(violation) = program.check_inputs(inputs) {
+                let sample = if count > 1 { format!(", on sample {index}") } else { String::new() };
+                bail!("{violation}{sample}; give valid values with --input");
+            }
+        }
+        Ok(())
+    }
+}
+
 impl<'a> Supplied<'a> {
     pub fn read(files: &'a [InputFile]) -> Result<Self> {
         files.iter().map(|file| Ok((file, npy::read(&file.path)?))).collect::<Result<_>>().map(Self)
@@ -93,7 +110,10 @@ fn split(mut file: Tensor, ty: &TensorType) -> Result<Vec<Tensor>> {
     let count = match found.shape.split_first() {
         _ if found.shape == ty.shape => 1,
         Some((&count, shape)) if shape == ty.shape && count > 0 => count,
-        _ => bail!("the file holds {found}; reshape it, with one more axis in front for a set of samples"),
+        _ => {
+            let wanted: Vec<_> = ty.shape.iter().copied().map(Some).collect();
+            bail!("the file holds {found}; {}", merlin_import::shape_advice(&wanted, &found.shape))
+        }
     };
     ensure!(file.dtype() == ty.dtype, "the file holds {found}; convert it with astype");
     let sample =

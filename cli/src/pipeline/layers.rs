@@ -39,13 +39,18 @@ pub fn alone(program: &Verified, name: &str) -> Result<Verified> {
 
 /// What the reference gives the inputs of `layer` when it runs the whole `program`.
 pub fn inputs_of(layer: &Verified, program: &Verified, inputs: &[Tensor]) -> Vec<Tensor> {
+    values_of(layer.inputs(), program, inputs).expect("the layer was cut from this program")
+}
+
+/// The reference's values of these tensors; `None` if the program lacks one.
+pub fn values_of(names: &[String], program: &Verified, inputs: &[Tensor]) -> Option<Vec<Tensor>> {
     let mut values: HashMap<_, _> = program.inputs().iter().cloned().zip(inputs.iter().cloned()).collect();
     reference::run_observed(program, inputs, &mut |command, value| {
-        if layer.inputs().contains(&command.dst) {
+        if names.contains(&command.dst) {
             values.insert(command.dst.clone(), value.clone());
         }
     });
-    layer.inputs().iter().map(|name| values[name].clone()).collect()
+    names.iter().map(|name| values.get(name).or(program.constant(name)).cloned()).collect()
 }
 
 /// The same commands, whose results are now what each layer computes, in order, and then the program's own.

@@ -1,5 +1,6 @@
 //! The way through: import, lower and compile here; run, parse and gate in [`run`].
 
+pub mod approximation;
 pub mod inputs;
 mod layers;
 mod run;
@@ -11,6 +12,7 @@ use crate::labels::Labels;
 use crate::report::Report;
 use crate::{files, limits};
 use anyhow::{Context, Result, anyhow, bail};
+use approximation::Exact;
 use inputs::{Samples, Supplied};
 use merlin_buffer::passes::{self, Lowered, Pass};
 use merlin_buffer::{Command, Verified};
@@ -28,6 +30,10 @@ pub struct Pipeline<'a> {
     pub lowered: Lowered,
     pub samples: Samples,
     pub champion: Option<Champion>,
+    /// Present if the user allowed approximation.
+    exact: Option<Exact>,
+    /// Why the program has no result on the samples, if it has none.
+    violation: Option<String>,
     labels: Option<Labels>,
     prints_results: bool,
 }
@@ -46,7 +52,10 @@ impl<'a> Pipeline<'a> {
         fits(1)?;
         let mut samples = supplied.bind(&imported)?;
         fits(samples.values.len())?;
-        let mut lowered = lower(&imported, backend, arguments)?;
+        let violation = samples.check(&imported).err().map(|error| format!("{}: {error}", arguments.program.display()));
+        let passes = passes_for(backend, arguments)?;
+        let mut lowered = lower(&imported, &passes, arguments.dump_dir.as_deref())?;
+        let exact = arguments.approximate.then(|| Exact::new(&imported, &passes, &samples.values));
         let champion = Champion::choose(arguments, backend)?;
         if let Some(name) = &arguments.layer {
             if let Some(champion) = &champion {
@@ -60,11 +69,13 @@ impl<'a> Pipeline<'a> {
         }
         let labels = arguments.labels.as_deref().map(|path| Labels::read(path, &imported, samples.values.len()));
         let (labels, prints_results) = (labels.transpose()?, claimed.is_some_and(|it| it.claim.prints_results));
-        Ok(Self { arguments, backend, imported, lowered, samples, champion, labels, prints_results })
+        Ok(Self { arguments, backend, imported, lowered, samples, champion, exact, violation, labels, prints_results })
     }
 
     /// Makes the target's executable.
     pub fn compile(&self) -> Result<Artifact> {
+        // The executable holds its inputs, and cannot stop where the program would.
+        self.violation.iter().try_for_each(|violation| Err(anyhow!("{violation}")))?;
         self.make(&self.backend.description.artifact, |job| self.backend.client.compile(&self.backend.context(), &job))
     }
 
@@ -150,12 +161,16 @@ fn import(arguments: &Common, backend: &Backend, claimed: Option<&Claimed>, supp
     buffer.verify().with_context(place)
 }
 
-fn lower(imported: &Verified, backend: &Backend, arguments: &Common) -> Result<Lowered> {
+/// Those of the target's passes that the user allows.
+fn passes_for(backend: &Backend, arguments: &Common) -> Result<Vec<Pass>> {
     let known = |name: &String| name.parse().context("the target's plugin wants a pass that this merlin lacks");
     let mut wanted: Vec<Pass> = backend.description.passes.iter().map(known).collect::<Result<_>>()?;
-    // ONNX's runtimes differ from each other by a step. Every other source defines each of its integers.
-    wanted.retain(|pass| pass.is_exact() || !arguments.exact && (arguments.is_onnx() || !pass.moves_integers()));
-    let dump_folder = arguments.dump_dir.as_deref();
+    wanted
+        .retain(|pass| if pass.moves_integers() { arguments.approximate } else { pass.is_exact() || !arguments.exact });
+    Ok(wanted)
+}
+
+fn lower(imported: &Verified, wanted: &[Pass], dump_folder: Option<&Path>) -> Result<Lowered> {
     dump_folder.map(files::create_folder).transpose()?;
     let mut dumps = Vec::new();
     let mut observe = |step: &str, program: &Verified| {
@@ -164,7 +179,7 @@ fn lower(imported: &Verified, backend: &Backend, arguments: &Common) -> Result<L
         dumps.extend(file.map(|file| files::write(&file, program.buffer().to_json().as_bytes())));
     };
     observe("import", imported);
-    let lowered = passes::lower(imported, &wanted, &mut observe)?;
+    let lowered = passes::lower(imported, wanted, &mut observe)?;
     dumps.into_iter().collect::<Result<()>>()?;
     Ok(lowered)
 }

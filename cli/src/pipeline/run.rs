@@ -25,10 +25,14 @@ impl Pipeline<'_> {
             let names = self.imported.results().to_vec();
             let comparison = Comparison { names, expected: self.expected(terminal)?, actual: readings.samples };
             report.mismatches = self.backend.client.gate(&self.backend.context(), &comparison)?.mismatches;
+            if let Some(exact) = &self.exact {
+                report.approximation = exact.differences(&comparison.names, &comparison.expected)?;
+            }
             if !report.mismatches.is_empty() {
                 report.status = Status::Mismatch;
             } else if report.hazards.is_empty() {
-                report.status = Status::Verified;
+                let has_moved = report.approximation.iter().any(|difference| difference.changed > 0);
+                report.status = if has_moved { Status::Approximate } else { Status::Verified };
             }
         }
         if let Some(mismatch) = report.mismatches.first() {

@@ -6,6 +6,7 @@ pub mod view;
 use crate::arguments::Common;
 use crate::backend::champion::Identity;
 use crate::labels::Accuracy;
+use crate::pipeline::approximation::Difference;
 use crate::pipeline::inputs::Samples;
 use merlin_buffer::passes::{Lowered, Pass};
 use merlin_buffer::{TensorType, Verified};
@@ -52,6 +53,9 @@ pub struct Report {
     pub why_no_wrong_layer: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub accuracy: Option<Accuracy>,
+    /// For each result, if the user allowed approximation and did not skip the reference.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub approximation: Vec<Difference>,
 }
 
 /// The earliest layer whose result differs from the reference's, on the first sample that fails.
@@ -69,6 +73,8 @@ pub enum Status {
     Compiled,
     Ran,
     Verified,
+    /// The target computed the approximation that the user allowed, which is not the exact result.
+    Approximate,
     Mismatch,
     /// No value was found wrong, but real hardware could make one so.
     Hazard,
@@ -160,6 +166,7 @@ impl Report {
             first_wrong_layer: None,
             why_no_wrong_layer: None,
             accuracy: None,
+            approximation: Vec::new(),
         }
     }
 

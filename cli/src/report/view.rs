@@ -2,6 +2,7 @@
 
 use super::{CYCLES, Layer, Output, Report, Status};
 use crate::labels;
+use crate::pipeline::approximation::Difference;
 use crate::table::{self, Column, distinct, printable};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
@@ -49,10 +50,21 @@ pub fn verdict(report: &Report) -> Option<String> {
     };
     Some(match report.status {
         Status::Verified => format!("verified: {results} match the reference"),
+        Status::Approximate => {
+            let moved: Vec<_> = report.approximation.iter().filter(|it| it.changed > 0).map(difference).collect();
+            format!("approximate: {results} differ from the exact ones: {}", moved.join("; "))
+        }
         Status::Mismatch => format!("MISMATCH: {results} differ from the reference"),
         Status::Hazard => format!("HAZARD: {results} may differ on real hardware"),
         Status::Compiled | Status::Ran => format!("ran: {results} were not compared with the reference"),
     })
+}
+
+fn difference(difference: &Difference) -> String {
+    let Difference { name, values, changed, largest_difference, rows, top1_changed } = difference;
+    let [values, changed, rows, top1_changed] = [values, changed, rows, top1_changed].map(|&it| HumanCount(it as u64));
+    let (name, largest) = (distinct(name), *largest_difference as f32);
+    format!("{name} in {changed} of {values} values, by up to {largest}, and in the top-1 of {top1_changed} of {rows}")
 }
 
 /// The hazards, each on a new line.
@@ -117,8 +129,12 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
         let pass = |layer: &Layer| layer.inexact.map(|pass| pass.to_string()).unwrap_or_default();
         columns.push(Column::text("inexact", layers().map(pass)));
         let by_steps = layers().any(|layer| layer.inexact.is_some_and(|pass| pass.moves_integers()));
-        let how = if by_steps { "is within one 8-bit step of the model's" } else { "rounds each multiply-add once" };
-        notes.push(format!("An inexact layer {how}; --exact turns those passes off."));
+        notes.push(match by_steps {
+            true => "An inexact layer may be one 8-bit step off, and later layers may widen that; \
+                     drop --approximate for the model's own answer."
+                .into(),
+            false => "An inexact layer rounds each multiply-add once; --exact turns that off.".into(),
+        });
     }
     (columns, notes)
 }

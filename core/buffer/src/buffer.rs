@@ -1,5 +1,6 @@
 //! The buffer itself: declarations and a straight line of commands.
 
+use crate::checks::Check;
 use crate::upstream::Im2colRecipe;
 use crate::{Op, Tensor, TensorType};
 use indexmap::IndexMap;
@@ -17,6 +18,8 @@ pub struct CommandBuffer {
     pub commands: Vec<Command>,
     /// The results, in order. Without it, upstream's rule on results applies.
     pub outputs: Option<Vec<String>>,
+    /// What must hold of the inputs. The host evaluates them, and lowering drops them.
+    pub checks: Vec<Check>,
     pub params: Params,
     /// Keys that only describe the program, kept as they were read.
     pub extra: Map<String, Value>,
@@ -71,7 +74,7 @@ pub struct Command {
     pub layer: Option<String>,
     /// In a float contraction or convolution, each product joins its sum with one rounding rather than two.
     pub fused: bool,
-    /// Attributes that change no value, kept as they were read.
+    /// The attributes that the op does not read. The verifier allows only those that change no value.
     pub extra: Map<String, Value>,
 }
 

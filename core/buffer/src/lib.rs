@@ -3,6 +3,7 @@
 //! This crate knows no target, starts no process and reads no environment variable.
 
 mod buffer;
+pub mod checks;
 mod dtype;
 pub mod generic;
 mod json;

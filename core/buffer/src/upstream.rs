@@ -94,11 +94,22 @@ pub enum UpstreamOp {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum RowFunction {
-    RmsNorm { gamma: String, eps: Option<f64> },
-    Softmax,
+    RmsNorm {
+        gamma: String,
+        eps: Option<f64>,
+    },
+    /// Each element is first multiplied by `scale`, and then put through the soft cap.
+    Softmax {
+        scale: Option<f64>,
+        softcap: Option<f64>,
+    },
     Gelu,
-    Softcap { cap: f64 },
-    Rope { theta: Option<f64> },
+    Softcap {
+        cap: f64,
+    },
+    Rope {
+        theta: Option<f64>,
+    },
 }
 
 pub const DEFAULT_EPS: f64 = 1e-5;
@@ -211,7 +222,7 @@ impl UpstreamOp {
             Self::RowMajorView { .. } => "ROW_MAJOR_VIEW",
             Self::RowWise { function, .. } => match function {
                 RowFunction::RmsNorm { .. } => "RMSNORM",
-                RowFunction::Softmax => "SOFTMAX",
+                RowFunction::Softmax { .. } => "SOFTMAX",
                 RowFunction::Gelu => "GELU",
                 RowFunction::Softcap { .. } => "SOFTCAP",
                 RowFunction::Rope { .. } => "ROPE",

@@ -52,16 +52,62 @@ MERLIN_LOCAL double merlin_exp(double x) {
   return (1 + exp_minus_one(x - k * LN2_HIGH - k * LN2_LOW)) * power_of_two(k / 2) * power_of_two(k - k / 2);
 }
 
-MERLIN_LOCAL double merlin_log(double x) {
-  if (!(x > 0 && x < INFINITY)) return x == 0 ? -INFINITY : x < 0 ? NAN : x;
+/* The k for which a positive, finite x is 2^k m with m near 1. */
+MERLIN_INLINE int64_t octave_of(double x) {
   int64_t shift = x < 0x1p-1022 ? 54 : 0;
   int64_t bits = MERLIN_BITCAST(double, int64_t, x * power_of_two(shift));
-  int64_t k = (bits - MERLIN_BITCAST(double, int64_t, 0.7071067811865476)) >> 52;
-  /* x is 2^k m with m near 1, and log(m) is 2 atanh((m - 1) / (m + 1)). */
-  double m = MERLIN_BITCAST(int64_t, double, bits - k * ((int64_t)1 << 52)), s = (m - 1) / (m + 1), series = 0;
+  return ((bits - MERLIN_BITCAST(double, int64_t, 0.7071067811865476)) >> 52) - shift;
+}
+
+MERLIN_INLINE double within_octave(double x, int64_t k) { return x * power_of_two(-k / 2) * power_of_two(k / 2 - k); }
+
+/* log(m) is 2 atanh(s), with s = (m - 1) / (m + 1). These are the terms of atanh(s) from s^first on, over s^first. */
+MERLIN_INLINE double atanh_series(double s, int first, int last) {
+  double series = 0;
 #pragma GCC unroll 16
-  for (int n = 21; n > 0; n -= 2) series = series * (s * s) + 1.0 / n;
-  return (k - shift) * LN2_HIGH + (2 * s * series + (k - shift) * LN2_LOW);
+  for (int n = last; n >= first; n -= 2) series = series * (s * s) + 1.0 / n;
+  return series;
+}
+
+MERLIN_LOCAL double merlin_log(double x) {
+  if (!(x > 0 && x < INFINITY)) return x == 0 ? -INFINITY : x < 0 ? NAN : x;
+  int64_t k = octave_of(x);
+  double m = within_octave(x, k), s = (m - 1) / (m + 1);
+  return k * LN2_HIGH + (2 * s * atanh_series(s, 1, 21) + k * LN2_LOW);
+}
+
+MERLIN_INLINE double fused(double a, double b, double c) {
+#ifdef __riscv
+  __asm__("fmadd.d %0, %1, %2, %0" : "+f"(c) : "f"(a), "f"(b));
+#else
+  c = __builtin_fma(a, b, c);
+#endif
+  return c;
+}
+
+/* What rounding took from a + b. */
+MERLIN_INLINE double lost_in_sum(double a, double b) {
+  double sum = a + b, part = sum - a;
+  return (a - (sum - part)) + (b - part);
+}
+
+/* log(x) less merlin_log(x), so that the two together have about 63 bits. */
+static double lost_in_log(double x) {
+  int64_t k = octave_of(x);
+  double m = within_octave(x, k), s = (m - 1) / (m + 1);
+  double s_low = (fused(-s, m + 1, m - 1) - s * lost_in_sum(m, 1)) / (m + 1);
+  double square = s * s, cube = square * s, cube_low = fused(square, s, -cube) + fused(s, s, -square) * s;
+  double third = cube / 3, third_low = (fused(-third, 3, cube) + cube_low) / 3;
+  double small = s_low / (1 - square) + third_low + cube * square * atanh_series(s, 5, 27);
+  /* The large terms go first, and cancel exactly. */
+  double head = k * LN2_HIGH + 2 * s, rest = head - merlin_log(x) + 2 * third;
+  return rest + (lost_in_sum(k * LN2_HIGH, 2 * s) + k * LN2_LOW + 2 * small);
+}
+
+/* A power that is a few units off in its last place, corrected by the gap between its logarithm and y log(x). */
+static double corrected_power(double x, double y, double power) {
+  double gap = fused(y, merlin_log(x), -merlin_log(power)) + (y * lost_in_log(x) - lost_in_log(power));
+  return fused(power, gap, power);
 }
 
 MERLIN_LOCAL double merlin_pow(double x, double y) {
@@ -71,10 +117,15 @@ MERLIN_LOCAL double merlin_pow(double x, double y) {
   if (x < 0 && !is_whole && x > -INFINITY) return NAN;
   if (is_whole && y > 0 && y <= 64) {
     /* Small whole powers are exact wherever the result is representable. */
-    for (int n = y; n; n >>= 1, base *= base)
-      if (n & 1) magnitude *= base;
+    double square = base;
+    for (int n = y; n; n >>= 1, square *= square)
+      if (n & 1) magnitude *= square;
+    if (y > 2 && magnitude > 0x1p53 && magnitude < 0x1p64) magnitude = corrected_power(base, y, magnitude);
   } else if (base != 1) {
     magnitude = merlin_exp(y * merlin_log(base));
+    /* Beside a whole number the last place matters, since a cast to an integer may follow. */
+    if (magnitude < 0x1p64 && merlin_abs(magnitude - merlin_roundeven(magnitude)) < magnitude * 0x1p-40)
+      magnitude = corrected_power(base, y, magnitude);
   }
   return is_odd ? __builtin_copysign(magnitude, x) : magnitude;
 }
@@ -95,15 +146,6 @@ MERLIN_LOCAL double merlin_erf(double x) {
     sum += term;
   }
   return 1.1283791670955126 * merlin_exp(-x * x) * sum;
-}
-
-MERLIN_INLINE double fused(double a, double b, double c) {
-#ifdef __riscv
-  __asm__("fmadd.d %0, %1, %2, %0" : "+f"(c) : "f"(a), "f"(b));
-#else
-  c = __builtin_fma(a, b, c);
-#endif
-  return c;
 }
 
 /* What is left of a large angle after its whole turns, in units of 2^-128 turns. */

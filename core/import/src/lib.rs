@@ -5,7 +5,9 @@ pub mod file;
 pub mod iface;
 mod linalg;
 mod load;
+mod misfit;
 pub mod onnx;
 
 pub use iface::capsule::MANIFEST as CAPSULE_FILE;
 pub use load::{ImportError, Options, ReadManifest, load, load_with};
+pub use misfit::shape_advice;

@@ -91,9 +91,8 @@ fn decode(job: &Job, bytes: Bytes) -> Result<(proto::Model, proto::Graph), Impor
         let cause = format!("the {} '{}' holds a tensor whose data is in another file", node.op_type, node.name);
         return Err(ImportError::new(job.path, cause).next_step("save the model as one file"));
     }
-    let opset = model.opset_import.iter().find(|opset| proto::is_standard(&opset.domain));
-    if let Some(opset) = opset.filter(|opset| job.per_channel && opset.version < PER_CHANNEL_OPSET) {
-        let error = ImportError::new(job.path, format!("opset {} has no per-channel scales", opset.version));
+    if let Some(opset) = model.opset(proto::is_standard).filter(|&opset| job.per_channel && opset < PER_CHANNEL_OPSET) {
+        let error = ImportError::new(job.path, format!("opset {opset} has no per-channel scales"));
         return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
     }
     Ok((model, graph))

@@ -64,7 +64,8 @@ impl CommandBuffer {
         let tensors: Map<_, _> = tensors.collect();
         let is_extended = self.commands.iter().any(|c| !matches!(c.op, Op::Upstream(_)) || c.layer.is_some())
             || self.tensors.values().any(|tensor| tensor.role == Some(Role::Constant))
-            || tensors.values().any(tensor::is_packed);
+            || tensors.values().any(tensor::is_packed)
+            || !self.checks.is_empty();
 
         let mut document = Fields::default();
         document.put("abi_version", if is_extended { "0.2" } else { "0.1" });
@@ -73,6 +74,7 @@ impl CommandBuffer {
         document.0.insert("commands".into(), self.commands.iter().map(command::write).collect());
         document.nest("params", write_params(&self.params));
         document.put("outputs", &self.outputs);
+        document.put("checks", (!self.checks.is_empty()).then_some(&self.checks));
         let document = document.with(&self.extra).into();
         if is_extended { layout::one_item_a_line(&document) } else { format!("{document:#}\n") }
     }
@@ -107,7 +109,10 @@ fn read_top_level(document: Value) -> Result<(CommandBuffer, Map<String, Value>,
     let (tensors, commands) = (fields.object("tensors")?.0, fields.need("commands")?);
     let params = read_params(fields.object("params")?).map_err(|cause| format!("`params`: {cause}"))?;
     let (target, outputs) = (fields.need("target")?, fields.take("outputs")?);
-    Ok((CommandBuffer { target, outputs, params, extra: fields.0, ..CommandBuffer::default() }, tensors, commands))
+    // In upstream's version the key is free for anyone's notes.
+    let checks = if version == "0.1" { None } else { fields.take("checks")? }.unwrap_or_default();
+    let buffer = CommandBuffer { target, outputs, checks, params, extra: fields.0, ..CommandBuffer::default() };
+    Ok((buffer, tensors, commands))
 }
 
 fn read_params(mut fields: Fields) -> Result<Params> {

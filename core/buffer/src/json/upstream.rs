@@ -11,7 +11,7 @@ const UNCONFIRMED: [&str; 15] = [
     "AFFINE_MAP", "CONCAT", "INSERT_SLICE", "FILL", "WINDOW_SUM", "form", "acc_scale_by_column",
 ];
 
-/// Leaves `dst` in `operands`, and in `attributes` whatever changes no value.
+/// Leaves `dst` in `operands`, and in `attributes` whatever the op does not read.
 pub(super) fn read(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Result<UpstreamOp> {
     if let Some(name) = UNCONFIRMED.iter().find(|&&name| name == opcode || attributes.0.contains_key(name)) {
         return Err(format!("upstream does not define the arithmetic of `{name}`; express it with other opcodes"));
@@ -86,8 +86,7 @@ pub(super) fn read(opcode: &str, operands: &mut Fields, attributes: &mut Fields)
         },
     };
     match opcode {
-        "CONV2D" => fixed(attributes, "layout", "nhwc").and(attributes.only("attribute", &["layout", "semantic"]))?,
-        "ATTENTION_QK" | "ATTENTION_PV" => attributes.only("attribute", &["block_scale", "semantic"])?,
+        "CONV2D" => fixed(attributes, "layout", "nhwc")?,
         "VREDUCE" => fixed(attributes, "op", "sum")?,
         _ => {}
     }
@@ -98,7 +97,7 @@ pub(super) fn read(opcode: &str, operands: &mut Fields, attributes: &mut Fields)
 fn read_row_function(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Result<RowFunction> {
     Ok(match opcode {
         "RMSNORM" => RowFunction::RmsNorm { gamma: operands.need("gamma")?, eps: attributes.take("eps")? },
-        "SOFTMAX" => RowFunction::Softmax,
+        "SOFTMAX" => RowFunction::Softmax { scale: attributes.take("scale")?, softcap: attributes.take("softcap")? },
         "GELU" => RowFunction::Gelu,
         "SOFTCAP" => RowFunction::Softcap {
             cap: attributes.take("softcap")?.or(attributes.take("cap")?).ok_or("`softcap` is missing")?,
@@ -135,6 +134,10 @@ pub(super) fn write(op: &UpstreamOp, attributes: &mut Fields) {
             attributes.put("shape", shape);
         }
         UpstreamOp::RowWise { function: RowFunction::RmsNorm { eps, .. }, .. } => attributes.put("eps", eps),
+        UpstreamOp::RowWise { function: RowFunction::Softmax { scale, softcap }, .. } => {
+            attributes.put("scale", scale);
+            attributes.put("softcap", softcap);
+        }
         UpstreamOp::RowWise { function: RowFunction::Softcap { cap }, .. } => attributes.put("softcap", cap),
         UpstreamOp::RowWise { function: RowFunction::Rope { theta }, .. } => attributes.put("theta", theta),
         _ => {}

@@ -216,7 +216,9 @@ fn row_wise(function: &RowFunction, row: usize, x: &[f64], operand: Operands) ->
             let root = (x.iter().map(|x| x * x).sum::<f64>() / x.len() as f64 + eps.unwrap_or(DEFAULT_EPS)).sqrt();
             x.iter().zip(operand(gamma).values()).map(|(x, gamma)| x / root * gamma.as_f64()).collect()
         }
-        RowFunction::Softmax => {
+        RowFunction::Softmax { scale, softcap } => {
+            let capped = |x: f64| softcap.map_or(x, |cap| cap * libm::tanh(x / cap));
+            let x: Vec<f64> = x.iter().map(|x| capped(x * scale.unwrap_or(1.0))).collect();
             let maximum = x.iter().copied().fold(f64::NEG_INFINITY, f64::max);
             let powers: Vec<_> = x.iter().map(|x| libm::exp(x - maximum)).collect();
             let sum: f64 = powers.iter().sum();

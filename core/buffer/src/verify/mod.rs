@@ -1,7 +1,8 @@
 //! Checks a buffer once, for every consumer. A [`Verified`] buffer guarantees that:
 //!
 //! - each name is a leaf or is written once, before it is read; no handle is read after its `EVICT`;
-//! - there is a result, and every result has a value;
+//! - there is a result, every result has a value, and every check is of an integer tensor;
+//! - every attribute is either read or known to change no value;
 //! - every extent is at least 1, and ranks, sizes and work are within [`limits`];
 //! - no type is a minifloat and nothing is block-scaled;
 //! - `data` has its tensor's type, every constant has `data`, and no command writes a constant;
@@ -11,6 +12,7 @@
 //! - a node refers only to earlier nodes of the types it needs, and to loops and accumulators that exist;
 //! - an affine read stays inside its tensor unless it has an `outside` value, and its arithmetic fits i64.
 
+mod attributes;
 mod nest;
 mod ops;
 mod program;

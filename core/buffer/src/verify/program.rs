@@ -1,7 +1,8 @@
 //! What holds between commands: declarations, the order of writes and reads, inputs and results.
 
 use super::ops::{self, check_type};
-use super::{Check, Problem, VerifyError, ensure, upstream};
+use super::{Check, Problem, VerifyError, attributes, ensure, upstream};
+use crate::checks::{self, Rule};
 use crate::upstream::{Im2colRecipe, UpstreamOp};
 use crate::{Command, CommandBuffer, DType, Declaration, Op, Role, TensorType};
 use indexmap::{IndexMap, IndexSet};
@@ -39,6 +40,11 @@ pub(super) fn check(buffer: &CommandBuffer) -> Result<Interface, VerifyError> {
         checker.define(&recipe.target, ty, Kind::Tensor);
     }
     buffer.commands.iter().enumerate().for_each(|(index, command)| checker.step(index, command));
+
+    for check in &buffer.checks {
+        let checked = checker.check(check);
+        checker.report(None, || format!("the check of `{}`", check.layer), checked);
+    }
 
     let results = buffer.outputs.clone().unwrap_or_else(|| implied_results(buffer));
     let whole = checker.whole(&results);
@@ -82,7 +88,7 @@ fn check_declaration(tensor: &Declaration, is_leaf: bool) -> Check {
         Some(Role::Output) => ensure!(!is_leaf || tensor.data.is_some(), "no command writes this output"),
         _ => {}
     }
-    Ok(())
+    attributes::of_tensor(tensor)
 }
 
 struct Value {
@@ -133,11 +139,11 @@ impl<'a> Checker<'a> {
         let place = || format!("command {index} ({} `{}`)", command.op.kind(), command.name());
         let dst = command.dst.as_str();
         if command.op == Op::Upstream(UpstreamOp::Evict) {
-            let evicted = self.evict(dst);
+            let evicted = self.evict(dst).and(attributes::of_command(command));
             self.report(Some(index), place, evicted);
             return;
         }
-        let ty = self.command(command);
+        let ty = self.command(command).and_then(|ty| attributes::of_command(command).map(|()| ty));
         let ty = self.report(Some(index), place, ty).flatten();
         if defines(command) {
             let is_handle = matches!(command.op, Op::Upstream(UpstreamOp::ResPack { .. }));
@@ -183,8 +189,19 @@ impl<'a> Checker<'a> {
 
     fn recipe(&self, recipe: &Im2colRecipe) -> Check<Option<TensorType>> {
         ensure!(!self.values.contains_key(recipe.target.as_str()), "it is written a second time");
+        attributes::of_recipe(recipe)?;
         let source = self.read(&recipe.source)?;
         source.map(|source| upstream::patches(recipe, source, self.declared(&recipe.target))).transpose()
+    }
+
+    fn check(&self, check: &checks::Check) -> Check {
+        if let Some(ty) = self.read(&check.tensor)? {
+            ensure!(!ty.dtype.is_float(), "`{}` is {ty}, but only integers can be checked", check.tensor);
+        }
+        if let Rule::IndexRange([low, high]) = check.rule {
+            ensure!(low <= high, "`index_range` [{low}, {high}] is empty");
+        }
+        Ok(())
     }
 
     fn whole(&self, results: &[String]) -> Check {

@@ -131,14 +131,15 @@ fn unstaged(op: &UpstreamOp, command: &Command, types: Types) -> Check<TensorTyp
 }
 
 fn check_row_function(function: &RowFunction, command: &Command, src: &TensorType, types: Types) -> Check {
+    let is_last = command.extra.get("axis").is_none_or(|axis| axis == -1 || axis == src.shape.len() as i64 - 1);
+    ensure!(is_last, "only the last `axis` is supported");
     let columns = src.as_matrix().1;
     match function {
         RowFunction::RmsNorm { gamma, .. } => {
             ensure!(types(gamma).as_matrix() == (1, columns), "`{gamma}` is {}, not a row of {columns}", types(gamma));
         }
-        RowFunction::Softmax => {
-            let is_last = command.extra.get("axis").is_none_or(|axis| axis == -1 || axis == src.shape.len() as i64 - 1);
-            ensure!(is_last, "only the last `axis` is supported");
+        RowFunction::Softmax { softcap, .. } => {
+            ensure!(*softcap != Some(0.0), "`softcap` is 0; leave it out for no cap");
         }
         RowFunction::Rope { .. } => {
             ensure!(columns.is_multiple_of(2), "rotation needs an even number of columns, not {columns}")

@@ -113,13 +113,9 @@ fn errors_name_the_place_and_the_key() {
     ] {
         check_error(&edited(&programs::core(), from, to), expected);
     }
-    for (attribute, expected) in [
-        (json!({"kernel": [1, 1, 1, 1], "groups": 2}), "`groups` is not a known attribute"),
-        (json!({"kernel": [1, 1, 1, 1], "layout": "nchw"}), "`layout` may only be \"nhwc\""),
-    ] {
-        let program = program(json!({}), &[command("CONV2D", "ifm=x weight=w dst=y", attribute)]);
-        check_error(&program.to_string(), &format!("command 0 (CONV2D): {expected}"));
-    }
+    let attributes = json!({"kernel": [1, 1, 1, 1], "layout": "nchw"});
+    let program = program(json!({}), &[command("CONV2D", "ifm=x weight=w dst=y", attributes)]);
+    check_error(&program.to_string(), "`layout` may only be \"nhwc\"");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The buffer through its public interface. Programs are written as JSON, as a bug report would be.
 
+mod checks;
 mod json;
 mod programs;
 mod reference;

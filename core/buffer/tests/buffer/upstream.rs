@@ -64,6 +64,10 @@ fn row_opcodes() {
     let (sin, cos) = 1f64.sin_cos();
     check("RMSNORM", "src=x gamma=b", json!({"eps": 3.5}), x(), &[0., -5., 7.5, -10.]);
     check("SOFTMAX", "src=x", json!({}), x(), &[0.2689414, 0.7310586, 0.2689414, 0.7310586]);
+    check("SOFTMAX", "src=x", json!({"scale": 0.5}), x(), &[0.3775407, 0.6224593, 0.3775407, 0.6224593]);
+    // The cap comes second: the rows are 2 tanh of [0, 0.25] and of [0.75, 1].
+    let capped = json!({"scale": 0.5, "softcap": 2});
+    check("SOFTMAX", "src=x", capped, x(), &[0.3799319, 0.6200681, 0.4371122, 0.5628878]);
     check("GELU", "src=x", json!({}), x(), &[0., 0.841192, 2.9963626, 3.9999298]);
     check("SOFTCAP", "src=x", json!({"softcap": 2}), x(), &[0., 0.9242343, 1.8102965, 1.9280552]);
     check("ROPE", "src=x", json!({}), x(), &[0., 1., 3. * cos - 4. * sin, 4. * cos + 3. * sin]);

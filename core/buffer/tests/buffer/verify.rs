@@ -21,6 +21,8 @@ fn our_ops_are_checked() {
         ("[1,4,4,2]", "[99999,99999,4,2]", "tensor `x`: the shape [99999, 99999, 4, 2] is over the limit of 268435456"),
         ("[1,4,4,2]", "[1,1,1,1,1,1,1,1,1,1,1,1,1]", "13 axes are over the limit of 12"),
         ("\"u8\"", "\"f8E5M2\"", "tensor `x`: f8E5M2 is not supported; use"),
+        ("\"u8\"", "\"u8\",\"zero_point\":3", "tensor `x`: Merlin does not know what `zero_point` does"),
+        ("\"groups\"", "\"group\":1,\"groups\"", "Merlin does not know what `group` does"),
         ("\"data\"", "\"note\"", "tensor `b`: a constant needs data"),
         ("\"u8\"", "\"u8\",\"role\":\"output\"", "tensor `x`: no command writes this output"),
         ("\"u8\"", "\"u8\",\"scale_of\":\"w\"", "tensor `x`: block-scaled tensors are not supported"),
@@ -84,6 +86,14 @@ fn upstream_opcodes_are_checked() {
         ("ATTENTION_QK", "q=x k=x", json!({"block_scale": "e8m0"}), "block-scaled tensors are not supported"),
         ("BATCHED_MATMUL", "a=x w=x", json!({}), "need the same rank, of 3 or more"),
         ("SOFTMAX", "src=x", json!({"axis": 0}), "only the last `axis`"),
+        ("RMSNORM", "src=x gamma=x", json!({"axis": 0}), "only the last `axis`"),
+        ("SOFTMAX", "src=x", json!({"softcap": 0}), "`softcap` is 0"),
+        ("SOFTMAX", "src=x", json!({"causal": true}), "does not know what `causal` does here"),
+        ("MOVEMENT", "src=x", json!({"scale": 0.5}), "if it is only a remark, name it `x_scale`"),
+        ("MATMUL", "lhs=x rhs=x", json!({"transpose_rhs": true}), "does not know what `transpose_rhs`"),
+        ("VECTOR_MAP", "lhs=x rhs=x", json!({"op": "mul"}), "does not know what `op`"),
+        ("ATTENTION_QK", "q=x k=x", json!({"scale": 0.5}), "does not know what `scale`"),
+        ("COMMIT", "src=x", json!({"requant_shfit": 2}), "does not know what `requant_shfit`"),
         ("ROPE", "src=x", json!({}), "an even number of columns"),
     ] {
         check(&[command(opcode, &format!("{operands} dst=y"), attributes)], expected);

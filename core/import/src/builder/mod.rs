@@ -10,11 +10,17 @@ pub use nests::common_shape;
 pub use products::Arithmetic;
 pub use terms::Term;
 
-use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Tensor, TensorType, limits, passes};
+use merlin_buffer::checks::{Check, Rule};
+use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes};
 use std::collections::{HashMap, HashSet};
 
 /// A failure is its cause alone: the front end knows the file and the place.
 pub type Result<T> = std::result::Result<T, String>;
+
+/// What an integer division asks of its divisor.
+pub fn nonzero_divisor() -> Rule {
+    Rule::IfZero("an integer is divided by zero".into())
+}
 
 /// A tensor of the buffer under construction.
 #[derive(Clone, Debug)]
@@ -102,6 +108,18 @@ impl Builder {
         let value = self.declare(name, Declaration::new(ty, Role::Intermediate));
         self.track(&value);
         Ok(value)
+    }
+
+    /// Makes the current layer rely on a rule for every element of an integer value. A constant is checked now.
+    pub fn require(&mut self, value: &Value, rule: Rule) -> Result<()> {
+        if let Some(constant) = self.constant_value(value) {
+            let broken = constant.values().map(Scalar::as_i64).find(|&element| !rule.allows(element));
+            return broken.map_or(Ok(()), |element| Err(rule.fault(element)));
+        }
+        // A value that is checked keeps its name.
+        self.reserved.insert(value.name.clone());
+        self.buffer.checks.push(Check { layer: self.layer.clone(), tensor: value.name.clone(), rule });
+        Ok(())
     }
 
     /// The same elements under another shape. A constant stays a constant.

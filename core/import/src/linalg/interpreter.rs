@@ -6,7 +6,7 @@ use super::module::{self, Module, result_names};
 use super::nest::Nest;
 use super::{operations, types};
 use crate::builder::{Builder, Result, Value};
-use crate::{ImportError, Options};
+use crate::{ImportError, Options, shape_advice};
 use merlin_buffer::generic::NodeId;
 use merlin_buffer::{CommandBuffer, DType, Op, Scalar, Tensor, TensorType};
 use merlin_mlir::{Argument, Attribute, MAX_NESTING, Operation};
@@ -111,10 +111,12 @@ impl<'a> Interpreter<'a> {
     fn input(&mut self, argument: &Argument, name: &str, given: Option<&[usize]>) -> Result<Item> {
         let declared = types::extents(&argument.ty);
         let ty = match given.filter(|_| declared.contains(&None)) {
-            Some(shape) => {
+            Some(given) => {
                 // A file of several samples has one more axis in front.
-                let shape = if shape.len() == declared.len() + 1 { &shape[1..] } else { shape };
-                types::check_shape(&argument.ty, shape)?;
+                let shape = if given.len() == declared.len() + 1 { &given[1..] } else { given };
+                let misfit =
+                    |_| format!("the shape {shape:?} does not fit {}; {}", argument.ty, shape_advice(declared, given));
+                types::check_shape(&argument.ty, shape).map_err(misfit)?;
                 TensorType::new(shape, types::dtype(&argument.ty)?)
             }
             None => types::fixed(&argument.ty, [])?,
@@ -174,7 +176,7 @@ impl<'a> Interpreter<'a> {
     fn execute(&mut self, op: &Operation, operands: &[Item]) -> Result<Vec<Item>> {
         let short = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
         // These make no command, and leave the layer before them free to name its result.
-        if !matches!(op.name.as_str(), "memref.dealloc" | "cf.assert") {
+        if !matches!((op.name.as_str(), operands), ("memref.dealloc", _) | ("cf.assert", [Item::Known(..)])) {
             let place = self.module.source.find(op.location.as_deref());
             self.builder.begin_layer(&place.map_or(short(&op.name), |(line, name)| format!("{}@{line}", short(name))));
         }
@@ -230,7 +232,16 @@ impl<'a> Interpreter<'a> {
     ) -> Result<Value> {
         let (mut nest, at) = Nest::new(shape);
         let element = element(self, &mut nest, &at)?;
+        self.check_map(&mut nest, shape)?;
         self.push_map(&nest, element, shape)
+    }
+
+    /// Turns what a nest with no reduction requires into checks of the program.
+    pub fn check_map(&mut self, nest: &mut Nest, shape: &[usize]) -> Result<()> {
+        nest.take_requirements().into_iter().try_for_each(|(value, rule)| {
+            let values = self.push_map(nest, value, shape)?;
+            self.builder.require(&values, rule)
+        })
     }
 
     pub fn push_map(&mut self, nest: &Nest, element: NodeId, shape: &[usize]) -> Result<Value> {

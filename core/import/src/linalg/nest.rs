@@ -1,6 +1,7 @@
 //! Emits the scalar code of a loop nest, folding constants and noting which values are affine in the loops.
 
 use crate::builder::Value;
+use merlin_buffer::checks::Rule;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
 use merlin_buffer::reference::scalar;
 use merlin_buffer::{DType, Scalar};
@@ -10,12 +11,15 @@ pub struct Nest {
     body: Body,
     /// For each node, its affine form if it has one.
     forms: Vec<Option<Affine>>,
+    /// The values that must keep a rule in every iteration.
+    requirements: Vec<(NodeId, Rule)>,
 }
 
 impl Nest {
     /// A nest over loops of these extents, and the position of each.
     pub fn new(loops: &[usize]) -> (Self, Vec<NodeId>) {
-        let mut nest = Self { loops: loops.to_vec(), body: Body::default(), forms: Vec::new() };
+        let mut nest =
+            Self { loops: loops.to_vec(), body: Body::default(), forms: Vec::new(), requirements: Vec::new() };
         let positions = (0..loops.len()).map(|index| nest.push(DType::I64, Expr::Index(index))).collect();
         (nest, positions)
     }
@@ -106,6 +110,35 @@ impl Nest {
 
     pub fn cast(&mut self, dtype: DType, x: NodeId) -> NodeId {
         if self.dtype(x) == dtype { x } else { self.push(dtype, Expr::Cast(x)) }
+    }
+
+    /// Notes that an integer must keep a rule wherever `guard` holds, unless it plainly does.
+    pub fn require(&mut self, guard: NodeId, x: NodeId, rule: Rule) {
+        let harmless = self.like(x, rule.example());
+        let value = self.select(guard, x, harmless);
+        let (low, high) = match (self.known(value), self.form(x)) {
+            (Some(known), _) => (known.as_i64(), known.as_i64()),
+            (None, Some(form)) if matches!(rule, Rule::IndexRange(_)) => form.bounds(&self.loops),
+            _ => return self.requirements.push((value, rule)),
+        };
+        if !(rule.allows(low) && rule.allows(high)) {
+            self.requirements.push((value, rule));
+        }
+    }
+
+    pub fn take_requirements(&mut self) -> Vec<(NodeId, Rule)> {
+        std::mem::take(&mut self.requirements)
+    }
+
+    /// Whether an integer keeps a rule.
+    pub fn keeps(&mut self, x: NodeId, rule: &Rule) -> NodeId {
+        match *rule {
+            Rule::IndexRange([low, high]) => {
+                let bounds = [self.compare_with(Comparison::Ge, x, low), self.compare_with(Comparison::Le, x, high)];
+                self.all(bounds)
+            }
+            Rule::IfZero(_) => self.compare_with(Comparison::Ne, x, 0),
+        }
     }
 
     /// An element. Outside the tensor, affine coordinates read `outside` or zero, and others the nearest element.

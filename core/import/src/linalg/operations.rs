@@ -4,6 +4,7 @@ use super::interpreter::{Interpreter, Item};
 use super::memory::Step;
 use super::module::{attribute, block, integer, items, list, naturals};
 use super::nest::Nest;
+use super::region::assertion;
 use super::slices::{Slice, mixed};
 use super::{affine, types};
 use crate::builder::{Result, Value};
@@ -46,13 +47,12 @@ pub fn find(name: &str) -> Option<Handler> {
         }
         "tensor.reshape" | "memref.reshape" => reshape_by_tensor,
         "memref.transpose" => transpose,
-        "tensor.extract_slice" | "memref.subview" => {
-            |this, op, x| this.view(&x[0], Step::Slice(Slice::of(op, &x[1..], x[0].shape(), &op.result_types[0])?))
-        }
-        "tensor.insert_slice" => {
-            |this, op, x| insert(this, x, &Slice::of(op, &x[2..], x[1].shape(), &op.operand_types[0])?)
-        }
-        "tensor.insert" | "memref.store" => |this, _, x| insert(this, x, &Slice::point(&x[2..], x[1].shape())?),
+        "tensor.extract_slice" | "memref.subview" => |this, op, x| {
+            let slice = this.inside(Slice::of(op, &x[1..], &op.result_types[0])?, x[0].shape())?;
+            this.view(&x[0], Step::Slice(slice))
+        },
+        "tensor.insert_slice" => |this, op, x| insert(this, x, Slice::of(op, &x[2..], &op.operand_types[0])?),
+        "tensor.insert" | "memref.store" => |this, _, x| insert(this, x, Slice::point(&x[2..])),
         "tensor.pad" => pad,
         "tensor.concat" => |this, op, x| {
             let parts = x.iter().map(|part| this.tensor(part)).collect::<Result<Vec<_>>>()?;
@@ -64,8 +64,9 @@ pub fn find(name: &str) -> Option<Handler> {
             Ok(vec![Item::Tensor(this.generate(&shape, |this, nest, _| this.element(nest, &x[0], &[]))?)])
         },
         "tensor.generate" => |this, op, x| Ok(vec![Item::Tensor(from_body(this, op, &result_type(op, x)?.shape)?)]),
-        "cf.assert" => |_, op, x| match (x[0].integer(), attribute(op, "msg")?.as_str()) {
-            (Ok(0), Some(message)) => Err(format!("the assertion {message:?} fails; check the shapes of the inputs")),
+        "cf.assert" => |this, op, x| match (&x[0], assertion(op)?) {
+            (Item::Tensor(condition), rule) => this.builder.require(condition, rule).map(|()| Vec::new()),
+            (known, rule) if known.integer()? == 0 => Err(format!("{}; check the shapes of the inputs", rule.fault(0))),
             _ => Ok(Vec::new()),
         },
         _ => return None,
@@ -135,7 +136,8 @@ fn transpose(this: &mut Interpreter, op: &Operation, x: &[Item]) -> Results {
 }
 
 /// Puts the first operand into the second.
-fn insert(this: &mut Interpreter, x: &[Item], slice: &Slice) -> Results {
+fn insert(this: &mut Interpreter, x: &[Item], slice: Slice) -> Results {
+    let slice = &this.inside(slice, x[1].shape())?;
     let (part, whole) = (this.tensor(&x[0])?, this.tensor(&x[1])?);
     let updated = this.insert(&whole, slice, &part)?;
     this.deliver(&x[1], updated)

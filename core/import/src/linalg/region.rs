@@ -6,10 +6,18 @@ use super::interpreter::{Interpreter, Item};
 use super::module::{attribute, integer, result_names};
 use super::nest::Nest;
 use super::{math, types};
-use crate::builder::Result;
-use merlin_buffer::generic::NodeId;
+use crate::builder::{Result, nonzero_divisor};
+use merlin_buffer::checks::Rule;
+use merlin_buffer::generic::{Comparison, NodeId};
 use merlin_mlir::{Block, Operation, Type};
 use std::collections::HashMap;
+
+const INTEGER_DIVISIONS: [&str; 7] = ["divsi", "divui", "remsi", "remui", "floordivsi", "ceildivsi", "ceildivui"];
+
+/// What a `cf.assert` asks of its condition.
+pub fn assertion(op: &Operation) -> Result<Rule> {
+    Ok(Rule::IfZero(format!("the assertion {:?} fails", attribute(op, "msg")?.as_str().unwrap_or_default())))
+}
 
 pub fn is_scalar(name: &str) -> bool {
     let is_special = matches!(name, "linalg.index" | "tensor.extract" | "memref.load" | "tensor.dim" | "memref.dim");
@@ -23,6 +31,8 @@ struct Scope<'s, 'a> {
     /// What `linalg.index` gives.
     loops: &'s [NodeId],
     locals: HashMap<String, NodeId>,
+    /// The conditions of the branches around the current op.
+    guards: Vec<NodeId>,
 }
 
 impl Interpreter<'_> {
@@ -35,7 +45,8 @@ impl Interpreter<'_> {
         loops: &[NodeId],
     ) -> Result<Vec<NodeId>> {
         let names = block.arguments.iter().map(|argument| argument.name.clone());
-        Scope { interpreter: self, nest, loops, locals: names.zip(arguments.iter().copied()).collect() }.block(block)
+        let locals = names.zip(arguments.iter().copied()).collect();
+        Scope { interpreter: self, nest, loops, locals, guards: Vec::new() }.block(block)
     }
 
     /// A scalar op outside any body. On tensors it applies to each element.
@@ -56,7 +67,9 @@ impl Interpreter<'_> {
         for (name, operand) in op.operands.iter().zip(operands).filter(|_| is_shaped) {
             locals.insert(name.clone(), self.element(&mut nest, operand, &at)?);
         }
-        let results = Scope { interpreter: self, nest: &mut nest, loops: &[], locals }.operation(op)?;
+        let results =
+            Scope { interpreter: self, nest: &mut nest, loops: &[], locals, guards: Vec::new() }.operation(op)?;
+        self.check_map(&mut nest, shape)?;
         let item = |result| match nest.known(result) {
             Some(known) if !is_shaped => Ok(Item::Known(nest.dtype(result), known)),
             _ => self.push_map(&nest, result, shape).map(Item::Tensor),
@@ -78,8 +91,11 @@ impl Scope<'_, '_> {
     fn operation(&mut self, op: &Operation) -> Result<Vec<NodeId>> {
         let misplaced = || format!("{} is not supported inside the body of another op", op.name);
         Ok(vec![match op.name.as_str() {
-            // A kernel has no way to stop; a lookup that an assertion guards stays inside its tensor anyway.
-            "cf.assert" => return Ok(Vec::new()),
+            "cf.assert" => {
+                let condition = self.scalars(&op.operands)?[0];
+                self.require(condition, assertion(op)?);
+                return Ok(Vec::new());
+            }
             "scf.if" => return self.conditional(op),
             "linalg.index" => *self.loops.get(integer(op, "dim")? as usize).ok_or_else(misplaced)?,
             "arith.constant" => {
@@ -90,6 +106,9 @@ impl Scope<'_, '_> {
             }
             "tensor.extract" | "memref.load" => {
                 let (source, at) = (self.interpreter.item(&op.operands[0])?.clone(), self.scalars(&op.operands[1..])?);
+                for (&index, &extent) in at.iter().zip(source.shape()) {
+                    self.require(index, Rule::IndexRange([0, extent as i64 - 1]));
+                }
                 self.interpreter.element(self.nest, &source, &at)?
             }
             "tensor.dim" | "memref.dim" => {
@@ -101,17 +120,33 @@ impl Scope<'_, '_> {
             name => {
                 let lower = arith::find(name).or(math::find(name)).ok_or_else(misplaced)?;
                 let x = &self.scalars(&op.operands)?;
+                if name.strip_prefix("arith.").is_some_and(|name| INTEGER_DIVISIONS.contains(&name)) {
+                    self.require(x[1], nonzero_divisor());
+                }
                 let result = |(result, ty)| lower(self.nest, &Call { op, x, result, dtype: types::dtype(ty)? });
                 return op.result_types.iter().enumerate().map(result).collect();
             }
         }])
     }
 
-    /// No scalar op can fail or has an effect, so both branches run.
+    fn require(&mut self, value: NodeId, rule: Rule) {
+        let guard = self.nest.all(self.guards.clone());
+        self.nest.require(guard, value, rule);
+    }
+
+    /// No scalar op has an effect, so both branches run. What one requires counts only where it is taken.
     fn conditional(&mut self, op: &Operation) -> Result<Vec<NodeId>> {
         let condition = self.scalars(&op.operands)?[0];
-        let branches = op.regions.iter().flat_map(|region| &region.blocks).map(|block| self.block(block));
-        let [then, otherwise] = &branches.collect::<Result<Vec<_>>>()?[..] else { return Ok(Vec::new()) };
+        let mut branches = Vec::new();
+        for (region, guard) in op.regions.iter().zip([condition, self.nest.compare_with(Comparison::Eq, condition, 0)])
+        {
+            self.guards.push(guard);
+            for block in &region.blocks {
+                branches.push(self.block(block)?);
+            }
+            self.guards.pop();
+        }
+        let [then, otherwise] = &branches[..] else { return Ok(Vec::new()) };
         Ok(then.iter().zip(otherwise).map(|(&then, &otherwise)| self.nest.select(condition, then, otherwise)).collect())
     }
 

@@ -4,6 +4,7 @@ use super::interpreter::{Interpreter, Item};
 use super::module::list;
 use super::types;
 use crate::builder::{Result, Value};
+use merlin_buffer::checks::Rule;
 use merlin_buffer::generic::{Binary, Comparison};
 use merlin_mlir::{Operation, Type};
 
@@ -30,8 +31,8 @@ pub fn mixed<'i>(op: &Operation, name: &str, operands: &mut impl Iterator<Item =
 }
 
 impl Slice {
-    /// The box of `whole` that an op describes, whose contents have the type `part`.
-    pub fn of(op: &Operation, dynamic: &[Item], whole: &[usize], part: &Type) -> Result<Self> {
+    /// The box that an op describes, whose contents have the type `part`.
+    pub fn of(op: &Operation, dynamic: &[Item], part: &Type) -> Result<Self> {
         let mut dynamic = dynamic.iter();
         let [offsets, sizes, strides] =
             ["static_offsets", "static_sizes", "static_strides"].map(|name| mixed(op, name, &mut dynamic));
@@ -42,13 +43,13 @@ impl Slice {
             let is_kept = kept.next_if(|extent| !is_unit || **extent == Some(1)).is_some();
             ranges.push(Range { offset, size: sizes[axis].size()?, stride: strides[axis].integer()?, is_kept });
         }
-        Self(ranges).within(whole)
+        Ok(Self(ranges))
     }
 
     /// The box of one element.
-    pub fn point(at: &[Item], whole: &[usize]) -> Result<Self> {
+    pub fn point(at: &[Item]) -> Self {
         let range = |offset: &Item| Range { offset: offset.clone(), size: 1, stride: 1, is_kept: false };
-        Self(at.iter().map(range).collect()).within(whole)
+        Self(at.iter().map(range).collect())
     }
 
     pub fn dense(offsets: &[Item], sizes: &[usize]) -> Self {
@@ -60,17 +61,6 @@ impl Slice {
         self.0.iter().filter(|range| range.is_kept).map(|range| range.size).collect()
     }
 
-    fn within(self, whole: &[usize]) -> Result<Self> {
-        for (axis, (range, &extent)) in self.0.iter().zip(whole).enumerate() {
-            let Ok(first) = range.offset.integer() else { continue };
-            let last = first.saturating_add(range.stride.saturating_mul((range.size as i64 - 1).max(0)));
-            if first.min(last) < 0 || first.max(last) >= extent as i64 {
-                return Err(format!("the slice takes {first} to {last} on axis {axis} of the shape {whole:?}"));
-            }
-        }
-        Ok(self)
-    }
-
     fn covers(&self, whole: &[usize]) -> bool {
         let covers = |(range, &extent): (&Range, _)| {
             range.size == extent && range.offset.integer() == Ok(0) && (range.stride == 1 || extent == 1)
@@ -80,6 +70,24 @@ impl Slice {
 }
 
 impl Interpreter<'_> {
+    /// The slice, which must lie within the shape `whole`. An offset that is known late becomes a check.
+    pub fn inside(&mut self, slice: Slice, whole: &[usize]) -> Result<Slice> {
+        for (axis, (range, &extent)) in slice.0.iter().zip(whole).enumerate() {
+            let reach = range.stride.saturating_mul((range.size as i64 - 1).max(0));
+            let [low, high] = [reach.min(0).saturating_neg(), extent as i64 - 1 - reach.max(0)];
+            match &range.offset {
+                Item::Tensor(offset) if low <= high => self.builder.require(offset, Rule::IndexRange([low, high]))?,
+                Item::Known(_, first) if (low..=high).contains(&first.as_i64()) => {}
+                offset => {
+                    let first = offset.integer().unwrap_or(0);
+                    let last = first.saturating_add(reach);
+                    return Err(format!("the slice takes {first} to {last} on axis {axis} of the shape {whole:?}"));
+                }
+            }
+        }
+        Ok(slice)
+    }
+
     pub fn extract(&mut self, whole: &Value, slice: &Slice) -> Result<Value> {
         if slice.covers(whole.shape()) {
             return self.builder.view(whole, &slice.shape());

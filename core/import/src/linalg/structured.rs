@@ -6,7 +6,7 @@ use super::module::{self, integer, list, naturals};
 use super::nest::Nest;
 use crate::builder::{Result, Value};
 use merlin_buffer::generic::{Affine, Binary, Comparison, Expr, Generic, NodeId, Unary};
-use merlin_buffer::{Op, Scalar};
+use merlin_buffer::{Op, Scalar, TensorType};
 use merlin_mlir::{Attribute, Operation};
 
 /// A `linalg.generic` whose operands are scalars and tensors.
@@ -29,6 +29,14 @@ enum Binding {
     Solved(usize, i64),
     /// It runs within each element.
     Reduced,
+}
+
+/// A value that a nest carries through its reduction.
+struct Accumulator {
+    /// The number by which the nest's nodes read it.
+    name: usize,
+    start: NodeId,
+    next: NodeId,
 }
 
 impl Interpreter<'_> {
@@ -117,30 +125,51 @@ impl<'o> Structured<'o> {
             arguments.push(if is_carried(operand) { nest.push(dtype, Expr::Accumulator(operand)) } else { element });
         }
         let yields = interpreter.inline(&mut nest, module::block(self.op)?, &arguments, &positions)?;
-        let mut carried = vec![out];
-        let mut next = Vec::new();
-        while let Some(&operand) = carried.get(next.len()) {
-            if self.maps[operand] != self.maps[out] {
-                return Err("a result depends on a partial reduction of another shape; split the op in two".into());
+        // The nest whose element is the first accumulator, with the outs that it needs as further ones.
+        let emit = |interpreter: &mut Interpreter, nest: &mut Nest, first: Accumulator| {
+            let (mut carried, mut starts, mut next) = (vec![first.name], vec![first.start], vec![first.next]);
+            loop {
+                let is_needed = nest.needed(&next);
+                let is_new =
+                    |other: &usize| is_carried(*other) && is_needed[arguments[*other].0] && !carried.contains(other);
+                let Some(operand) = (0..arguments.len()).find(is_new) else { break };
+                if self.maps[operand] != self.maps[out] {
+                    return Err("a result depends on a partial reduction of another shape; split the op in two".into());
+                }
+                carried.push(operand);
+                starts.push(interpreter.element(nest, &self.operands[operand], &indices)?);
+                next.push(nest.select(writes, yields[operand - self.first_out], arguments[operand]));
             }
-            next.push(nest.select(writes, yields[operand - self.first_out], arguments[operand]));
-            let is_needed = nest.needed(&next);
-            let is_new =
-                |other: &usize| is_carried(*other) && is_needed[arguments[*other].0] && !carried.contains(other);
-            carried.extend((0..arguments.len()).filter(is_new).collect::<Vec<_>>());
-        }
-        if reduce.is_empty() {
-            return interpreter.push_map(&nest, next[0], shape);
-        }
-        let starts = carried.iter().map(|&operand| interpreter.element(&mut nest, &self.operands[operand], &indices));
-        let starts = starts.collect::<Result<Vec<_>>>()?;
-        let mut body = nest.body(&next);
-        for node in &mut body.nodes {
-            if let Expr::Accumulator(which) = &mut node.expr {
-                *which = carried.iter().take_while(|operand| *operand != which).count();
+            if reduce.is_empty() {
+                return interpreter.push_map(nest, first.next, shape);
             }
+            let mut body = nest.body(&next);
+            for node in &mut body.nodes {
+                if let Expr::Accumulator(which) = &mut node.expr {
+                    *which = carried.iter().take_while(|operand| *operand != which).count();
+                }
+            }
+            let ty = TensorType::new(shape, nest.dtype(first.next));
+            interpreter
+                .builder
+                .push(Op::Generic(Generic { reduce: reduce.clone(), init: nest.body(&starts), body }), ty)
+        };
+
+        // Every result's nest runs all the iterations, so one of them is enough to check.
+        for (value, rule) in nest.take_requirements().into_iter().filter(|_| out == self.first_out) {
+            let (name, start) = (self.operands.len(), nest.like(value, rule.example()));
+            let mut next = nest.select(writes, value, start);
+            if !reduce.is_empty() {
+                let so_far = nest.push(nest.dtype(value), Expr::Accumulator(name));
+                let is_kept = nest.keeps(so_far, &rule);
+                next = nest.select(is_kept, next, so_far);
+            }
+            let first_faults = emit(interpreter, &mut nest, Accumulator { name, start, next })?;
+            interpreter.builder.require(&first_faults, rule)?;
         }
-        interpreter.builder.push(Op::Generic(Generic { reduce, init: nest.body(&starts), body }), destination.ty)
+        let start = interpreter.element(&mut nest, &self.operands[out], &indices)?;
+        let next = nest.select(writes, yields[out - self.first_out], arguments[out]);
+        emit(interpreter, &mut nest, Accumulator { name: out, start, next })
     }
 
     fn bindings(&self, out: usize) -> Vec<Binding> {

@@ -20,6 +20,10 @@ use scope::Scope;
 use std::path::Path;
 
 const OLDEST_OPSET: i64 = 11;
+/// A later one may change what an operator means. This is the newest that `make test-onnx` checks.
+const NEWEST_OPSET: i64 = 29;
+/// onnxruntime's own operators, of which there has been one version.
+const RUNTIME_DOMAIN: &str = "com.microsoft";
 
 /// The buffer's inputs and outputs have the model's names, shapes and types.
 pub fn import(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
@@ -62,14 +66,22 @@ fn decode(path: &Path, bytes: Bytes) -> Result<(proto::Graph, Vec<proto::Functio
             .next_step("export or download it again")
     };
     let model = proto::Model::decode(bytes).map_err(|error| damaged(&error.to_string()))?;
+    let (version, of_runtime) = (model.opset(proto::is_standard), model.opset(|domain| domain == RUNTIME_DOMAIN));
     let graph = model.graph.filter(|graph| !graph.output.is_empty()).ok_or_else(|| damaged("it has no outputs"))?;
-    // A graph that only calls functions need not import the standard operators itself.
-    let mut opsets = model.opset_import.iter().chain(model.functions.iter().flat_map(|it| &it.opset_import));
-    let opset = opsets.find(|opset| proto::is_standard(&opset.domain));
-    let version = opset.ok_or_else(|| damaged("it names no opset"))?.version;
+    let version = version.ok_or_else(|| damaged("it names no opset"))?;
     if version < OLDEST_OPSET {
         let error = ImportError::new(path, format!("opset {version} is too old"));
         return Err(error.next_step(format!("export the model with opset {OLDEST_OPSET} or later")));
+    }
+    if version > NEWEST_OPSET {
+        let error = ImportError::new(path, format!("opset {version} is newer than this Merlin knows"));
+        return Err(error.next_step(format!("export the model with opset {NEWEST_OPSET} or earlier")));
+    }
+    let is_used = || graph.with_subgraphs().iter().flat_map(|it| &it.node).any(|node| node.domain == RUNTIME_DOMAIN);
+    if let Some(version) = of_runtime.filter(|&version| version > 1 && is_used()) {
+        let error =
+            ImportError::new(path, format!("opset {version} of {RUNTIME_DOMAIN} is newer than this Merlin knows"));
+        return Err(error.next_step("save the model without onnxruntime's own operators"));
     }
     Ok((graph, model.functions, version))
 }

@@ -241,6 +241,16 @@ impl Node {
     }
 }
 
+impl Model {
+    /// The version at which the model uses a domain. Of several imports, the highest binds.
+    pub fn opset(&self, is_domain: impl Fn(&str) -> bool) -> Option<i64> {
+        let version = |opset: &OperatorSet| is_domain(&opset.domain).then_some(opset.version);
+        // A graph that only calls functions need not import their operators itself.
+        let of_functions = || self.functions.iter().flat_map(|it| &it.opset_import).filter_map(version).max();
+        self.opset_import.iter().filter_map(version).max().or_else(of_functions)
+    }
+}
+
 pub fn is_standard(domain: &str) -> bool {
     matches!(domain, "" | "ai.onnx")
 }

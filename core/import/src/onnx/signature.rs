@@ -1,8 +1,8 @@
 //! The types of a model's inputs and outputs. Open sizes are fixed by `--dim`, or by the shapes of the user's data.
 
 use super::{proto, tensors};
-use crate::Options;
 use crate::builder::Result;
+use crate::{Options, shape_advice};
 use indexmap::{IndexMap, IndexSet};
 use merlin_buffer::TensorType;
 use std::fmt;
@@ -103,6 +103,9 @@ fn sample_shape<'g>(sizes: &[Size], given: &'g [usize], flags: &IndexMap<&str, u
     let mut cause = format!("the model takes the shape {}, not {given:?}", describe(sizes));
     if fits(sizes, sample, &IndexMap::new()) {
         cause += ", given the sizes of --dim; drop --dim, or give a set of samples one more axis in front";
+    } else {
+        let wanted: Vec<_> = sizes.iter().map(|size| size.extent(flags)).collect();
+        cause += &format!("; {}", shape_advice(&wanted, given));
     }
     Err(cause)
 }

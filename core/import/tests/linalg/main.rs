@@ -1,5 +1,6 @@
 //! linalg programs, imported and run by the reference interpreter against values worked out from their definitions.
 
+mod checks;
 mod refusals;
 mod values;
 
@@ -31,6 +32,7 @@ fn check(text: &str, inputs: &[Data], expected: &[&[f64]]) {
         Tensor::from_fn(program.type_of(name).clone(), |index| Scalar::Float(values[index]))
     };
     let inputs: Vec<Tensor> = program.inputs().iter().zip(inputs).map(tensor).collect();
+    assert_eq!(program.check_inputs(&inputs), Ok(()), "{text}");
     let outputs = reference::run(&program, &inputs);
     let found: Vec<Vec<f64>> = outputs.iter().map(|output| output.values().map(Scalar::as_f64).collect()).collect();
     assert_eq!(found, expected, "{text}");

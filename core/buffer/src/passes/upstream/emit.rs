@@ -29,6 +29,7 @@ impl<'a> Emitter<'a> {
             tensors: source.tensors.clone(),
             commands: Vec::new(),
             outputs: Some(program.results().to_vec()),
+            checks: Vec::new(),
             params: Params { requant_shift: None, im2col_recipes: Vec::new(), ..source.params.clone() },
             extra: source.extra.clone(),
         };

@@ -40,7 +40,15 @@ impl Emitter<'_> {
                     body.binary(Mul, normal, gamma)
                 })
             }
-            RowFunction::Softmax => {
+            RowFunction::Softmax { scale, softcap } => {
+                let scores = scale.or(*softcap).map(|_| {
+                    self.map(&[rows, columns], |body| {
+                        let x = element(body, x, F64);
+                        let scaled = scale.map_or(x, |scale| with(body, Mul, x, Float(scale)));
+                        softcap.map_or(scaled, |cap| capped(body, scaled, cap))
+                    })
+                });
+                let x = scores.as_ref().unwrap_or(x);
                 let maxima = self.fold(&[rows], columns, Max, |body| element(body, x, F64));
                 let powers = self.map(&[rows, columns], |body| {
                     let (x, maximum) = (element(body, x, F64), read(body, &maxima, [0], F64));
@@ -56,13 +64,17 @@ impl Emitter<'_> {
             RowFunction::Gelu => yielding(self, &|body| gelu(body, x)),
             RowFunction::Softcap { cap } => yielding(self, &|body| {
                 let x = element(body, x, F64);
-                let ratio = with(body, Div, x, Float(*cap));
-                let capped = body.unary(Unary::Tanh, ratio);
-                with(body, Mul, capped, Float(*cap))
+                capped(body, x, *cap)
             }),
             RowFunction::Rope { theta } => yielding(self, &|body| rope(body, x, theta.unwrap_or(DEFAULT_THETA))),
         }
     }
+}
+
+fn capped(body: &mut Body, x: NodeId, cap: f64) -> NodeId {
+    let ratio = with(body, Div, x, Float(cap));
+    let bounded = body.unary(Unary::Tanh, ratio);
+    with(body, Mul, bounded, Float(cap))
 }
 
 fn gelu(body: &mut Body, x: &Value) -> NodeId {

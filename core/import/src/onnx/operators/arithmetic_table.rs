@@ -35,7 +35,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Cosh" => row(1, &[], |node| in_f64(node, functions::cosh)),
         "CumProd" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Mul, 1)),
         "CumSum" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Add, 0)),
-        "Div" => row(2, &[], |node| arithmetic(node, Binary::Div)),
+        "Div" => row(2, &[], elementwise::divide),
         "Elu" => row(1, &["alpha"], functions::elu),
         "Equal" => row(2, &[], |node| compare(node, Comparison::Eq)),
         "Erf" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Erf))),

@@ -1,6 +1,7 @@
 //! `Einsum`, as a chain of matrix products wherever two operands share their axes.
 
 use super::Node;
+use super::integer_product::Overflow;
 use super::operand::Operand;
 use super::products::{Product, multiply};
 use crate::builder::{Builder, Result, Value};
@@ -64,7 +65,7 @@ pub fn einsum(node: &mut Node) -> Result<Value> {
                 operand.view(node.builder(), &groups.map(|group| size(group).iter().product()))
             });
         let (product, labels) =
-            (multiply(node, Product::Matrix, [lhs?, rhs?], None)?.0, [batch, rows, columns].concat());
+            (multiply(node, Product::Matrix, [lhs?, rhs?], None, Overflow::Never)?.0, [batch, rows, columns].concat());
         result = Term { operand: node.builder().view(&product, &size(&labels))?.into(), labels };
     }
     arranged(node.builder(), &result, &output, &size)?.reals(node.builder())

@@ -1,7 +1,7 @@
 //! Arithmetic, comparisons, logic and casts, element by element, on operands that broadcast.
 
 use super::Node;
-use crate::builder::{Builder, Result, Term, Value, check_same_dtype, common_shape};
+use crate::builder::{Builder, Result, Term, Value, check_same_dtype, common_shape, nonzero_divisor};
 use crate::onnx::tensors;
 use merlin_buffer::generic::Comparison::{self, Eq, Ge, Gt, Lt, Ne};
 use merlin_buffer::generic::{Binary, Unary};
@@ -10,6 +10,11 @@ use merlin_buffer::{DType, Scalar};
 pub fn arithmetic(node: &mut Node, op: Binary) -> Result<Value> {
     let (lhs, rhs) = pair(node)?;
     node.builder().binary(op, &lhs, &rhs)
+}
+
+pub fn divide(node: &mut Node) -> Result<Value> {
+    let (dividend, divisor) = division(node)?;
+    node.builder().binary(Binary::Div, &dividend, &divisor)
 }
 
 pub fn compare(node: &mut Node, op: Comparison) -> Result<Value> {
@@ -149,7 +154,7 @@ pub fn pow(node: &mut Node) -> Result<Value> {
 
 /// The result has the sign of the dividend with `fmod`, and otherwise that of the divisor.
 pub fn modulo(node: &mut Node) -> Result<Value> {
-    let ((dividend, divisor), truncates) = (pair(node)?, node.flag("fmod")?);
+    let ((dividend, divisor), truncates) = (division(node)?, node.flag("fmod")?);
     let (is_float, builder) = (dividend.dtype().is_float(), node.builder());
     let rest = match is_float {
         true => float_remainder(builder, &dividend, &divisor)?,
@@ -189,6 +194,14 @@ fn float_remainder(builder: &mut Builder, dividend: &Value, divisor: &Value) -> 
 fn pair(node: &mut Node) -> Result<(Value, Value)> {
     let (lhs, rhs) = (node.any_input(0)?, node.any_input(1)?);
     check_same_dtype(&lhs, &rhs).map(|()| (lhs, rhs))
+}
+
+fn division(node: &mut Node) -> Result<(Value, Value)> {
+    let (dividend, divisor) = pair(node)?;
+    if !divisor.dtype().is_float() && dividend.ty.elements() > 0 {
+        node.builder().require(&divisor, nonzero_divisor())?;
+    }
+    Ok((dividend, divisor))
 }
 
 fn integer_input(node: &mut Node) -> Result<Value> {

@@ -1,11 +1,11 @@
 //! Operators that pick or place elements by their coordinates.
 //!
-//! An index that is out of range is refused if it is a constant. One met at run time is clamped when it is
-//! read from, and ignored when it is written to.
+//! An index that is out of range is refused if it is a constant, and otherwise fails one of the program's checks.
 
 use super::Node;
 use crate::builder::{Result, Value};
 use crate::onnx::node::shape_of;
+use merlin_buffer::checks::Rule;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
 use merlin_buffer::{DType, Op, Scalar, TensorType};
 use std::ops::Range;
@@ -148,12 +148,22 @@ fn indices(node: &mut Node, sizes: &[usize]) -> Result<Value> {
     if !matches!(indices.dtype(), DType::I32 | DType::I64) {
         return Err(format!("the indices must be of i32 or i64, not {}", indices.ty));
     }
-    let known = node.builder().constant_value(&indices).into_iter().flat_map(|all| all.values().map(Scalar::as_i64));
-    let mut pairs = known.zip(sizes.iter().map(|&size| size as i64).cycle());
-    match pairs.find(|&(index, size)| !(-size..size).contains(&index)) {
-        Some((index, size)) => Err(format!("the index {index} is outside an axis of size {size}")),
-        None => Ok(indices.clone()),
+    let Some(last) = indices.rank().checked_sub(1).filter(|_| sizes.iter().any(|&size| size != sizes[0])) else {
+        sizes.first().map(|&size| node.builder().require(&indices, within(size))).transpose()?;
+        return Ok(indices);
+    };
+    for (&size, part) in sizes.iter().zip(0..) {
+        let at = [loops(0..last), vec![Affine::constant(part)]].concat();
+        let column = node.builder().read_at(&indices, &indices.shape()[..last], at)?;
+        node.builder().fold(&column);
+        node.builder().require(&column, within(size))?;
     }
+    Ok(indices)
+}
+
+/// A negative index counts from the end.
+fn within(size: usize) -> Rule {
+    Rule::IndexRange([-(size as i64), size as i64 - 1])
 }
 
 /// An index as an i64. A negative one counts back from `size`.

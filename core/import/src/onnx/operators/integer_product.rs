@@ -7,13 +7,24 @@ use merlin_buffer::generic::Binary;
 use merlin_buffer::op::{Stage, ZeroPoints};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
-/// How far, in steps of the output, rounding a bias to the units of the sums may move a result.
-const BIAS_SLACK: f64 = 1.0 / 32.0;
+/// How far, in steps of the output, a float bias may be from a whole number of the sums' units and still count as one.
+/// f32 itself rounds a result of 128 steps by half of this.
+const BIAS_SLACK: f64 = 1.0 / 65536.0;
+
+/// What a sum that leaves the range of i32 means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Overflow {
+    /// The operator is defined on 32-bit integers.
+    Wraps,
+    /// The operator is defined on the dequantised floats, so integers may stand in only where they cannot wrap.
+    Never,
+}
 
 #[derive(Clone)]
 pub struct IntegerProduct {
     layer: String,
     product: Product,
+    overflow: Overflow,
     operands: [Value; 2],
     /// Shaped to broadcast over the result.
     grids: [Grid; 2],
@@ -24,8 +35,14 @@ pub struct IntegerProduct {
 }
 
 impl IntegerProduct {
-    /// `None` unless both operands have 8 bits, on grids that stay the same throughout each sum.
-    pub fn of(builder: &mut Builder, layer: &str, product: Product, [lhs, rhs]: [&Operand; 2]) -> Result<Option<Self>> {
+    /// `None` unless both operands have 8 bits, on grids that stay the same throughout each sum, and the sums fit.
+    pub fn of(
+        builder: &mut Builder,
+        layer: &str,
+        product: Product,
+        [lhs, rhs]: [&Operand; 2],
+        overflow: Overflow,
+    ) -> Result<Option<Self>> {
         let narrow = |operand: &Operand| operand.grid.clone().filter(|_| operand.values.dtype().size() == 1);
         let (Some(lhs_grid), Some(mut rhs_grid)) = (narrow(lhs), narrow(rhs)) else { return Ok(None) };
         let fixed_along = |grid: &Grid, from_end: usize| {
@@ -42,7 +59,8 @@ impl IntegerProduct {
             _ => return Ok(None),
         }
         let (operands, grids) = ([lhs.values.clone(), rhs.values.clone()], [lhs_grid, rhs_grid]);
-        Ok(Some(Self { layer: layer.to_owned(), product, operands, grids, bias: None, bounds: None }))
+        let this = Self { layer: layer.to_owned(), product, overflow, operands, grids, bias: None, bounds: None };
+        Ok((overflow == Overflow::Wraps || this.has_room(builder, &[0])).then_some(this))
     }
 
     /// With an addend, unless there is one already, or an activation.
@@ -94,7 +112,7 @@ impl IntegerProduct {
         let (units, step) = (self.units(builder)?, self.scales(builder, &output.scale)?[0]);
         let offset = builder.fold(&output.zero_point)?.get(0).as_i64();
         let bias = match &self.bias {
-            Some(bias) => Some(self.bias_in(builder, &units).or_else(|| self.rounded(builder, bias, &units, step))?),
+            Some(bias) => Some(self.bias_in(builder, &units).or_else(|| self.recounted(builder, bias, &units, step))?),
             None => None,
         };
         // The order of these f32 operations, (input * weight) / output, is onnxruntime's.
@@ -176,29 +194,64 @@ impl IntegerProduct {
         self.product.channel_shape(&self.operands[1])[0]
     }
 
-    /// The integers of the bias, if they count in `units` already.
-    fn bias_in(&self, builder: &mut Builder, units: &[f32]) -> Option<Value> {
-        let Operand { values, grid: Some(grid) } = self.bias.as_ref()? else { return None };
-        let (scales, count) = (self.scales(builder, &grid.scale)?, self.by_channel(builder, values)?.ty().elements());
-        // A quantiser may compute the bias's scale in f64 and round it differently.
-        let agree = |(ours, theirs): (&f32, &f32)| (ours - theirs).abs() <= 4.0 * f32::EPSILON * theirs.abs();
-        let same_units = scales.iter().cycle().zip(units.iter().cycle()).take(count).all(agree);
-        (count == self.channels() && same_units && grid.is_centred(builder)).then(|| values.clone())
+    /// Whether no sum can leave the range of i32, with these biases: one for all channels, or one for each.
+    fn has_room(&self, builder: &mut Builder, biases: &[i64]) -> bool {
+        let fits = |channel: usize, reach: u64| {
+            reach.saturating_add(biases[channel % biases.len()].unsigned_abs()) <= i32::MAX as u64
+        };
+        let (weights, channels) = (&self.operands[1], self.channels());
+        let depth = match self.product {
+            Product::Conv { .. } => weights.ty.elements() / channels,
+            Product::Matrix => weights.shape().iter().rev().nth(1).copied().unwrap_or(1),
+        };
+        let [lhs, rhs] = [0, 1].map(|side| self.magnitude(builder, side));
+        if (0..biases.len()).all(|channel| fits(channel, depth as u64 * lhs * rhs)) {
+            return true;
+        }
+        // Real weights are far smaller than their type allows, but reading them costs more.
+        let zero_points = self.by_channel(builder, &self.grids[1].zero_point);
+        let Some((weights, zero_points)) = builder.fold(weights).zip(zero_points) else { return false };
+        let mut totals = vec![0; channels];
+        for (index, weight) in weights.values().enumerate() {
+            let channel = if let Product::Matrix = self.product { index % channels } else { index / depth };
+            totals[channel] +=
+                weight.as_i64().abs_diff(zero_points.get(channel % zero_points.ty().elements()).as_i64());
+        }
+        totals.into_iter().enumerate().all(|(channel, total)| fits(channel, total * lhs))
     }
 
-    /// A constant bias rounded to `units`, as onnxruntime does it, if that moves it by little of a `step`.
-    fn rounded(&self, builder: &mut Builder, bias: &Operand, units: &[f32], step: f32) -> Option<Value> {
+    /// How far an element of one operand can be from its zero point.
+    fn magnitude(&self, builder: &mut Builder, side: usize) -> u64 {
+        let (low, high) = self.operands[side].dtype().range().unwrap_or_default();
+        let farthest = |zero: Scalar| low.abs_diff(zero.as_i64()).max(high.abs_diff(zero.as_i64()));
+        let zero_points = builder.fold(&self.grids[side].zero_point);
+        zero_points.and_then(|all| all.values().map(farthest).max()).unwrap_or(low.abs_diff(high))
+    }
+
+    /// The integers of the bias, if they count in `units` already and may be added to the sums.
+    fn bias_in(&self, builder: &mut Builder, units: &[f32]) -> Option<Value> {
+        let Operand { values, grid: Some(grid) } = self.bias.as_ref()? else { return None };
+        let scales = self.scales(builder, &grid.scale)?;
+        let counts: Vec<i64> = self.by_channel(builder, values)?.values().map(Scalar::as_i64).collect();
+        // A quantiser may compute the bias's scale in f64 and round it differently.
+        let agree = |(ours, theirs): (&f32, &f32)| (ours - theirs).abs() <= 4.0 * f32::EPSILON * theirs.abs();
+        let same_units = scales.iter().cycle().zip(units.iter().cycle()).take(counts.len()).all(agree);
+        let suits = counts.len() == self.channels() && same_units && grid.is_centred(builder);
+        (suits && (self.overflow == Overflow::Wraps || self.has_room(builder, &counts))).then(|| values.clone())
+    }
+
+    /// A constant bias in other units, if it is a whole number of `units` too and may be added to the sums.
+    fn recounted(&self, builder: &mut Builder, bias: &Operand, units: &[f32], step: f32) -> Option<Value> {
         let reals = bias.reals(builder).ok()?;
         let reals = self.by_channel(builder, &reals)?;
         let counts = (0..self.channels()).map(|channel| {
             let (real, unit) =
                 (reals.get(channel % reals.ty().elements()).as_f64(), f64::from(units[channel % units.len()]));
             let count = (real / unit).round_ties_even();
-            // Half of i32's range is left to the sums.
-            let suits = (count * unit - real).abs() <= BIAS_SLACK * f64::from(step) && count.abs() < f64::from(1 << 30);
-            suits.then_some(Scalar::Int(count as i64))
+            ((count * unit - real).abs() <= BIAS_SLACK * f64::from(step)).then_some(count as i64)
         });
-        let counts: Vec<Scalar> = counts.collect::<Option<_>>()?;
-        Some(builder.unnamed_constant(Tensor::from_fn(TensorType::new([counts.len()], DType::I32), |at| counts[at])))
+        let counts = counts.collect::<Option<Vec<i64>>>().filter(|counts| self.has_room(builder, counts))?;
+        let ty = TensorType::new([counts.len()], DType::I32);
+        Some(builder.unnamed_constant(Tensor::from_fn(ty, |channel| Scalar::Int(counts[channel]))))
     }
 }

@@ -29,6 +29,7 @@ use super::proto;
 use super::scope::Scope;
 use crate::builder::{Result, Value};
 use indexmap::IndexMap;
+use std::collections::HashSet;
 
 struct Operator {
     most_inputs: usize,
@@ -90,6 +91,10 @@ pub fn translate<'g>(scope: &mut Scope<'g>, proto: &'g proto::Node) -> Result<()
     }
     if let Some(unknown) = proto.attribute.iter().find(|given| !operator.attributes.contains(&given.name.as_str())) {
         return Err(format!("attribute '{}' is not supported", unknown.name));
+    }
+    let mut names = HashSet::new();
+    if let Some(repeated) = proto.attribute.iter().find(|given| !names.insert(&given.name)) {
+        return Err(format!("attribute '{}' is given twice", repeated.name));
     }
     let (output, others) = proto.output.split_first().filter(|(name, _)| !name.is_empty()).ok_or("it has no output")?;
     scope.builder.begin_layer(proto.label());

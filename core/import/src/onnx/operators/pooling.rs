@@ -31,6 +31,15 @@ pub fn average(node: &mut Node) -> Result<Value> {
     mean(node.builder(), &input, &slides, counts_padding)
 }
 
+/// onnxruntime's quantised pool, to which the overhang of `ceil_mode` is padding like any other.
+pub fn average_with_overhang(node: &mut Node) -> Result<Value> {
+    let input = node.float_input(0)?;
+    let padded = |slide: Slide| Slide { after: slide.after + slide.overhang, overhang: 0, ..slide };
+    let slides: Vec<Slide> = slides(node, &input, None)?.into_iter().map(padded).collect();
+    let counts_padding = node.flag("count_include_pad")?;
+    mean(node.builder(), &input, &slides, counts_padding)
+}
+
 pub fn global_average(node: &mut Node) -> Result<Value> {
     let input = node.float_input(0)?;
     let (image, builder) = (image_extents(&input)?, node.builder());

@@ -43,7 +43,7 @@ pub(super) fn operator(qualified_type: &str) -> Option<Operator> {
         "com.microsoft.MatMulIntegerToFloat" => row(7, &[], qoperators::matmul_integer_to_float),
         "com.microsoft.QGemm" => row(9, &["alpha", "transA", "transB"], qoperators::gemm),
         "com.microsoft.QLinearAdd" => row(8, &[], |node| qoperators::arithmetic(node, Binary::Add)),
-        "com.microsoft.QLinearAveragePool" => row(5, QLINEAR_POOL, |node| qoperators::unary(node, pooling::average)),
+        "com.microsoft.QLinearAveragePool" => row(5, QLINEAR_POOL, qoperators::average_pool),
         "com.microsoft.QLinearConcat" => row(usize::MAX, &["axis"], qoperators::concat),
         "com.microsoft.QLinearGlobalAveragePool" => {
             row(5, &["channels_last"], |node| qoperators::unary(node, pooling::global_average))

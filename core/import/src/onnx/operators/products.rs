@@ -1,7 +1,7 @@
 //! Convolutions and matrix products, in floats or on the integers behind their operands.
 
 use super::Node;
-use super::integer_product::IntegerProduct;
+use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Operand, spread, spreads_over};
 use super::window::{as_window, channels_last, image_extents, slides};
 use crate::builder::{Arithmetic, Builder, Result, Value};
@@ -73,7 +73,7 @@ pub fn conv(node: &mut Node) -> Result<Value> {
 pub fn convolution(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Value> {
     let bias = optional_operand(node, 2)?;
     let bias = bias.map(|bias| as_bias(node.builder(), product, &operands[1], &bias)).transpose()?;
-    let (reals, integers) = multiply(node, product, operands, bias)?;
+    let (reals, integers) = multiply(node, product, operands, bias, Overflow::Never)?;
     offer(node, integers);
     Ok(reals)
 }
@@ -90,7 +90,7 @@ pub fn as_bias(builder: &mut Builder, product: Product, weights: &Operand, bias:
 pub fn matmul(node: &mut Node) -> Result<Value> {
     let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
     with_vectors(node, operands, |node, matrices, reshaped| {
-        let (reals, integers) = multiply(node, Product::Matrix, matrices, None)?;
+        let (reals, integers) = multiply(node, Product::Matrix, matrices, None, Overflow::Never)?;
         offer(node, integers.filter(|_| !reshaped));
         Ok(reals)
     })
@@ -120,7 +120,7 @@ pub fn gemm(node: &mut Node) -> Result<Value> {
     let addend = optional_operand(node, 2)?.filter(|_| beta != 0.0);
     let addend = addend.map(|addend| addend.times(node.builder(), beta)).transpose()?;
     with_vectors(node, operands, |node, matrices, reshaped| {
-        let (reals, integers) = multiply(node, Product::Matrix, matrices, addend)?;
+        let (reals, integers) = multiply(node, Product::Matrix, matrices, addend, Overflow::Never)?;
         offer(node, integers.filter(|_| !reshaped));
         Ok(reals)
     })
@@ -148,10 +148,11 @@ pub fn multiply(
     product: Product,
     operands: [Operand; 2],
     addend: Option<Operand>,
+    overflow: Overflow,
 ) -> Result<(Value, Option<IntegerProduct>)> {
     let (layer, builder) = (node.proto.label(), node.builder());
     let addend_type = addend.as_ref().map(|addend| addend.values.ty.clone());
-    let mut integers = IntegerProduct::of(builder, layer, product, operands.each_ref())?;
+    let mut integers = IntegerProduct::of(builder, layer, product, operands.each_ref(), overflow)?;
     if let Some(addend) = &addend {
         integers = integers.and_then(|integers| integers.plus(addend.clone()));
     }

@@ -1,13 +1,13 @@
 //! The operators that take integers and their grids as operands: ONNX's own, and those that onnxruntime adds.
 
-use super::integer_product::IntegerProduct;
+use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Grid, Operand, filled};
 use super::products::{Product, as_bias, gemm_operands, multiply, with_vectors};
 use super::quantization::fitted_grid;
-use super::{Node, layout};
+use super::{Node, layout, pooling};
 use crate::builder::{Result, Value};
 use merlin_buffer::DType;
-use merlin_buffer::generic::Binary;
+use merlin_buffer::generic::{Binary, Unary};
 
 pub fn conv(node: &mut Node) -> Result<Value> {
     let operands = [packed(node, 0, Along::Nothing)?, packed(node, 3, Along::Filters)?];
@@ -29,7 +29,7 @@ pub fn gemm(node: &mut Node) -> Result<Value> {
     let bias = in_units_of_sums(node, 6, &operands)?;
     match node.input_name(7) {
         Some(_) => requantized(node, Product::Matrix, operands, bias, 7),
-        None => Ok(multiply(node, Product::Matrix, operands, bias)?.0),
+        None => Ok(multiply(node, Product::Matrix, operands, bias, Overflow::Wraps)?.0),
     }
 }
 
@@ -63,8 +63,24 @@ pub fn arithmetic(node: &mut Node, op: Binary) -> Result<Value> {
     quantized(node, &result, 6, dtype)
 }
 
-/// `op` between a dequantisation and a quantisation. Some pools say that their image has its channels last.
+/// `op` between a dequantisation and a quantisation.
 pub fn unary(node: &mut Node, op: fn(&mut Node) -> Result<Value>) -> Result<Value> {
+    let (result, dtype) = on_reals(node, op)?;
+    quantized(node, &result, 3, dtype)
+}
+
+/// Means often fall half way between two steps, and onnxruntime adds the zero point before it rounds those to even.
+pub fn average_pool(node: &mut Node) -> Result<Value> {
+    let (means, dtype) = on_reals(node, pooling::average_with_overhang)?;
+    let Grid { scale, zero_point } = output_grid(node, 3, dtype)?;
+    node.builder().formula([&means, &scale, &zero_point], |[mean, scale, zero_point]| {
+        let steps = mean.cast(scale.dtype()) / scale + zero_point.cast(scale.dtype());
+        steps.unary(Unary::RoundEven).cast(zero_point.dtype())
+    })
+}
+
+/// `op` of the dequantised input, and the type of that input. Some pools say that their image has its channels last.
+fn on_reals(node: &mut Node, op: fn(&mut Node) -> Result<Value>) -> Result<(Value, DType)> {
     let op = |node: &mut Node, reals: &Value| {
         let name = node.input_name(0).unwrap_or_default();
         let integers = node.scope.replace(name, reals.clone())?;
@@ -81,7 +97,7 @@ pub fn unary(node: &mut Node, op: fn(&mut Node) -> Result<Value>) -> Result<Valu
     } else {
         op(node, &input)?
     };
-    quantized(node, &result, 3, dtype)
+    Ok((result, dtype))
 }
 
 pub fn select(node: &mut Node) -> Result<Value> {
@@ -169,14 +185,14 @@ fn requantized(
     scale: usize,
 ) -> Result<Value> {
     let grid = output_grid(node, scale, operands[0].values.dtype())?;
-    let (reals, integers) = multiply(node, product, operands, bias)?;
+    let (reals, integers) = multiply(node, product, operands, bias, Overflow::Wraps)?;
     let fused = integers.map(|integers| integers.requantized(node.builder(), &grid)).transpose()?.flatten();
     fused.map_or_else(|| grid.quantize(node.builder(), &reals), Ok)
 }
 
 fn sums(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Value> {
     let layer = node.proto.label();
-    let integers = IntegerProduct::of(node.builder(), layer, product, operands.each_ref())?;
+    let integers = IntegerProduct::of(node.builder(), layer, product, operands.each_ref(), Overflow::Wraps)?;
     integers
         .ok_or("the operands must have 8 bits, and zero points that are fixed within each sum")?
         .sums(node.builder(), None)
@@ -184,5 +200,7 @@ fn sums(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Val
 
 fn real_matmul(node: &mut Node, operands: [Operand; 2], bias: usize) -> Result<Value> {
     let bias = node.optional_input(bias)?.map(Operand::from);
-    with_vectors(node, operands, |node, matrices, _| Ok(multiply(node, Product::Matrix, matrices, bias)?.0))
+    with_vectors(node, operands, |node, matrices, _| {
+        Ok(multiply(node, Product::Matrix, matrices, bias, Overflow::Wraps)?.0)
+    })
 }

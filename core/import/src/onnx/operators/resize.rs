@@ -83,7 +83,8 @@ fn rule(name: &str) -> Option<Rule> {
         "half_pixel" => half_pixel,
         "half_pixel_symmetric" => |stretch, x| {
             let from = stretch.from as f32;
-            from / 2.0 * (1.0 - stretch.to as f32 / (from * stretch.scale)) + half_pixel(stretch, x)
+            let offset = from / 2.0 * (1.0 - stretch.to as f32 / (from * stretch.scale));
+            (f64::from(offset) + (f64::from(x) + 0.5) / f64::from(stretch.scale) - 0.5) as f32
         },
         "pytorch_half_pixel" => |stretch, x| if stretch.to > 1 { half_pixel(stretch, x) } else { 0.0 },
         "align_corners" => |stretch, x| if stretch.to > 1 { along_corners(stretch, x) } else { 0.0 },
@@ -142,8 +143,8 @@ fn constant_floats(node: &mut Node, index: usize) -> Result<Vec<f32>> {
 
 fn nearest(node: &mut Node, input: &Value, shape: &[usize], stretches: &[Stretch], rule: Rule) -> Result<Value> {
     let round: fn(f32) -> f32 = match node.string("nearest_mode")?.as_deref() {
-        None | Some("round_prefer_floor") => |x| (x - 0.5).ceil(),
-        Some("round_prefer_ceil") => f32::round,
+        None | Some("round_prefer_floor") => |x| if is_tie(x) { x.floor() } else { x.round() },
+        Some("round_prefer_ceil") => |x| if is_tie(x) { x.ceil() } else { x.round() },
         Some("floor") => f32::floor,
         Some("ceil") => f32::ceil,
         Some(other) => return Err(unknown("nearest_mode", other)),
@@ -155,6 +156,11 @@ fn nearest(node: &mut Node, input: &Value, shape: &[usize], stretches: &[Stretch
         at[stretch.axis] = tabulated(node.builder(), &mut body, stretch.axis, stretch.to, index)?;
     }
     look_up(node, input, shape, body, at)
+}
+
+/// Whether a coordinate lies half way between two pixels, but for f32's rounding. The margin is onnxruntime's.
+fn is_tie(x: f32) -> bool {
+    (x - x.floor() - 0.5).abs() <= 1e-6
 }
 
 impl Filter {

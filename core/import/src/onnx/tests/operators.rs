@@ -157,3 +157,62 @@ fn a_sample_or_a_set_of_samples_fixes_open_sizes() {
         assert_eq!(program.type_of("n0_out").shape, [3, 2]);
     }
 }
+
+#[test]
+fn nearest_resize_keeps_ties_that_f32_rounds_away() {
+    // From 20 to 6, the second pixel lies exactly between the fifth and the sixth.
+    for (mode, tie) in [("round_prefer_ceil", 6.), ("round_prefer_floor", 5.)] {
+        let mut model = Model::new(&[20]);
+        let sizes = model.constant(&tensor(DType::I64, &[1], &[6.]));
+        model.node("Resize", &["x", "", "", &sizes], &[string("nearest_mode", mode)]);
+        check(&model, floats(&[6], &[2., tie, 9., 12., tie + 10., 19.]));
+    }
+}
+
+#[test]
+fn a_quantised_average_counts_its_overhang_and_rounds_after_its_zero_point() {
+    // The windows hold 1 and 2, and 3 alone.
+    for (counts_padding, expected) in [(1, [2., 2.]), (0, [2., 4.])] {
+        let mut model = Model::new(&[1, 1, 3]);
+        let [scale, zero] = [floats(&[], &[1.]), tensor(DType::U8, &[], &[1.])].map(|it| model.constant(&it));
+        let steps = model.node("QuantizeLinear", &["x", &scale, &zero], &[]);
+        let window = [ints("kernel_shape", &[2]), ints("strides", &[2]), int("ceil_mode", 1)];
+        let attributes = [&window[..], &[int("count_include_pad", counts_padding)]].concat();
+        model.node("QLinearAveragePool", &[&steps, &scale, &zero, &scale, &zero], &attributes);
+        model.graph.node[1].domain = "com.microsoft".into();
+        check(&model, tensor(DType::U8, &[1, 1, 2], &expected));
+    }
+}
+
+#[test]
+fn the_highest_of_two_opsets_binds() {
+    // Before opset 13, a softmax over the axis 0 would be over all four values.
+    let mut model =
+        proto::Model::decode(&Model::of_node("Softmax", &[1, 4], &[], &[int("axis", 0)]).bytes()[..]).unwrap();
+    model.opset_import.insert(0, proto::OperatorSet { domain: "ai.onnx".into(), version: 11 });
+    let buffer = crate::onnx::translate(Path::new("m.onnx"), model.encode_to_vec().into(), &Options::default());
+    let outputs = reference::run(&buffer.unwrap().verify().unwrap(), &[floats(&[1, 4], &[0.])]);
+    assert_eq!(outputs, [floats(&[1, 4], &[1.])]);
+}
+
+#[test]
+fn an_index_or_a_divisor_that_is_known_late_is_checked() {
+    let (table, row) = (floats(&[3, 5], &[0.]), floats(&[1, 5], &[0.]));
+    for (op_type, constants, shape, valid, invalid, fault) in [
+        ("Gather", vec![&table], [1, 2], [-3., 2.], [0., 3.], "the index 3 is outside the range -3 to 2"),
+        ("GatherElements", vec![&table], [1, 2], [2., -3.], [-4., 0.], "the index -4 is outside the range -3 to 2"),
+        ("GatherND", vec![&table], [1, 2], [2., 4.], [4., 2.], "the index 4 is outside the range -3 to 2"),
+        ("ScatterND", vec![&table, &row], [1, 1], [2., 2.], [7., 7.], "the index 7 is outside the range -3 to 2"),
+        ("Div", vec![&tensor(DType::I64, &[], &[6.])], [1, 2], [1., -1.], [1., 0.], "an integer is divided by zero"),
+        ("Mod", vec![&tensor(DType::I64, &[], &[6.])], [1, 2], [1., -1.], [0., 1.], "an integer is divided by zero"),
+    ] {
+        let mut model = Model::new(&shape);
+        let mut operands: Vec<String> = constants.into_iter().map(|it| model.constant(it)).collect();
+        operands.insert(1, model.node("Cast", &["x"], &[int("to", 7)]));
+        model.node(op_type, &Vec::from_iter(operands.iter().map(String::as_str)), &[]);
+        let program = model.import(&Options::default()).unwrap();
+        let outcome = |values: [f64; 2]| program.check_inputs(&[floats(&shape.map(|it| it as usize), &values)]);
+        assert_eq!(outcome(valid), Ok(()), "{op_type}");
+        assert_eq!(outcome(invalid).unwrap_err().to_string(), format!("n1: {fault}"));
+    }
+}

@@ -47,7 +47,7 @@ fn a_product_needs_no_quantisation_after_it() {
 
 #[test]
 fn a_float_bias_and_an_activation_join_the_epilogue_unless_rounding_would_move_the_bias() {
-    for (bias, steps, sums) in [(1., 19., DType::U8), (0.3, 18., DType::I32)] {
+    for (bias, steps, sums) in [(1., 19., DType::U8), (0.3, 18., DType::I32), (0.251, 18., DType::I32)] {
         let (mut model, product) = matmul();
         let bias = model.constant(&floats(&[2], &[bias]));
         let sum = model.node("Add", &[&bias, &product], &[]);
@@ -76,4 +76,53 @@ fn a_zero_point_found_at_run_time_is_taken_out_of_the_image_but_not_of_its_paddi
     model.graph.node[1].output.extend(["scale".into(), "zero_point".into()]);
     model.node("ConvInteger", &[&integers, &weights, "zero_point"], &[ints("pads", &[1, 1])]);
     check(&model, tensor(DType::I32, &[1, 1, 3], &[-110., 345., 200.]), &[DType::I32; 2]);
+}
+
+/// `[1, 2] x [[1], [1]]` plus a bias, where a unit of the sums is a half, and a step of the result 2^24.
+fn biased(bias: f64, op_type: &str) -> Model {
+    let mut model = Model::new(&[1, 2]);
+    let steps = quantize(&mut model, "QuantizeLinear", "x");
+    let [weights, bias, zero, half, one, seven, step] = [
+        tensor(DType::I8, &[2, 1], &[1.]),
+        tensor(DType::I32, &[1], &[bias]),
+        tensor(DType::I8, &[], &[0.]),
+        floats(&[], &[0.5]),
+        floats(&[], &[1.]),
+        tensor(DType::U8, &[], &[7.]),
+        floats(&[], &[16_777_216.]),
+    ]
+    .map(|it| model.constant(&it));
+    if op_type == "QGemm" {
+        model.node(op_type, &[&steps, &half, &seven, &weights, &one, &zero, &bias, &step, &zero], &[]);
+        model.graph.node[1].domain = "com.microsoft".into();
+    } else {
+        let x = quantize(&mut model, "DequantizeLinear", &steps);
+        let [weights, bias] =
+            [[&weights, &one], [&bias, &half]].map(|[it, scale]| model.node("DequantizeLinear", &[it, scale], &[]));
+        let product = model.node(op_type, &[&x, &weights, &bias], &[]);
+        model.node("QuantizeLinear", &[&product, &step, &zero], &[]);
+    }
+    model
+}
+
+#[test]
+fn a_bias_joins_the_sums_of_a_float_product_only_where_they_cannot_wrap() {
+    let (top, steps) = (f64::from(i32::MAX), |count| tensor(DType::I8, &[1, 1], &[count]));
+    // Each of the two products is at most 248.
+    check(&biased(top - 496., "Gemm"), steps(64.), &[DType::I8]);
+    check(&biased(top - 400., "Gemm"), steps(64.), &[DType::I32]);
+    check(&biased(top, "Gemm"), steps(64.), &[DType::I32]);
+    check(&biased(-top - 1., "Gemm"), steps(-64.), &[DType::I32]);
+    check(&biased(top, "QGemm"), steps(-64.), &[DType::I8]);
+}
+
+#[test]
+fn sums_that_could_wrap_by_themselves_are_taken_in_floats() {
+    const DEPTH: usize = 1 << 17;
+    let mut model = Model::new(&[1, DEPTH as i64]);
+    let weights = model.constant(&floats(&[DEPTH, 1], &[124.]));
+    let [x, weights] = ["x", &weights].map(|reals| through_grid(&mut model, reals));
+    model.node("MatMul", &[&x, &weights], &[]);
+    let outputs = reference::run(&model.import(&Options::default()).unwrap(), &[floats(&[1, DEPTH], &[124.])]);
+    assert!((outputs[0].get(0).as_f64() / (124. * 124. * DEPTH as f64) - 1.).abs() < 0.01, "{outputs:?}");
 }

@@ -110,5 +110,19 @@ fn bad_inputs() {
     let error = relu(&[-1, 2])
         .import(&Options { input_shapes: vec![(Some("x".into()), vec![2, 3])], ..Options::default() })
         .unwrap_err();
-    assert_eq!(error.to_string(), "m.onnx: input 'x': the model takes the shape [x:0, 2], not [2, 3]");
+    assert_eq!(
+        error.to_string(),
+        "m.onnx: input 'x': the model takes the shape [x:0, 2], not [2, 3]; its axes are in another order, so transpose it with x.transpose(1, 0)"
+    );
+}
+
+#[test]
+fn a_newer_opset_may_mean_something_else() {
+    let model = Model { opset: 30, ..conv(&[]) };
+    check(&model, "opset 30 is newer than this Merlin knows; export the model with opset 29 or earlier");
+}
+
+#[test]
+fn an_attribute_has_one_value() {
+    check(&conv(&[int("group", 1), int("group", 2)]), "node 'n0' (Conv): attribute 'group' is given twice");
 }

@@ -60,7 +60,7 @@ fn moves() {
     check(&of("Pad", &[&[-1, 1]], &[]), &[3], &[1., 2., 0.]);
     check(&of("Pad", &[&[3, 1]], &[string("mode", "reflect")]), &[7], &[1., 2., 1., 0., 1., 2., 1.]);
     check(&of("Pad", &[&[-1, 2]], &[string("mode", "wrap")]), &[4], &[1., 2., 1., 2.]);
-    check_refusal(&of("Gather", &[&[3]], &[]), "node 'n0' (Gather): the index 3 is outside an axis of size 3");
+    check_refusal(&of("Gather", &[&[3]], &[]), "node 'n0' (Gather): the index 3 is outside the range -3 to 2");
     check_refusal(&of("Slice", &[&[1], &[1]], &[]), "output 'n0_out': it is empty: f32[0]");
 
     let mut many = Model::new(&[2]);

@@ -103,7 +103,7 @@ pub fn map(draft: &mut Draft, source: &str) -> String {
                 1 => RowFunction::Softcap { cap: 3.0 },
                 2 if columns.is_multiple_of(2) => RowFunction::Rope { theta: None },
                 3 => RowFunction::Gelu,
-                _ => RowFunction::Softmax,
+                _ => RowFunction::Softmax { scale: (rows > 2).then_some(0.3), softcap: (columns > 4).then_some(2.0) },
             };
             push(draft, UpstreamOp::RowWise { src, function, output_dtype: None }, &shape, F32)
         }

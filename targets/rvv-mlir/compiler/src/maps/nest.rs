@@ -133,7 +133,10 @@ impl Block {
     fn is_approximated(&self, node: &Node) -> bool {
         use Unary::*;
         match node.expr {
-            Expr::Binary(Binary::Pow, _, power) => self.bounds[power.0].and_then(Bounds::small_power).is_none(),
+            // Squaring an f64 more than once rounds more than once.
+            Expr::Binary(Binary::Pow, _, power) => self.bounds[power.0]
+                .and_then(Bounds::small_power)
+                .is_none_or(|power| power > 2 && node.dtype == DType::F64),
             _ => matches!(node.expr, Expr::Unary(Exp | Log | Tanh | Erf | Sin | Cos, _)),
         }
     }
