@@ -23,7 +23,7 @@ pub use binding::Binding;
 pub use cargo::supply_crates;
 pub use fetch::{Fetch, Fetched, Progress};
 pub use home::{Bundled, Home, Origin};
-pub use package::{MANIFEST_FILE, Omission, Package, Products};
+pub use package::{FreshCopy, MANIFEST_FILE, Omission, Package, Products, Programs};
 pub use places::Places;
 pub use remote::Url;
 pub use search::{Broken, Registry};

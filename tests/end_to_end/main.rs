@@ -7,6 +7,7 @@ mod architecture;
 mod as_saved;
 mod budgets;
 mod c_plugin;
+mod certificates;
 mod champions;
 mod claims;
 mod compile;

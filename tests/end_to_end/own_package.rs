@@ -37,6 +37,9 @@ fn it_is_published_fetched_and_gated_under_each_kernel_abi() {
         sandbox.merlin(&format!("gate matmul.mlir -t gemmini --backend {INSTALLED} --record record.json")).exits(0);
         publisher("record-cert --champion merlin_rs --record record.json");
         publisher("publish --remote remote.git");
+        let certificate = sandbox.git("remote.git", "show stable/merlin_rs:.merlin/certification.yaml");
+        let digest = sandbox.run_with("sha256sum", [GEMMINI_OPT]).exits(0).stdout();
+        assert_contains(&certificate, &[&format!("gemmini-opt: {}", &digest[..64])]);
 
         sandbox.set("MERLIN_TARGET_PATH", "");
         sandbox.fetch("gemmini --url remote.git --champion stable/merlin_rs").exits(0);

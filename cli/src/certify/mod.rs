@@ -8,7 +8,7 @@ mod keys;
 mod ladder;
 mod manifest;
 mod policy;
-mod spelling;
+pub mod spelling;
 mod stimulus;
 mod stored;
 pub mod summary;

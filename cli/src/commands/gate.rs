@@ -3,7 +3,7 @@
 use super::print_json;
 use crate::arguments::{self, Common, Usage};
 use crate::backend::Backend;
-use crate::backend::champion::Identity;
+use crate::backend::champion::Subject;
 use crate::certify::{self, Bench, Case, Ladder, conformance, discover, junit, summary};
 use crate::files;
 use crate::terminal::Terminal;
@@ -110,6 +110,7 @@ pub fn test(arguments: &Test, terminal: &Terminal) -> Result<ExitCode> {
         backend: backend.clone(),
         settings: settings.clone(),
         timeout: *timeout,
+        json: *json,
         ..Common::default()
     };
     let quiet = terminal.without_progress();
@@ -141,12 +142,14 @@ impl Flags {
         let reports = self.junit.iter().chain(&self.record);
         reports.filter_map(|file| file.parent()).try_for_each(files::create_folder)?;
 
-        let package = Identity::gated(common, backend)?;
+        // Only a record can certify, and a fresh copy may take long to build.
+        let subject = if self.record.is_some() || common.json { Subject::of(common, backend)? } else { None };
+        let arguments = subject.as_ref().map_or_else(|| common.clone(), |subject| subject.arguments(common));
         let (index, count) = self.shard.unwrap_or((1, 1));
         let cases_in_all_shards = self.shard.map(|_| cases.len());
         let cases: Vec<_> = cases.into_iter().skip(index - 1).step_by(count).collect();
         let bench = Bench {
-            arguments: common,
+            arguments: &arguments,
             backend,
             contract: &contract,
             ladder: &ladder,
@@ -155,14 +158,18 @@ impl Flags {
             samples: self.samples.into(),
         };
         let jobs = self.jobs.or(thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-        let cases = certify::run(&bench, &cases, jobs, terminal).context("cannot start a thread; lower --jobs")?;
+        let mut cases = certify::run(&bench, &cases, jobs, terminal).context("cannot start a thread; lower --jobs")?;
+        if let Some(subject) = &subject {
+            let problems = cases.iter_mut().flat_map(|case| &mut case.problems);
+            problems.for_each(|problem| *problem = subject.in_users_terms(problem));
+        }
         Ok(Record {
             format_version: FORMAT_VERSION,
             merlin_version: env!("CARGO_PKG_VERSION").into(),
             target: common.target.clone(),
-            package: package.as_ref().map(|package| package.id.clone()),
-            package_sha256: package.map(|package| package.sha256),
-            outside_programs: None,
+            package: subject.as_ref().map(|subject| subject.identity.id.clone()),
+            package_sha256: subject.as_ref().map(|subject| subject.identity.sha256.clone()),
+            outside_programs: subject.as_ref().map(Subject::outside_programs).transpose()?,
             options: common.settings.iter().cloned().collect(),
             approximate: false,
             layer: common.layer.clone(),

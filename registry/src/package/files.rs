@@ -56,9 +56,14 @@ impl Package {
     ///
     /// Files in doubt count, since a gate ran with them. So its record holds if they are added, and not otherwise.
     pub fn digest(&self) -> Result<String, Error> {
+        self.digest_of(&self.gated_sources()?)
+    }
+
+    /// The files that [`Self::digest`] covers.
+    pub(super) fn gated_sources(&self) -> Result<Vec<Source>, Error> {
         let Selection { mut files, doubts, .. } = self.select()?;
         files.extend(doubts.into_iter().flat_map(|doubt| doubt.files));
-        self.digest_of(&self.read(files)?)
+        self.read(files)
     }
 
     /// What is certified, copied and published, in order of name.

@@ -1,14 +1,18 @@
 //! A compiler package: a folder whose `manifest.yaml` says how to build and drive someone's compiler.
 
 mod files;
+mod fresh;
 mod ignore;
 mod manifest;
+mod outside;
 mod process;
 mod selection;
 mod tracked;
 
 pub(crate) use files::{Source, sha256};
+pub use fresh::FreshCopy;
 pub use merlin_contracts::MANIFEST_FILE;
+pub use outside::Programs;
 pub use selection::Omission;
 
 use crate::Error;

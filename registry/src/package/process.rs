@@ -23,6 +23,7 @@ pub(super) fn run(argv: &[OsString], folder: &Path, limit: Duration) -> Result<S
     let mut command = Command::new(program);
     // Python's caches would count as local edits of a fetched home.
     command.args(arguments).current_dir(folder).env("PYTHONDONTWRITEBYTECODE", "1").stdin(Stdio::null());
+    command.envs(super::fresh::search_path(folder).map(|path| ("PATH", path)));
     command.stdout(File::create(&stdout).map_err(cannot_start)?).stderr(File::create(&stderr).map_err(cannot_start)?);
     tracing::debug!(?command, "running the package");
 

@@ -1,5 +1,6 @@
 //! The page that lists a remote's champions.
 
+use super::certificate::is_rtl_on_users_word;
 use super::git::{self, Mirror};
 use super::{Destination, Outcome};
 use crate::Error;
@@ -64,7 +65,8 @@ fn row(mirror: &Mirror, branch: &git2::Reference) -> Option<String> {
     };
     let (provenance, certification) = (read("provenance.yaml")?, read("certification.yaml").unwrap_or_default());
     let name = String::from_utf8_lossy(branch.shorthand_bytes()).into();
-    let on_rtl = &certification["tier"]["derived_from_rtl"];
+    let (tier, on_word) = (&certification["tier"], "on the publisher's word".into());
+    let on_rtl = if is_rtl_on_users_word(tier) { &on_word } else { &tier["derived_from_rtl"] };
     let cells = [&name, &provenance["package_id"], &provenance["version"], &certification["status"], on_rtl];
     Some(format!("| {} |\n", cells.map(cell).join(" | ")))
 }

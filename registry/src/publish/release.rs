@@ -1,5 +1,6 @@
 //! The tree of a champion's branch, its provenance, and the push.
 
+use super::certificate::is_rtl_on_users_word;
 use super::git::{self, Mirror};
 use super::{Candidate, Destination, GENERATOR, check_name, refusal, timestamp, yaml};
 use crate::package::{Source, sha256};
@@ -38,6 +39,12 @@ impl Release {
         merlin_commit: &str,
         home: impl FnOnce() -> Result<Vec<(&'static str, String)>, String>,
     ) -> Result<Self, Error> {
+        let (objection, mut candidate) = (candidate.objection()?, candidate.clone());
+        // What nothing bears out is not passed on.
+        if objection.is_some() {
+            candidate.forget_certification();
+        }
+        let candidate = &candidate;
         let (package, target) = (&candidate.package, &destination.target);
         let (id, run) = (package.id(), candidate.certification_run());
         check_name("package", &id)?;
@@ -91,7 +98,7 @@ impl Release {
             Source::text(MANIFEST_FILE, &manifest_text),
             Source::text(".merlin/manifest.yaml", &manifest_text),
             Source::text(".merlin/provenance.yaml", yaml(&provenance)?),
-            Source::text(".merlin/certification.yaml", yaml(&certification(candidate)?)?),
+            Source::text(".merlin/certification.yaml", yaml(&certification(candidate, objection))?),
             Source::text(".merlin/CHAMPION", format!("{id} {short_commit} {run}\n")),
         ]);
         let subject = format!("Publish {id} {} for {target}", candidate.version());
@@ -158,20 +165,27 @@ fn check_contract(package: &Package, files: &[Source]) -> Result<(), Error> {
     is_own.then_some(()).ok_or_else(|| package.fault(format!("its contract is that of {:?}", contract.name)))
 }
 
-fn certification(candidate: &Candidate) -> Result<Value, Error> {
-    let (publication, objection) = (&candidate.document["publication"], candidate.objection()?);
-    Ok(json!({
+fn certification(candidate: &Candidate, objection: Option<String>) -> Value {
+    let publication = &candidate.document["publication"];
+    let mut tier = publication["tier"].clone();
+    if is_rtl_on_users_word(&tier) {
+        (tier["rtl_on_users_word"], tier["cycle_accurate"]) = (true.into(), false.into());
+    }
+    json!({
         "target": candidate.package.manifest.target,
         "package_id": candidate.package.id(),
         "layout_kind": if candidate.document["family"] == "vector_schedule" { "vector_schedule" } else { "mlir_oot" },
-        "gate": if publication["rungs"].is_null() { "recorded status" } else { "merlin gate" },
+        "gate": if objection.is_none() { "merlin gate" } else { "none" },
         "status": if objection.is_none() { "pass" } else { "unverified" },
         "recorded_status": candidate.status(),
         "certification": publication["certification"],
         "certified_by_run": candidate.certification_run(),
-        "oracle_cycles": candidate.cycles(),
+        "oracle_cycles": publication["cycles"],
         "detail": objection.unwrap_or_default(),
-        "tier": publication["tier"],
+        "tier": tier,
+        "options": publication["options"],
+        "approximate": publication["approximate"],
+        "outside_programs": publication["outside_programs"],
         "rungs": publication["rungs"],
-    }))
+    })
 }

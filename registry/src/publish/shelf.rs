@@ -1,6 +1,6 @@
 //! A target's packages: their ranking, and the changes that the publisher makes to their manifests.
 
-use super::{GENERATOR, check_name, refusal, timestamp, yaml};
+use super::{GENERATOR, certificate, check_name, refusal, timestamp};
 use crate::{Error, MANIFEST_FILE, Package};
 use serde_json::{Value, json};
 use std::cmp::Reverse;
@@ -17,6 +17,7 @@ pub struct Shelf {
     folder: PathBuf,
 }
 
+#[derive(Clone)]
 pub struct Candidate {
     pub package: Package,
     /// The whole manifest, for the keys that only publishing reads.
@@ -133,22 +134,6 @@ impl Candidate {
         holders.into_iter().chain([&self.document]).find_map(|holder| holder["cycles"].as_u64())
     }
 
-    /// Why the package may not be published, if it may not.
-    pub fn objection(&self) -> Result<Option<String>, Error> {
-        let publication = &self.document["publication"];
-        let (certified, digest) = (publication["payload_sha256"].as_str(), self.package.digest()?);
-        if certified.is_some_and(|certified| certified != digest) {
-            return Ok(Some("it has changed since its certification was recorded".into()));
-        }
-        // A schedule for a CPU has no RTL to run on.
-        let accepted = if self.document["family"] == "vector_schedule" { &STATUSES[..] } else { &STATUSES[..1] };
-        let is_certified = accepted.contains(&self.status()) || publication["certification"] == "pass";
-        Ok((!is_certified).then(|| match publication["certification"].as_str() {
-            Some(recorded) => format!("its certification is {recorded}"),
-            None => "it has no record of a gate".into(),
-        }))
-    }
-
     pub(super) fn lineage_depth(&self) -> u64 {
         self.document["lineage"]["depth"].as_u64().unwrap_or(0)
     }
@@ -159,12 +144,12 @@ impl Candidate {
     }
 
     pub(super) fn forget_certification(&mut self) {
+        self.package.manifest.status = None;
         if let Some(manifest) = self.document.as_object_mut() {
             manifest.shift_remove("status");
         }
         if let Some(publication) = self.document.get_mut("publication").and_then(Value::as_object_mut) {
-            let stale = ["certification", "certified_by_run", "payload_sha256", "cycles", "rungs", "tier"];
-            publication.retain(|key, _| !stale.contains(&key.as_str()));
+            publication.retain(|key, _| !certificate::KEYS.contains(&key.as_str()));
         }
     }
 
@@ -173,7 +158,7 @@ impl Candidate {
         for (key, value) in entries.as_object().into_iter().flatten() {
             self.document["publication"][key] = value.clone();
         }
-        let (path, text) = (self.package.folder.join(MANIFEST_FILE), yaml(&self.document)?);
+        let (path, text) = (self.package.folder.join(MANIFEST_FILE), self.package.manifest_text(&self.document)?);
         let replace = || {
             let mut file = tempfile::NamedTempFile::new_in(&self.package.folder)?;
             file.as_file().set_permissions(fs::metadata(&path)?.permissions())?;

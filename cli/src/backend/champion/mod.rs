@@ -2,9 +2,13 @@
 
 mod abi;
 mod bind;
+mod subject;
+
+pub use subject::Subject;
 
 use super::Backend;
 use crate::arguments::Common;
+use crate::certify::spelling::is_near;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use merlin_buffer::{CommandBuffer, Tensor, Verified};
 use merlin_import::iface;
@@ -32,15 +36,6 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The package whose code a gate judges: one that writes the kernels, or one that holds the plugin itself.
-    pub fn gated(arguments: &Common, backend: &Backend) -> Result<Option<Self>> {
-        if let Some(champion) = Champion::choose(arguments, backend)? {
-            return Ok(Some(champion.identity));
-        }
-        let whole = package(arguments, &backend.home)?.filter(|package| is_whole_home(package, &backend.home));
-        whole.as_ref().map(Self::of).transpose()
-    }
-
     fn of(package: &Package) -> Result<Self> {
         Ok(Self { id: package.id().escape_debug().to_string(), sha256: package.digest()? })
     }
@@ -53,6 +48,13 @@ impl Champion {
         let Some(package) = package(arguments, home)? else { return Ok(None) };
         let (id, target) = (package.id().escape_debug().to_string(), &arguments.target);
         if package.manifest.commands.is_empty() {
+            let mappings = package.manifest.extra.iter().filter(|(_, value)| value.is_mapping());
+            if let Some(key) = mappings.filter_map(|(key, _)| key.as_str()).find(|key| is_near(key, "commands")) {
+                bail!(
+                    "{}: {key:?} is not read; did you mean `commands`?",
+                    package.folder.join(MANIFEST_FILE).display()
+                );
+            }
             // Once, however many cases a gate compiles.
             static NOTICE: Once = Once::new();
             if !is_whole_home(&package, home) {
@@ -130,7 +132,7 @@ pub fn wants_bundled(arguments: &Common) -> bool {
 
 /// The package that `--backend` names, or else the home's.
 pub fn package(arguments: &Common, home: &Home) -> Result<Option<Package>> {
-    let own = home.origin.folder().filter(|folder| folder.join(MANIFEST_FILE).exists());
+    let own = home.origin.folder().filter(|folder| Package::find(folder).is_some());
     Ok(match (&arguments.backend, own) {
         (Some(_), _) if wants_bundled(arguments) => None,
         (Some(folder), _) => Some(Package::open(folder).context("--backend takes `bundled` or a package's folder")?),
