@@ -140,6 +140,33 @@ fn verilator_is_elaborated_rtl() {
 }
 
 #[test]
+fn an_approximate_gate_says_how_far_its_results_moved() {
+    let sandbox = Sandbox::new();
+    // The offset is no whole number of the sums' units.
+    let epilogue = json!([{"scale": [0.003]}, {"offset": 1}]);
+    let square = |role| json!({"dtype": "i8", "shape": [32, 32], "role": role});
+    let product = json!({"opcode": "CONTRACT", "operands": {"lhs": "a", "rhs": "b", "dst": "c"}, "attributes": {"epilogue": epilogue}});
+    let tensors = json!({"a": square("input"), "b": square("weight"), "c": square("output")});
+    sandbox.write(
+        "p.json",
+        json!({"abi_version": "0.2", "target": "gemmini", "tensors": tensors, "commands": [product]}).to_string(),
+    );
+    let gate = "gate p.json -t gemmini --samples 9 --record record.json";
+    for (flag, is_approximate) in [("", false), ("--approximate", true)] {
+        let summary = sandbox.merlin(&format!("{gate} {flag}")).exits(0).stdout();
+        let record: Value = serde_json::from_str(&sandbox.text("record.json")).unwrap();
+        let has_moved = record["cases"][0]["approximation"][0]["changed"].as_u64() > Some(0);
+        let said = [
+            record["approximate"] == true,
+            has_moved,
+            summary.contains("(--approximate)"),
+            summary.contains("by up to"),
+        ];
+        assert_eq!(said, [is_approximate; 4], "{summary}");
+    }
+}
+
+#[test]
 fn a_lit_line_that_nothing_reads_fails_its_test() {
     let sandbox = Sandbox::new();
     let checked = "// RUN: echo a | FileCheck %s\n// CHECK: a\n";

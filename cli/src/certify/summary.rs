@@ -26,6 +26,15 @@ pub fn render(record: &Record) -> String {
         let lines: String = lines.map(|line| format!("  {}\n", printable(line))).collect();
         sections.push(format!("{} {}:\n{lines}", distinct(&case.name), case.status));
     }
+    let moved = || cases().flat_map(|case| case.approximation.iter().map(move |moved| (case, moved)));
+    sections.push(table::render(vec![
+        Column::text("not exact", moved().map(|(case, moved)| distinct(&format!("{}: {}", case.name, moved.name)))),
+        Column::text("values changed", moved().map(|(_, moved)| format!("{} of {}", moved.changed, moved.values))),
+        Column::text(
+            "by up to",
+            moved().map(|(_, it)| (it.largest_difference.unwrap_or(f64::INFINITY) as f32).to_string()),
+        ),
+    ]));
     let outside = || record.outside_programs.iter().flatten();
     sections.push(table::render(vec![
         Column::text("outside the package", outside().map(|(name, _)| name)),

@@ -8,12 +8,14 @@ use crate::arguments::Common;
 use crate::backend::{Backend, Claimed};
 use crate::limits;
 use crate::pipeline::Pipeline;
+use crate::pipeline::approximation::{Difference, Exact};
 use crate::report::Report;
 use crate::table::printable;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, bail, ensure};
+use merlin_buffer::passes::Pass;
 use merlin_buffer::{Op, Tensor, Verified};
-use merlin_certification::{self as record, Status, Tier, TierRun};
+use merlin_certification::{self as record, Moved, Status, Tier, TierRun};
 use merlin_contracts::{Contract, Family};
 use merlin_plugin::{Comparison, ErrorKind, Reading};
 use std::collections::hash_map::{Entry, HashMap};
@@ -45,6 +47,7 @@ impl Bench<'_> {
             missing_tiers: Vec::new(),
             metrics: Default::default(),
             instruction_classes: None,
+            approximation: Vec::new(),
         };
         let manifest = case.manifest.as_deref().map_or_else(|| Ok(Manifest::default()), Manifest::read);
         let outcome = manifest.and_then(|manifest| {
@@ -134,6 +137,10 @@ impl Bench<'_> {
             return Ok(());
         }
 
+        if arguments.approximate && arguments.layer.is_none() {
+            result.approximation = self.moved(&pipeline, &expected)?;
+        }
+
         let mut reports = HashMap::new();
         for (tier, simulator) in &self.ladder.rungs {
             let report = match reports.entry(simulator) {
@@ -211,6 +218,21 @@ impl Bench<'_> {
             arguments.inputs = stored.inputs.clone();
         }
         arguments
+    }
+
+    fn moved(&self, pipeline: &Pipeline, approximate: &[Vec<Tensor>]) -> Result<Vec<Moved>> {
+        let passes = self.backend.description.passes.iter().flat_map(|name| name.parse());
+        let passes: Vec<_> = passes.filter(|pass: &Pass| pass.is_exact() || !self.arguments.exact).collect();
+        let exact = Exact::new(&pipeline.imported, &passes, &pipeline.samples.values);
+        let moved = |Difference { name, values, changed, largest_difference: largest, .. }| {
+            (changed > 0).then(|| Moved {
+                name,
+                values,
+                changed,
+                largest_difference: largest.is_finite().then_some(largest),
+            })
+        };
+        Ok(exact.differences(pipeline.imported.results(), approximate)?.into_iter().filter_map(moved).collect())
     }
 
     fn is_claimed(&self, program: &Verified, op: &Op) -> bool {

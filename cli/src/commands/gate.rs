@@ -171,7 +171,7 @@ impl Flags {
             package_sha256: subject.as_ref().map(|subject| subject.identity.sha256.clone()),
             outside_programs: subject.as_ref().map(Subject::outside_programs).transpose()?,
             options: common.settings.iter().cloned().collect(),
-            approximate: false,
+            approximate: common.approximate,
             layer: common.layer.clone(),
             status: Status::weakest(&cases),
             tiers: ladder.tiers(),

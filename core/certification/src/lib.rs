@@ -104,6 +104,19 @@ pub struct Case {
     /// The accelerator's instructions over the first sample, if a simulator counted them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instruction_classes: Option<BTreeMap<String, u64>>,
+    /// The results that `--approximate` moved.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approximation: Vec<Moved>,
+}
+
+/// One result beside its exact form, over all samples.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moved {
+    pub name: String,
+    pub values: usize,
+    pub changed: usize,
+    /// Absent if it is not finite.
+    pub largest_difference: Option<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
