@@ -66,6 +66,9 @@ impl Binding<'_> {
     /// One line that tells the user of a borrowed backend.
     pub fn note(&self) -> Option<String> {
         let folder = self.home.origin.folder().filter(|_| self.is_borrowed())?.display();
+        if self.home.borrows_contract() {
+            return Some(format!("using the bundled {} backend and contract for {folder}", self.backend.name()));
+        }
         let reason = match (&self.home.contract.native_plugin, &self.home.contract.plugin.backend) {
             (Some(_), _) => "",
             (None, Some(_)) => ", whose own backend is Python",

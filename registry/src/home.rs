@@ -1,14 +1,11 @@
 //! One target's home: its contract, its facts and the way to its plugin.
 
-use crate::{Error, Trust, cargo, library};
+use crate::{Error, Site, Trust, cargo, library};
 use merlin_contracts::{CONTRACT_FILE, Contract, FACTS_FILE, Facts, Folder, NativePlugin, PROVIDER_FILE, Provider};
 use merlin_plugin::Client;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-/// Where some repositories keep their home's files, instead of at the top.
-pub(crate) const SUPPORT_FOLDER: &str = "merlin-support";
 
 #[derive(Clone, Debug)]
 pub struct Home {
@@ -20,9 +17,9 @@ pub struct Home {
 #[derive(Clone, Debug)]
 pub enum Origin {
     /// A folder that the user put on the search path.
-    SearchPath(PathBuf),
+    SearchPath(Site),
     /// A folder where fetched homes are kept, however it came to be there.
-    Fetched(PathBuf),
+    Fetched(Site),
     Bundled(Bundled),
 }
 
@@ -37,7 +34,17 @@ pub struct Bundled {
 impl Home {
     pub(crate) fn open(origin: Origin, trust: &Arc<Trust>) -> Result<Self, Error> {
         let contract = origin.files().parse(CONTRACT_FILE, Contract::from_yaml)?;
-        Ok(Self { contract, origin, trust: trust.clone() })
+        let mut home = Self { contract, origin, trust: trust.clone() };
+        if home.borrows_contract() {
+            // That is a path within the bundled home.
+            home.contract.native_plugin = None;
+        }
+        Ok(home)
+    }
+
+    /// Whether its folder has no contract, so that the bundled one serves.
+    pub fn borrows_contract(&self) -> bool {
+        self.origin.site().is_some_and(Site::borrows_contract)
     }
 
     pub fn name(&self) -> &str {
@@ -56,7 +63,7 @@ impl Home {
 
     /// Whether this user lets the home's code run.
     pub fn is_trusted(&self) -> bool {
-        !matches!(&self.origin, Origin::Fetched(folder) if !self.trust.covers(folder))
+        !matches!(&self.origin, Origin::Fetched(site) if !self.trust.covers(&site.top))
     }
 
     /// Call this before running anything that the home holds.
@@ -93,26 +100,24 @@ fn resolve_inside(home: &Path, path: &Path) -> io::Result<PathBuf> {
     if resolved.starts_with(home.canonicalize()?) { Ok(resolved) } else { Err(io::Error::other("it leaves the home")) }
 }
 
-/// Whether a contract is where a home keeps one.
-pub(crate) fn is_home(folder: &Path) -> bool {
-    ["", SUPPORT_FOLDER].iter().any(|inner| folder.join(inner).join(CONTRACT_FILE).is_file())
-}
-
 impl Origin {
-    /// The top of the home, where a champion's package is.
+    /// The top of the home, where a champion's package is sought.
     pub fn folder(&self) -> Option<&Path> {
-        match self {
-            Self::SearchPath(folder) | Self::Fetched(folder) => Some(folder),
-            Self::Bundled(_) => None,
-        }
+        self.site().map(|site| site.top.as_path())
     }
 
     /// The data files. Their root holds `contracts/`, and the contract's paths are relative to it.
     pub fn files(&self) -> Folder {
         match self {
             Self::Bundled(home) => Folder::Embedded(home.files),
-            Self::SearchPath(top) | Self::Fetched(top) if top.join(CONTRACT_FILE).is_file() => Folder::Home(top.into()),
-            Self::SearchPath(top) | Self::Fetched(top) => Folder::Home(top.join(SUPPORT_FOLDER)),
+            Self::SearchPath(site) | Self::Fetched(site) => site.files.clone(),
+        }
+    }
+
+    fn site(&self) -> Option<&Site> {
+        match self {
+            Self::SearchPath(site) | Self::Fetched(site) => Some(site),
+            Self::Bundled(_) => None,
         }
     }
 

@@ -17,6 +17,7 @@ pub mod publish;
 mod remote;
 mod sdk;
 mod search;
+mod site;
 mod trust;
 
 pub use binding::Binding;
@@ -27,6 +28,7 @@ pub use package::{FreshCopy, MANIFEST_FILE, Omission, Package, Products, Program
 pub use places::Places;
 pub use remote::Url;
 pub use search::{Broken, Registry};
+pub use site::Site;
 pub use trust::Trust;
 
 use std::path::{Path, PathBuf};

@@ -1,7 +1,7 @@
 //! Finds homes, in the order in which they win.
 
-use crate::home::is_home;
-use crate::{Bundled, Error, Home, Origin, PATH_VARIABLE, Places, Trust, fetch};
+use crate::site::is_home;
+use crate::{Bundled, Error, Home, Origin, PATH_VARIABLE, Package, Places, Site, Trust, fetch};
 use merlin_contracts::CONTRACT_FILE;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -31,20 +31,23 @@ impl Registry {
         let trust = Arc::new(Trust::new(places));
         let mut registry = Self { homes: Vec::new(), broken: Vec::new() };
         for entry in &places.search_path {
-            registry.homes.extend(homes_at(entry, &trust)?);
+            registry.homes.extend(homes_at(entry, bundled, &trust)?);
         }
-        registry.add_fetched(&places.fetched(), &trust)?;
+        registry.add_fetched(&places.fetched(), bundled, &trust)?;
         for &home in bundled {
             registry.homes.push(Home::open(Origin::Bundled(home), &trust)?);
         }
         Ok(registry)
     }
 
-    fn add_fetched(&mut self, root: &Path, trust: &Arc<Trust>) -> Result<(), Error> {
-        let folders = if root.is_dir() { homes_in(root).map_err(|error| Error::at(root, error))? } else { Vec::new() };
+    fn add_fetched(&mut self, root: &Path, bundled: &[Bundled], trust: &Arc<Trust>) -> Result<(), Error> {
+        // A champion's branch that was cloned by hand.
+        let is_champion = |folder: &Path| Package::open(folder).is_ok_and(|it| folder.ends_with(it.manifest.target));
+        let folders = root.is_dir().then(|| children(root, |folder| is_home(folder) || is_champion(folder)));
+        let folders = folders.transpose().map_err(|error| Error::at(root, error))?.unwrap_or_default();
         let mut homes = Vec::new();
         for folder in folders {
-            match Home::open(Origin::Fetched(folder.clone()), trust) {
+            match Site::open(&folder, bundled).and_then(|site| Home::open(Origin::Fetched(site), trust)) {
                 Ok(home) => homes.push(home),
                 Err(error) => self.broken.push(Broken { folder, problem: error.to_string() }),
             }
@@ -86,15 +89,18 @@ impl Registry {
 }
 
 /// The home at `entry`, or else the homes directly inside it.
-fn homes_at(entry: &Path, trust: &Arc<Trust>) -> Result<Vec<Home>, Error> {
-    let folders = if is_home(entry) {
+fn homes_at(entry: &Path, bundled: &[Bundled], trust: &Arc<Trust>) -> Result<Vec<Home>, Error> {
+    let mut folders = if is_home(entry) {
         vec![entry.into()]
     } else {
-        homes_in(entry).map_err(|error| Error::at(entry, format!("{error}; correct {PATH_VARIABLE}")))?
+        children(entry, is_home).map_err(|error| Error::at(entry, format!("{error}; correct {PATH_VARIABLE}")))?
     };
+    if folders.is_empty() && Package::find(entry).is_some() {
+        folders.push(entry.into());
+    }
     let (mut homes, mut seen) = (Vec::new(), HashMap::new());
     for folder in folders {
-        let home = Home::open(Origin::SearchPath(folder.clone()), trust)?;
+        let home = Home::open(Origin::SearchPath(Site::open(&folder, bundled)?), trust)?;
         if let Some(first) = seen.insert(home.name().to_owned(), folder.clone()) {
             return Err(Error::Ambiguous { name: home.contract.name, first, second: folder });
         }
@@ -106,9 +112,9 @@ fn homes_at(entry: &Path, trust: &Arc<Trust>) -> Result<Vec<Home>, Error> {
     Ok(homes)
 }
 
-fn homes_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+fn children(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> io::Result<Vec<PathBuf>> {
     let mut folders = fs::read_dir(folder)?.map(|child| Ok(child?.path())).collect::<io::Result<Vec<_>>>()?;
-    folders.retain(|folder| !fetch::is_scratch(folder) && is_home(folder));
+    folders.retain(|folder| !fetch::is_scratch(folder) && is_wanted(folder));
     folders.sort();
     Ok(folders)
 }

@@ -144,6 +144,113 @@ fn local_work_is_never_overwritten() {
 }
 
 #[test]
+fn an_edit_that_is_hidden_from_git_is_not_overwritten() {
+    for flag in ["--skip-worktree", "--assume-unchanged"] {
+        let sandbox = out_of_date();
+        sandbox.git(HOME, &format!("update-index {flag} {CONTRACT}"));
+        let flags = sandbox.git(HOME, "ls-files -v");
+        sandbox.write(&format!("{HOME}/{CONTRACT}"), "name: own");
+        check_refused(&sandbox, FETCH, r#"local changes ("contracts/target_contract.yaml")"#);
+        sandbox.write(&format!("{HOME}/{CONTRACT}"), "name: npu");
+        sandbox.fetch(FETCH).exits(0);
+        assert_eq!([read(&sandbox, "notes"), sandbox.git(HOME, "ls-files -v")], ["two", &flags]);
+    }
+}
+
+#[test]
+fn all_that_the_user_put_in_the_repository_outlives_fetches() {
+    let mut sandbox = with_remote();
+    sandbox.set("HOME", sandbox.path("user"));
+    sandbox.commit("remote", &[]);
+    let server = Server::start(sandbox.path("remote"));
+    let words = format!("npu --url {}", server.url(PASSWORD));
+    sandbox.fetch(&words).exits(0);
+    for words in [
+        "remote add fork ../fork",
+        "config alias.mine status",
+        "tag light",
+        "branch mine",
+        "notes add -m remark",
+        "commit -q --allow-empty -m tagged",
+        "tag -a heavy -m why",
+        "commit -q --allow-empty -m abandoned",
+        "switch -q mine",
+        "worktree add -q --detach ../../../../linked",
+        "gc -q",
+    ] {
+        sandbox.git(HOME, words);
+    }
+    sandbox.commit("linked", &[("draft", "committed")]);
+    sandbox.write("linked/draft", "staged");
+    sandbox.git("linked", "add draft");
+    _ = fs::remove_dir_all(sandbox.path(HOME).join(".git/hooks"));
+    fs::create_dir(sandbox.path("hooks")).unwrap();
+    symlink(sandbox.path("hooks"), sandbox.path(HOME).join(".git/hooks")).unwrap();
+    let files = [".git/hooks/pre-push", ".git/info/exclude", "private/key", "private/.git/x", "contracts/run.log"];
+    files.iter().for_each(|file| sandbox.write(&format!("{HOME}/{file}"), "private\n"));
+    fs::create_dir(sandbox.path(HOME).join("empty")).unwrap();
+    sandbox.run("chmod", &format!("700 {HOME}/private")).exits(0);
+    let state = || {
+        let asked =
+            ["config --local --list", "show light heavy mine", "notes list", "log -g --grep=abandoned --format=%H"];
+        let linked = ["log -p", "diff --cached"].map(|words| sandbox.git("linked", words));
+        (
+            asked.map(|words| sandbox.git(HOME, words)),
+            linked,
+            sandbox.run("stat", &format!("-c %a {HOME}/private")).stdout(),
+        )
+    };
+    let before = state();
+    for notes in ["two", "three"] {
+        sandbox.commit("remote", &[]);
+        sandbox.commit("remote", &[("notes", notes)]);
+        sandbox.fetch(&words).exits(0);
+        assert_eq!((read(&sandbox, "notes"), state()), (notes.into(), before.clone()));
+        assert!(files.iter().all(|file| read(&sandbox, file).starts_with("private\n")));
+        assert!(sandbox.path(HOME).join("empty").is_dir());
+        assert_eq!(sandbox.git(HOME, "status --porcelain"), "");
+        sandbox.git(HOME, "fsck --strict");
+    }
+}
+
+#[test]
+fn a_submodule_keeps_its_files_and_its_history() {
+    let sandbox = with_remote();
+    sandbox.commit("library", &[("a", "theirs")]);
+    let submodule =
+        |folder, words: &str| sandbox.git(folder, &format!("-c protocol.file.allow=always submodule -q {words}"));
+    submodule("remote", "add ../library used");
+    submodule("remote", "add ../library unused");
+    sandbox.commit("remote", &[]);
+    sandbox.fetch(FETCH).exits(0);
+    submodule(HOME, "update --init used");
+    sandbox.git(&format!("{HOME}/used"), "branch mine");
+    // Git's status does not look into a submodule that is not checked out.
+    sandbox.write(&format!("{HOME}/unused/draft"), "mine");
+    sandbox.commit("remote", &[("notes", "two")]);
+    sandbox.fetch(FETCH).exits(0);
+    assert_eq!(["notes", "used/a", "unused/draft"].map(|file| read(&sandbox, file)), ["two", "theirs", "mine"]);
+    sandbox.git(&format!("{HOME}/used"), "rev-parse --verify mine");
+}
+
+#[test]
+fn a_clone_that_cannot_be_taken_over_stays() {
+    let sandbox = out_of_date();
+    sandbox.git(HOME, "bisect start");
+    check_refused(&sandbox, FETCH, "git has work in progress");
+    sandbox.git(HOME, "bisect reset");
+
+    // A fetch would come to trust what it carries over.
+    sandbox.merlin("target trust npu --revoke").exits(0);
+    sandbox.git(HOME, "config core.pager less");
+    sandbox.write(&format!("{HOME}/.git/hooks/pre-push"), "");
+    check_refused(&sandbox, FETCH, r#"local changes (".git/config" and 1 more)"#);
+
+    sandbox.git(HOME, "worktree add -q --detach ../../../../linked");
+    assert_contains(&sandbox.fetch(&format!("{FETCH} --dest linked")).exits(1).stderr(), &["lies elsewhere"]);
+}
+
+#[test]
 fn a_name_cannot_escape_the_folder() {
     let sandbox = with_remote();
     for name in ["..", ".", "../npu", "a/b", "a\\b", ".git"] {
@@ -172,7 +279,7 @@ fn credentials_reach_the_server_and_nothing_else() {
     sandbox.commit("remote", &[]);
     sandbox.commit_orphan("remote", "baseline", &[("manifest.yaml", "")]);
     let server = Server::start(sandbox.path("remote"));
-    for (flags, commits) in [("--depth 0", "2"), ("--champion baseline", "3"), ("", "1")] {
+    for (flags, commits) in [("", "1"), ("--champion baseline --depth 0", "4"), ("", "2")] {
         let outcome = sandbox.fetch(&format!("npu --url {} {flags}", server.url(PASSWORD)));
         assert_contains(&outcome.exits(0).stderr(), &[&format!("from http://{}/npu.git", server.address)]);
         assert_eq!(sandbox.git(HOME, "rev-list --count HEAD"), commits);

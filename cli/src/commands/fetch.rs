@@ -2,10 +2,10 @@
 
 use crate::table::printable;
 use crate::terminal::Terminal;
-use crate::{backend, files};
+use crate::{backend, bundled, files};
 use anyhow::{Result, bail};
 use merlin_plugin::Host;
-use merlin_registry::{Origin, PATH_VARIABLE, Places, Registry};
+use merlin_registry::{Fetched, Origin, PATH_VARIABLE, Package, Places, Registry, Site};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -58,22 +58,42 @@ pub fn fetch_target(arguments: &Fetch, terminal: &Terminal) -> Result<ExitCode> 
         crate::interrupt::checkpoint();
         terminal.progress(done, total, activity);
     };
-    let home = fetch.run(&Places::from_environment(), &progress, &crate::interrupt::remove_if_stuck)?;
+    let fetched =
+        fetch.run(&Places::from_environment(), bundled::HOMES, &progress, &crate::interrupt::remove_if_stuck)?;
     terminal.clear();
-    let name = printable(&home.name);
-    terminal.say(match &home.commit {
-        Some(commit) if home.changed => format!("fetched {name} at {commit:.7} from {}", fetch.url),
+    let name = printable(fetched.home.name());
+    terminal.say(match &fetched.commit {
+        Some(commit) if fetched.changed => format!("fetched {name} at {commit:.7} from {}", fetch.url),
         Some(commit) => format!("{name} is already at {commit:.7}"),
         None => format!("{name} is already here, and was not updated"),
     });
-    if home.name != fetch.target {
-        terminal.say(format_args!("note: its contract names it {name}, so use --target {name}"));
+    let renamed =
+        (fetched.home.name() != fetch.target).then(|| format!("its contract names it {name}, so use --target {name}"));
+    let registry = backend::registry().ok();
+    let advice = registry.and_then(|registry| obstacle(&registry, fetched.home.name(), &fetched.folder));
+    for note in [contents(&fetched), renamed, advice].into_iter().flatten() {
+        terminal.say(format_args!("note: {}", printable(&note)));
     }
-    if let Some(advice) = backend::registry().ok().and_then(|registry| obstacle(&registry, &home.name, &home.folder)) {
-        terminal.say(format_args!("note: {advice}"));
-    }
-    files::print(format!("{}\n", home.folder.display()))?;
+    files::print(format!("{}\n", fetched.folder.display()))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// What a clone with no contract has instead.
+fn contents(Fetched { home, champions, .. }: &Fetched) -> Option<String> {
+    let (name, top) = (home.name(), home.origin.folder().filter(|_| home.borrows_contract())?);
+    Some(match Package::open(top) {
+        Ok(package) => {
+            format!("it has the package {} and no contract, so the bundled {name} contract serves", package.id())
+        }
+        Err(_) => {
+            let choices = if champions.is_empty() {
+                String::new()
+            } else {
+                format!("; --champion can be: {}", champions.join(", "))
+            };
+            format!("it has no package and no contract, so the bundled {name} backend and contract serve{choices}")
+        }
+    })
 }
 
 /// Why the next compile will not use the home in `folder`.
@@ -91,11 +111,11 @@ pub fn trust_target(arguments: &Trust) -> Result<ExitCode> {
     let trust = merlin_registry::Trust::new(&Places::from_environment());
     let name = home.name();
     let outcome = match (&home.origin, arguments.revoke) {
-        (Origin::Fetched(folder), false) => {
-            trust.grant(folder).map(|()| format!("the code in {} may now run", folder.display()))?
+        (Origin::Fetched(Site { top, .. }), false) => {
+            trust.grant(top).map(|()| format!("the code in {} may now run", top.display()))?
         }
-        (Origin::Fetched(folder), true) => {
-            trust.revoke(folder).map(|()| format!("the code in {} may no longer run", folder.display()))?
+        (Origin::Fetched(Site { top, .. }), true) => {
+            trust.revoke(top).map(|()| format!("the code in {} may no longer run", top.display()))?
         }
         (Origin::SearchPath(_), false) => format!("{name} is trusted already, since it is on {PATH_VARIABLE}"),
         (Origin::SearchPath(_), true) => bail!("{name} is trusted because it is on {PATH_VARIABLE}; take it off"),

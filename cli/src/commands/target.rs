@@ -5,7 +5,7 @@ use crate::table::{self, Column, printable};
 use crate::{backend, files};
 use anyhow::Result;
 use merlin_contracts::{ComputeUnit, Facts, MANIFEST_FILE, NativePlugin};
-use merlin_registry::{Home, Origin, PATH_VARIABLE, Registry};
+use merlin_registry::{Home, Origin, PATH_VARIABLE, Package, Registry};
 use serde::Serialize;
 use serde_json::json;
 use std::process::ExitCode;
@@ -26,6 +26,8 @@ struct Entry<'a> {
     home: Option<String>,
     shadowed: bool,
     trusted: bool,
+    /// Whether its folder has no contract, so that the bundled one serves.
+    borrows_contract: bool,
     /// Why it won or lost, if another home has its name.
     reason: Option<String>,
 }
@@ -44,12 +46,14 @@ impl<'a> Entry<'a> {
             home: home.origin.folder().map(|folder| folder.display().to_string()),
             shadowed: winner.is_some(),
             trusted: home.is_trusted(),
+            borrows_contract: home.borrows_contract(),
             reason,
         }
     }
 
     fn note(&self) -> String {
-        let notes = [self.reason.as_deref(), (!self.trusted).then_some("not trusted to run code")];
+        let borrowed = self.borrows_contract.then_some("on the bundled contract");
+        let notes = [self.reason.as_deref(), borrowed, (!self.trusted).then_some("not trusted to run code")];
         notes.into_iter().flatten().collect::<Vec<_>>().join("; ")
     }
 }
@@ -99,8 +103,8 @@ pub fn show_target(arguments: &Show) -> Result<ExitCode> {
         (_, Some(NativePlugin::Library(file))) => format!("library {}", file.display()),
         (_, Some(NativePlugin::Cargo(folder))) => format!("Cargo package {}", folder.display()),
     });
-    let package = home.origin.folder().map(|folder| folder.join(MANIFEST_FILE)).filter(|file| file.is_file());
-    let package = package.map(|file| file.display().to_string());
+    let package = home.origin.folder().and_then(Package::find);
+    let package = package.map(|folder| folder.join(MANIFEST_FILE).display().to_string());
     if arguments.json {
         let mut object = serde_json::to_value(&entry)?;
         object["backend"] = json!(backend.as_ref().ok());

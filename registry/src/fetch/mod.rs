@@ -1,12 +1,14 @@
 //! Fetches a home: clones it beside its place, checks it, and swaps it in.
 
+mod carry;
 mod download;
 mod previous;
 mod swap;
 
 use crate::remote::{self, Url};
 use crate::trust::Grant;
-use crate::{Error, Home, Origin, Places, Trust, name};
+use crate::{Bundled, Error, Home, Origin, Places, Site, Trust, name};
+use download::Cloned;
 use previous::Previous;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -33,11 +35,12 @@ pub struct Fetch {
 #[derive(Debug)]
 pub struct Fetched {
     pub folder: PathBuf,
-    /// The name in the home's contract.
-    pub name: String,
+    pub home: Home,
     /// The branch or tag's commit, unless the remote was not asked.
     pub commit: Option<String>,
     pub changed: bool,
+    /// The remote's branches that `champion` could name, unless it was not asked.
+    pub champions: Vec<String>,
 }
 
 /// Hears how much of an activity is done, and of what total.
@@ -59,7 +62,13 @@ impl Fetch {
     /// Runs none of the home's code. On failure the previous home stays as it was.
     ///
     /// No signal ends a wait for the server, so `scratch` hears which folder the download fills, and then `None`.
-    pub fn run(&self, places: &Places, progress: Progress, scratch: &dyn Fn(Option<&Path>)) -> Result<Fetched, Error> {
+    pub fn run(
+        &self,
+        places: &Places,
+        bundled: &[Bundled],
+        progress: Progress,
+        scratch: &dyn Fn(Option<&Path>),
+    ) -> Result<Fetched, Error> {
         let fault = |problem: String| Error::Fetch { url: self.url.clone(), problem: self.url.scrub(&problem) };
         let url = self.url.resolved().map_err(fault)?;
         let is_reference = |name: &&String| git2::Reference::is_valid_name(&format!("refs/heads/{name}"));
@@ -68,14 +77,18 @@ impl Fetch {
         }
         let slot = Slot::lock(&self.destination.clone().unwrap_or_else(|| places.fetched().join(&self.target)))?;
         let trust = Arc::new(Trust::new(places));
-        let name = |folder: &Path| Ok(Home::open(Origin::Fetched(folder.into()), &trust)?.contract.name);
-        let fetched = |name, commit, changed| Fetched { folder: slot.path.clone(), name, commit, changed };
+        let open = |folder: &Path| Home::open(Origin::Fetched(Site::open(folder, bundled)?), &trust);
+        let fetched = |clone: Option<Cloned>, changed| {
+            let (commit, champions) = clone.map(|clone| (clone.commit.to_string(), clone.champions)).unzip();
+            let (folder, champions) = (slot.path.clone(), champions.unwrap_or_default());
+            Ok(Fetched { home: open(&folder)?, folder, commit, changed, champions })
+        };
 
         let previous = Previous::open(&slot.path, &url)?;
         let trusted = trust.covers(&slot.path);
         if let Some(previous) = &previous {
             if !self.update {
-                return Ok(fetched(name(&slot.path)?, None, false));
+                return fetched(None, false);
             }
             previous.check_untouched(trusted)?;
         }
@@ -84,23 +97,26 @@ impl Fetch {
         let clone = download::clone(self, &url, &slot.staging, progress);
         scratch(None);
         let clone = clone.map_err(|error| fault(remote::explain(&error)))?;
-        let commit = Some(clone.commit.to_string());
         // The staging folder's name would only confuse a message.
         let prefix = format!("{}/", slot.staging.display());
-        let name = name(&slot.staging).map_err(|error: Error| fault(error.to_string().replace(&prefix, "")))?;
+        let home = open(&slot.staging).map_err(|error| fault(error.to_string().replace(&prefix, "")))?;
+        // A contract behind a symbolic link could be any file of the user's.
+        if !clone.has_contract && !home.borrows_contract() {
+            return Err(fault(download::no_home()));
+        }
         if let Some(previous) = &previous {
             if trusted && previous.head() == Some(clone.head) {
-                return Ok(fetched(name, commit, false));
+                return fetched(Some(clone), false);
             }
             // The user may have gone on working during the download.
             previous.check_untouched(trusted)?;
-            previous.share_ignored_files(&slot.staging)?;
+            previous.carry_into(&slot.staging)?;
         }
         let old_record = trust.record_file(&slot.path).filter(|_| trusted);
         trust.record(&slot.staging, &slot.path, Grant::Fetched)?;
         slot.swap()?;
         // A record without its mark trusts nothing, so this is only tidying.
         _ = old_record.map(fs::remove_file);
-        Ok(fetched(name, commit, true))
+        fetched(Some(clone), true)
     }
 }
