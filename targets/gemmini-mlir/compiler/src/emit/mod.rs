@@ -85,12 +85,11 @@ fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: 
 
 fn configure(code: &mut Builder, schedule: &Schedule) {
     let problem = &schedule.problem;
-    let block_rows = if problem.transposed_input.is_some() { schedule.dim } else { schedule.input_block_rows() };
     let [input, weights, bias] = problem.conversions;
     code.configure_array(problem.feeding());
-    code.configure_converting_load(Slot::Input, problem.input_row(), block_rows, input);
+    code.configure_converting_load(Slot::Input, problem.input_row(), schedule.input_block_stride(), input);
     code.configure_converting_load(Slot::Weights, weights::row_stride(schedule), schedule.dim, weights);
     // Padding shares the bias's slot. Where the bias has a stride, the padding is zeros, which need none.
-    code.configure_converting_load(Slot::Broadcast, problem.bias_row(), block_rows, bias);
+    code.configure_converting_load(Slot::Broadcast, problem.bias_row(), schedule.broadcast_block_stride(), bias);
     sums::configure(code, problem);
 }

@@ -51,7 +51,9 @@ pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
     }
     let seed = move |code: &mut Builder, part: &Index, block: Index| {
         let row = first_row(schedule, tile, &block) + part * schedule.sums.piece_stride;
-        let to = Block::new(row, piece(rows, part, dim), piece(&tile.filters, &block, dim));
+        // Where the block stride is the shorter, the rows that it leaves out are a gap between lines.
+        let rows = piece(rows, part, dim).min(schedule.broadcast_block_stride());
+        let to = Block::new(row, rows, piece(&tile.filters, &block, dim));
         code.mvin(Slot::Broadcast, first.plus(block * (dim * bytes)), to);
     };
     Transfers::new(code, rows.div_ceil(dim).into(), move |code, part| {

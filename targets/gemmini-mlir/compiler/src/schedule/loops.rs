@@ -5,7 +5,7 @@
 
 use super::convolution_loop::ConvolutionLoop;
 use super::search::{block_counts, tile_sizes};
-use super::{is_in_one_bank, transfer_blocks};
+use super::{is_in_one_bank, pools_in_time, transfer_blocks};
 use crate::isa::{COUNT_LIMIT, LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
 use crate::problem::{Problem, Readout};
 use merlin_codegen::ir::Index;
@@ -110,6 +110,7 @@ impl LoopSchedule {
             (channel_blocks * (rows + filter_blocks * dim), filter_blocks * rows)
         };
         let can_pool = is_in_one_bank(sum_rows, hardware)
+            && pools_in_time(problem, tiling.pixels, hardware)
             && self.sums(0).max(self.sums(1)) <= POOL_EXTENT_LIMIT
             && (tiling.pixels[0] == 1 || problem.axes[1].outputs <= POOL_EXTENT_LIMIT);
         operand_rows <= hardware.scratchpad.rows() / 2

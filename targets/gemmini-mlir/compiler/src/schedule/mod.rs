@@ -193,6 +193,19 @@ impl Schedule {
         if self.tiling.layout == Layout::Wide { self.transfer_blocks } else { 1 }
     }
 
+    /// Local rows between the blocks of a wide load of input.
+    pub fn input_block_stride(&self) -> usize {
+        if self.problem.transposed_input.is_some() { self.dim } else { self.input_block_rows() }
+    }
+
+    /// The same for the slot of the padding and the bias. The hardware asserts that no load has more rows.
+    pub fn broadcast_block_stride(&self) -> usize {
+        // Planes are all of one size, so the later ones may reach past the image too.
+        let has_planes = self.spans.iter().any(|span| span.planes > 1);
+        let pads = has_planes || self.problem.axes.iter().any(|axis| axis.is_padded() || axis.pool_is_padded());
+        if pads { self.input_block_stride() } else { self.input_block_stride().max(self.dim) }
+    }
+
     /// Passes through the array for each block of channels and of filters in a step.
     pub fn passes(&self) -> usize {
         self.tiling.taps[0] * self.tiling.taps[1] * self.problem.terms
@@ -288,7 +301,10 @@ impl SumsLayout {
         let border_known = !pads_right || axis.pool.pads_low || (spans[1].tiles == 1 && self.pitch == axis.sums);
         let result_pitch = if tiling.pixels[0] == 1 { 0 } else { axis.outputs };
         let extents = [self.pitch, spans[0].sums, tiling.pixels[0], tiling.pixels[1], result_pitch];
-        border_known && is_in_one_bank(rows, hardware) && extents.iter().all(|&extent| extent <= POOL_EXTENT_LIMIT)
+        border_known
+            && is_in_one_bank(rows, hardware)
+            && pools_in_time(problem, tiling.pixels, hardware)
+            && extents.iter().all(|&extent| extent <= POOL_EXTENT_LIMIT)
     }
 }
 
@@ -312,4 +328,12 @@ pub fn transfer_blocks(hardware: &Hardware) -> usize {
 fn is_in_one_bank(rows: usize, hardware: &Hardware) -> bool {
     let (half, bank_rows) = (hardware.accumulator.rows() / 2, hardware.accumulator.bank_rows);
     half % bank_rows + rows <= bank_rows
+}
+
+/// Whether one store can pool a tile before the reservation station calls it a stall, and can count what it reads.
+fn pools_in_time(problem: &Problem, pixels: [usize; 2], hardware: &Hardware) -> bool {
+    // The station waits 10,000 cycles, and a row takes 1.6 if memory keeps up.
+    const MOST_READS: usize = 5000;
+    let reads = pixels[0] * pixels[1] * problem.axes[0].pool.size * problem.axes[1].pool.size;
+    reads <= MOST_READS && reads < 2 * hardware.scratchpad.rows().max(hardware.accumulator.rows())
 }

@@ -131,6 +131,37 @@ fn a_pool_with_padding_over_many_tiles() {
     check_offloaded(on(&Hardware::chipyard_default()), Program::new(0), &cases);
 }
 
+/// Their biases share a slot with their padding, whose block stride is shorter than the array.
+#[test]
+fn biased_convolutions_of_few_pixels() {
+    let strided = Window { stride: [2, 2], ..Window::dense([1, 1]) };
+    let padded = Window { pad_before: [1, 1], ..Window::dense([2, 2]) };
+    let in_planes = Window { stride: [2, 1], ..Window::dense([3, 1]) };
+    let cases =
+        [([4, 4], strided), ([5, 2], in_planes), ([2, 2], padded), ([3, 1], padded)].map(|(image, window)| Case {
+            bias: true,
+            known_weights: true,
+            stages: vec![Stage::Scale(vec![0.002])],
+            result: DType::I8,
+            ..Case::convolution(image, 64, 128, window)
+        });
+    for dim in [8, 16, 32] {
+        check_offloaded(on(&Hardware { dim, ..Hardware::chipyard_default() }), Program::new(0), &cases);
+    }
+}
+
+#[test]
+fn a_pooling_store_ends_before_the_hardware_calls_it_a_stall() {
+    let stages = vec![Stage::Scale(vec![0.002]), Stage::MaxPool { window: Window::dense([3, 3]), pad_value: Int(0) }];
+    let case = Case { stages, result: DType::I8, ..Case::convolution([40, 40], 4, 4, Window::dense([1, 1])) };
+    let accumulator = Memory { banks: 2, bank_rows: 2048 };
+    let hardware = Hardware { dim: 4, accumulator, ..Hardware::chipyard_default() };
+    let windowed = Case { form: Case::convolution([41, 41], 4, 4, Window::dense([2, 2])).form, ..case.clone() };
+    for loops in [Loops::Risc, Loops::Cisc] {
+        check_offloaded(Gemmini { hardware: &hardware, loops }, Program::new(0), &[case.clone(), windowed.clone()]);
+    }
+}
+
 #[test]
 fn each_pool_of_many_is_computed_once() {
     let window = Window { pad_before: [1, 0], pad_after: [1, 1], ..Window::dense([3, 2]) };
