@@ -114,7 +114,7 @@ fn gather<T: Copy + Default + From<i8>>(
         LocalAddress::Nowhere => return Ok(()),
         LocalAddress::Scratchpad { row } => row,
         LocalAddress::Accumulator { full_width: true, .. } => {
-            return Err(Fault::Unsupported("full-width accumulator rows as an operand"));
+            return Err(Fault::Unsupported("full-width accumulator rows as an operand; move them to the scratchpad"));
         }
         LocalAddress::Accumulator { row: first, .. } => {
             local.check_block(tile)?;

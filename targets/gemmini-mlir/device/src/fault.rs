@@ -2,11 +2,11 @@
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {
-    #[error("funct {0} is not an instruction")]
+    #[error("funct {0} is not an instruction; check the program against gemmini.h")]
     UnknownFunct(u8),
     #[error("funct {0} is not an instruction of Gemmini 0.7; try --set isa=current")]
     NewerFunct(u8),
-    #[error("this configuration has no {0}")]
+    #[error("this configuration has no {0}; do without it, or choose a Gemmini that has it with --set")]
     Absent(&'static str),
     #[error(
         "{} signal {number} is not modelled; the counters follow the units' active cycles, the reservation station's counts \

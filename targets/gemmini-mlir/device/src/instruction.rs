@@ -76,6 +76,11 @@ pub enum LocalAddress {
 
 impl LocalAddress {
     #[inline]
+    pub fn is_accumulator(self) -> bool {
+        matches!(self, Self::Accumulator { .. })
+    }
+
+    #[inline]
     pub fn accumulates(self) -> bool {
         matches!(self, Self::Accumulator { accumulate: true, .. })
     }
@@ -133,7 +138,7 @@ pub struct LoadConfig {
 impl LoadConfig {
     #[inline]
     pub fn reads_int32(&self, to: Tile) -> bool {
-        matches!(to.address, LocalAddress::Accumulator { .. }) && !self.shrunk
+        to.address.is_accumulator() && !self.shrunk
     }
 
     /// How many times a row is written. Repeats that would leave its half of the scratchpad are dropped.
@@ -222,6 +227,8 @@ pub struct Pooling {
     pub output_cols: usize,
     /// Pixels between output rows in main memory.
     pub output_pitch: usize,
+    /// The image leaves as it is, which the hardware does not count as pooling.
+    pub is_whole_image: bool,
 }
 
 impl Pooling {
@@ -252,6 +259,9 @@ impl Instruction {
             4 | 5 => Self::Compute { a: tile(rs1), streamed: tile(rs2), uses_preload: funct == 4 },
             6 => Self::Preload { stationary: tile(rs1), result: tile(rs2) },
             7 => Self::Flush,
+            23 if flag(rs1, 31) => {
+                return Err(Fault::Unsupported("a local store to the accumulator; store to the scratchpad"));
+            }
             23 => Self::StoreLocal { from: tile(rs2), to: field(rs1, 31, 0), stride: field(rs1, 63, 32) },
             _ => return Err(Fault::UnknownFunct(funct)),
         })
@@ -281,12 +291,12 @@ fn execute_mode(rs1: u64, rs2: u64) -> Result<ExecuteMode, Fault> {
     // There is one transposer, and stationary outputs need it for an A that is not transposed.
     match (dataflow, transpose_a, transpose_b) {
         (Dataflow::WeightStationary, true, true) => {
-            Err(Fault::Unsupported("transposing both A and B when weights are stationary"))
+            Err(Fault::Unsupported("transposing both A and B when weights are stationary; transpose one in memory"))
         }
         (Dataflow::OutputStationary, false, true) => {
-            Err(Fault::Unsupported("transposing only B when outputs are stationary"))
+            Err(Fault::Unsupported("transposing only B when outputs are stationary; transpose it in memory"))
         }
-        _ if shift >= 32 => Err(Fault::Unsupported("a result shift of 32 or more")),
+        _ if shift >= 32 => Err(Fault::Unsupported("a result shift of 32 or more; shift by less")),
         _ => Ok(ExecuteMode {
             dataflow,
             transpose_a,
@@ -301,7 +311,7 @@ fn execute_mode(rs1: u64, rs2: u64) -> Result<ExecuteMode, Fault> {
 fn load_config(rs1: u64, rs2: u64) -> Result<Instruction, Fault> {
     let slot = field(rs1, 4, 3);
     if slot >= LOAD_SLOTS {
-        return Err(Fault::Unsupported("a fourth load configuration"));
+        return Err(Fault::Unsupported("a fourth load configuration; use slot 0, 1 or 2"));
     }
     let config = LoadConfig {
         stride: rs2,
@@ -324,6 +334,7 @@ fn store_config(rs1: u64, rs2: u64) -> StoreConfig {
         output_cols: field(rs1, 47, 40),
         input_rows: field(rs1, 55, 48),
         input_cols: field(rs1, 63, 56),
+        is_whole_image: field(rs1, 5, 4) == 0,
     };
     let pooling = match (pooling.stride, pooling.window) {
         (0, 0) => None,

@@ -19,7 +19,7 @@ pub(crate) fn load(config: &LoadConfig, from: u64, to: Tile, local: &mut Local, 
     let int8 = |byte: &u8| scale((*byte as i8).into(), config.scale);
 
     match to.address {
-        LocalAddress::Nowhere => return Err(Fault::Unsupported("a load to the local address of all ones")),
+        LocalAddress::Nowhere => return Err(Fault::Unsupported("a load to the local address of all ones; name a row")),
         LocalAddress::Scratchpad { row } => transfer.for_each_piece(row, |row, col, bytes| {
             let pairs = local.scratchpad.row_mut(row)?[col..].iter_mut().zip(bytes);
             if config.scale == 1.0 {

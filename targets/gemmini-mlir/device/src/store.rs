@@ -20,7 +20,7 @@ pub(crate) fn store(
     let source = Source { config, normaliser, address: from.address, local };
     let is_int32 = from.address.is_full_width();
     match config.pooling {
-        Some(_) if is_int32 => return Err(Fault::Unsupported("pooling in a full-width store")),
+        Some(_) if is_int32 => return Err(Fault::Unsupported("pooling in a full-width store; pool scaled values")),
         Some(pooling) => return source.pool(pooling, from.cols, to, memory),
         None => {}
     }
@@ -45,7 +45,7 @@ pub(crate) fn store_local(
     local: &mut Local,
 ) -> Result<(), Fault> {
     if config.pooling.is_some() || from.address.is_full_width() {
-        return Err(Fault::Unsupported("pooling or int32 in a store to the scratchpad"));
+        return Err(Fault::Unsupported("pooling or int32 in a store to the scratchpad; store to main memory"));
     }
     local.check_block(from)?;
     let mut bytes = vec![0; from.cols];
@@ -69,7 +69,9 @@ impl Source<'_> {
     /// Fills `bytes` from the local row that lies `offset` past the first.
     fn read(&self, offset: usize, bytes: &mut [u8]) -> Result<(), Fault> {
         match self.address {
-            LocalAddress::Nowhere => return Err(Fault::Unsupported("a store from the local address of all ones")),
+            LocalAddress::Nowhere => {
+                return Err(Fault::Unsupported("a store from the local address of all ones; name a row"));
+            }
             LocalAddress::Scratchpad { row } => {
                 for (byte, element) in bytes.iter_mut().zip(self.local.scratchpad.row(row + offset)?) {
                     *byte = *element as u8;

@@ -1,4 +1,4 @@
-//! Finds what the hardware does not order or check, whichever way the race would go on this run.
+//! Finds what the hardware does not order or check, whichever way the race would go on this run, and what stops it.
 //!
 //! It sees each instruction once the device has carried it out, and knows nothing of values or time.
 
@@ -8,6 +8,7 @@ mod memory;
 mod order;
 mod passes;
 mod report;
+mod stops;
 mod stores;
 
 use crate::fault::Fault;
@@ -23,6 +24,7 @@ use report::{Findings, Hazard, Kind, Site};
 use std::collections::VecDeque;
 use std::fmt::Display;
 use std::ops::Range;
+use stops::Stops;
 use stores::Untracked;
 
 pub(crate) struct Hazards {
@@ -46,6 +48,7 @@ pub(crate) struct Hazards {
     untracked: VecDeque<Untracked>,
     loaded: Loaded,
     stored: Stored,
+    stops: Stops,
     findings: Findings,
 }
 
@@ -70,6 +73,7 @@ impl Hazards {
             untracked: VecDeque::new(),
             loaded: Loaded::new(),
             stored: Stored::default(),
+            stops: Stops::new(hardware),
             findings: Findings::default(),
         }
     }
@@ -85,6 +89,7 @@ impl Hazards {
 
     fn follow(&mut self, instruction: &Instruction) {
         let site = self.site(instruction);
+        self.check_stops(site, instruction);
         match *instruction {
             Instruction::ConfigLoad { slot, config } => self.load_configs[slot] = Some((config, site)),
             Instruction::ConfigStore(config) => self.store_config = Some((config, site)),
@@ -152,6 +157,7 @@ impl Hazards {
 
     pub fn fence(&mut self, memory: &mut Memory) {
         self.order.fence();
+        self.stops.drain_array();
         self.untracked.clear();
         self.stored.clear();
         (self.loaded.hull, memory.watched) = (0..0, 0..0);

@@ -16,8 +16,8 @@ pub(super) struct Array {
     /// The latest preload, until a compute uses it.
     pub preload: Option<Site>,
     last_compute: Option<Site>,
-    stationary: Tile,
-    result: Tile,
+    pub stationary: Tile,
+    pub result: Tile,
     /// The rows and columns of B beyond which it is zero.
     b_size: (usize, usize),
     a: Doubtful,

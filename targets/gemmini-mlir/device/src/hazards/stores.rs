@@ -16,6 +16,7 @@ pub(super) struct Untracked {
     site: Site,
     rows: Range<usize>,
     store: u64,
+    why: &'static str,
 }
 
 impl Hazards {
@@ -74,7 +75,7 @@ impl Hazards {
         for pool in self.untracked.iter().filter(|pool| pool.store > clock.of(Waiter::Store)) {
             if let Some(row) = common(&pool.rows, rows).next() {
                 self.findings.add(Hazard {
-                    kind: Kind::Untracked(self.doubts.name(row)),
+                    kind: Kind::Untracked(self.doubts.name(row), pool.why),
                     first: pool.site,
                     second: site,
                 });
@@ -85,8 +86,14 @@ impl Hazards {
     fn pool(&mut self, site: Site, pooling: Pooling, from: Tile, first_row: usize) {
         // The station works out the end of an accumulator bank, which means nothing in the scratchpad.
         let tracked = match from.address {
+            _ if pooling.is_whole_image => self.span(from, from.rows),
             LocalAddress::Accumulator { row, .. } => self.span(from, self.bank_rows - row % self.bank_rows),
             _ => self.span(from, 1),
+        };
+        let why = if pooling.is_whole_image {
+            "a store of a whole image is tracked only in the rows that it names"
+        } else {
+            "pooling is tracked only within one bank of the accumulator"
         };
         self.order.issue_store(tracked.clone());
         let covered = |outputs: usize, pad: usize, size: usize| {
@@ -102,7 +109,7 @@ impl Hazards {
             for row in across.iter().map(|x| first_row + y * pooling.input_cols + x) {
                 self.expose(site, row, channels);
                 if row >= tracked.end && row < self.arrivals.len() {
-                    self.check_untracked(site, row, channels);
+                    self.check_untracked(site, row, channels, why);
                     end = row + 1;
                 }
             }
@@ -110,11 +117,11 @@ impl Hazards {
         if end > tracked.end {
             self.untracked.truncate(POOLS_KEPT - 1);
             let store = self.order.store.of(Waiter::Store);
-            self.untracked.push_front(Untracked { site, rows: tracked.end..end, store });
+            self.untracked.push_front(Untracked { site, rows: tracked.end..end, store, why });
         }
     }
 
-    fn check_untracked(&mut self, site: Site, row: usize, columns: Columns) {
+    fn check_untracked(&mut self, site: Site, row: usize, columns: Columns, why: &'static str) {
         let clock = self.order.store;
         let late = self.arrivals[row]
             .iter()
@@ -123,7 +130,7 @@ impl Hazards {
         let compute = (!self.order.is_result_done(row, clock))
             .then(|| Site { name: "compute", pc: self.computed_by[row].into() });
         if let Some(first) = compute.or(load) {
-            self.findings.add(Hazard { kind: Kind::Untracked(self.doubts.name(row)), first, second: site });
+            self.findings.add(Hazard { kind: Kind::Untracked(self.doubts.name(row), why), first, second: site });
         }
     }
 

@@ -101,6 +101,7 @@ impl Convolution {
             output_rows: tile_pooled_rows % 256,
             output_cols: tile_pooled_cols % 256,
             output_pitch: pick(pooled_rows, field(second[0], 47, 32)) % 256,
+            is_whole_image: false,
         };
         let layer = Layer {
             batches: batch_size,

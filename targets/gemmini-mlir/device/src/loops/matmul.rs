@@ -12,6 +12,9 @@ pub(super) fn unroll(unroller: &mut Unroller, hardware: &Hardware) -> Result<Unr
     let matmul = Matmul::decode(unroller.registers(), hardware.isa, hardware.dim);
     let Matmul { i, j, k, ref skips, resident, .. } = matmul;
     let rows = |height: Axis, width: Axis| height.tiles * width.tiles * hardware.dim;
+    if matmul.transpose_a && matmul.transpose_b {
+        return Err(Fault::Unsupported("a loop that transposes both A and B; transpose one in memory"));
+    }
 
     let has_output = matmul.c.address != 0;
     let advances = resident.map_or(has_output, |resident| resident.changes_accumulator_half);

@@ -178,7 +178,11 @@ fn check_fit(scratchpad_rows: usize, accumulator_rows: usize, hardware: &Hardwar
 }
 
 fn check_bounds(bounds: &[usize]) -> Result<(), Fault> {
-    if bounds.contains(&0) { Err(Fault::Unsupported("a loop with a size, stride or dilation of zero")) } else { Ok(()) }
+    if bounds.contains(&0) {
+        Err(Fault::Unsupported("a loop with a size, stride or dilation of zero; skip it"))
+    } else {
+        Ok(())
+    }
 }
 
 /// The array-wide blocks that one transfer moves at most.

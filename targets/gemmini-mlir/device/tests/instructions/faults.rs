@@ -73,6 +73,7 @@ fn loops_that_cannot_run() {
     check(&matmul([16, 16, 4112], INPUT), "8224 scratchpad rows are too many for one instruction; the limit is 8192");
     check(&matmul([528, 16, 16], INPUT), "528 accumulator rows are too many for one instruction; the limit is 512");
     check(&matmul([1, 1, 1], 0x100), "gemmini LOOP_WS, in its MVIN: 1-byte load at 0x100 is outside memory");
+    check(&loop_ws(16, [1; 3], [(INPUT, 0); 4], 0, 0b11), "a loop that transposes both A and B; transpose one");
     check(&[(15, 0, 0)], "gemmini LOOP_CONV_WS: the hardware does not support a loop with a size");
     check(&[16, 17, 18, 19, 15].map(|funct| (funct, u64::MAX, u64::MAX)), "scratchpad rows are too many");
     // One column, which downsampling drops, of a million rows.
@@ -101,6 +102,8 @@ fn what_the_hardware_cannot_do() {
     check(&[config_ld(3 << 3, 0, 1.0)], "a fourth load configuration");
     check(&[config_st(1 << 4, 0, 1.0), mvout(tile(ACC | FULL, 0, 1))], "pooling in a full-width store");
     check(&[compute_preloaded(tile(ACC | FULL, 1, 1), NOWHERE)], "full-width accumulator rows as an operand");
+    check(&[(23, ACC, tile(ACC, 1, 1))], "a local store to the accumulator; store to the scratchpad");
+    check(&[config_st(1 << 4, 0, 1.0), (23, 0, tile(ACC, 1, 1))], "pooling or int32 in a store to the scratchpad");
     check(&[mvin(0, tile(NOWHERE, 1, 1))], "a load to the local address of all ones");
     check(&[mvout(tile(NOWHERE, 1, 1))], "a store from the local address of all ones");
 }

@@ -6,7 +6,7 @@ use merlin_gemmini_hardware::Hardware;
 use merlin_sim::{Command, Coprocessor, CoreAccess, Memory};
 
 // Stand-ins for the CPU's own instructions.
-const FENCE: Encoded = (200, 0, 0);
+pub const FENCE: Encoded = (200, 0, 0);
 const CPU_LOAD: u8 = 201;
 const CPU_STORE: u8 = 202;
 /// The pc of the configuration that `check` puts before each program.
@@ -28,28 +28,28 @@ fn hazards(setup: &[Encoded], program: &[Encoded]) -> Vec<String> {
     device.hazards(|pc| pc)
 }
 
-fn configured(program: &[Encoded]) -> Vec<String> {
-    hazards(&[config_ex(WEIGHT_STATIONARY, 1, 1, 0), config_ld(0, 64, 1.0), config_st(0, 64, 1.0)], program)
+pub fn configured(program: &[Encoded]) -> Vec<String> {
+    hazards(&[config_ex(WEIGHT_STATIONARY, 1, 1, 0), config_ld(BLOCKS, 64, 1.0), config_st(0, 64, 1.0)], program)
 }
 
 #[track_caller]
-fn check(program: &[Encoded], expected: &str) {
+pub fn check(program: &[Encoded], expected: &str) {
     assert_eq!(configured(program), [format!("hazard: {expected}")]);
 }
 
 #[track_caller]
-fn check_safe(program: &[Encoded]) {
+pub fn check_safe(program: &[Encoded]) {
     assert_eq!(configured(program), [""; 0]);
 }
 
 /// Checks a hazard, and that a fence before the instruction at `pc` cures it.
 #[track_caller]
-fn check_race(program: &[Encoded], pc: usize, expected: &str) {
+pub fn check_race(program: &[Encoded], pc: usize, expected: &str) {
     check(program, &format!("{expected}; put a fence between them"));
     check_safe(&[&program[..pc], &[FENCE], &program[pc..]].concat());
 }
 
-fn row(address: u64) -> u64 {
+pub fn row(address: u64) -> u64 {
     tile(address, 1, 16)
 }
 
@@ -82,7 +82,7 @@ fn overlapping_loads_that_are_harmless() {
     check_safe(&[mvin(0, row(7)), mvin(0, row(7)), mvout(row(7))]);
     check_safe(&[mvin(0, row(7)), mvin(64, row(7)), FENCE, mvin(0, row(7)), mvout(row(7))]);
     check_safe(&[mvin(0, row(ACC)), FENCE, mvin(0, row(ACC | ADD)), mvin(64, row(ACC | ADD)), mvout(row(ACC))]);
-    check_safe(&[config_ld(2 << 8, 8, 1.0), mvin(0, tile(1, 1, 8)), mvin(8, tile(2, 1, 8)), mvout(row(1))]);
+    check_safe(&[config_ld(BLOCKS | 2 << 8, 8, 1.0), mvin(0, tile(1, 1, 8)), mvin(8, tile(2, 1, 8)), mvout(row(1))]);
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod hazards;
 mod matmul_loop;
 mod normaliser;
 mod performance;
+mod stops;
 mod support;
 mod timing;
 mod transfers;

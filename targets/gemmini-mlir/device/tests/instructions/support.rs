@@ -18,6 +18,8 @@ pub const WEIGHT_STATIONARY: u64 = 1 << 2;
 pub const TRANSPOSE_A: u64 = 1 << 8;
 pub const TRANSPOSE_B: u64 = 1 << 9;
 pub const SHRUNK: u64 = 1 << 2;
+/// The usual block stride.
+pub const BLOCKS: u64 = 16 << 16;
 pub const RELU: u64 = 1 << 2;
 
 /// A funct and two operands.
