@@ -117,6 +117,29 @@ fn failures_name_their_cause() {
     }
 }
 
+#[test]
+fn a_failed_assertion_is_shown_wherever_and_however_the_simulator_ends() {
+    const PLACE: &str = "at LoadController.scala:136 assert(block_stride >= rows)";
+    const FAILED: &str = "*** FAILED *** (tohost = 1337)";
+    let sandbox = sandbox();
+    sandbox.write("theirs.elf", "");
+    mock(&sandbox, "sound", "");
+    let assertion = format!("echo '[91] %Error: Top.sv:4: Assertion failed'; echo '    {PLACE}'");
+    for (script, run, line) in [
+        (format!("{assertion}; exit 1"), RUN, PLACE),
+        (format!("{assertion}; kill -ABRT $$"), RUN, PLACE),
+        (format!("{assertion}; seq 9000; exit 1"), RUN, PLACE),
+        (format!("({assertion}; seq 9000) >&2; exit 1"), RUN, PLACE),
+        (format!("./sound \"$1\"; printf '{FAILED}'"), RUN, FAILED),
+        (format!("echo '{FAILED}'"), "run theirs.elf --target gemmini", FAILED),
+        (format!("{assertion}; sleep 100"), "run theirs.elf --target gemmini --timeout 2", PLACE),
+        ("echo 'TRAP 2'; seq 9000; exit 99".into(), RUN, "the program said: TRAP 2"),
+    ] {
+        sandbox.write_script("sim", &script);
+        assert_contains(&on(&sandbox, run, "cmd:./sim {elf}").exits(1).stderr(), &[line]);
+    }
+}
+
 /// Starts a simulator whose child ignores SIGTERM and holds a pipe open, which ends only when that child does.
 fn check_nothing_survives(flags: &str, then: &str, kills_merlin: bool, said: &str) {
     let sandbox = sandbox();

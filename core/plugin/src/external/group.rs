@@ -37,7 +37,7 @@ pub struct Ending {
     pub last_console: Vec<u8>,
 }
 
-enum Printed {
+pub(super) enum Printed {
     Console(Vec<u8>),
     Error(Vec<u8>),
 }
@@ -56,7 +56,16 @@ impl Group {
     }
 
     /// Passes standard output to the host's console until the program ends, or gives `None` if the host cancels.
-    pub fn finish(mut self, host: &dyn Host) -> io::Result<Option<Ending>> {
+    pub fn finish(self, host: &dyn Host) -> io::Result<Option<Ending>> {
+        self.finish_listening(host, |_| {})
+    }
+
+    /// The same, while `listen` hears all of both outputs.
+    pub(super) fn finish_listening(
+        mut self,
+        host: &dyn Host,
+        mut listen: impl FnMut(&Printed),
+    ) -> io::Result<Option<Ending>> {
         let (sender, receiver) = mpsc::sync_channel(16);
         forward(self.program.stdout.take(), Printed::Console, sender.clone());
         forward(self.program.stderr.take(), Printed::Error, sender);
@@ -70,6 +79,7 @@ impl Group {
             }
             match (receiver.recv_timeout(POLL), status) {
                 (Ok(printed), _) => {
+                    listen(&printed);
                     let (kept, text) = match printed {
                         Printed::Console(text) => {
                             host.console(&text);

@@ -1,10 +1,13 @@
 //! Runs an ELF on a simulator that is another program: Spike, a Verilator model or the user's own command.
 
+mod alarms;
 mod group;
 
 pub use group::{Ending, Group};
 
 use crate::{Artifact, Context, Error, ErrorKind, Execution, Oracle, Result, TargetOption};
+use alarms::Alarms;
+use group::Printed;
 use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -75,6 +78,7 @@ impl Simulator {
     /// Runs the artifact, and passes what it prints to the host's console.
     ///
     /// An artifact with notes is one that the plugin compiled, and must exit with 0. Any other's status is passed on.
+    /// A simulator that reports a failed assertion has failed, even if it exits with 0.
     pub fn run(self, context: &Context, artifact: &Artifact) -> Result<Execution> {
         let name = self.program.display();
         let unwritable = |error| Error::failed(format!("cannot write the ELF for {name}: {error}; check TMPDIR"));
@@ -87,17 +91,32 @@ impl Simulator {
         context.host.log(Level::DEBUG, &format!("running {command:?}"));
         let group = Group::start(command, Stdio::null())
             .map_err(|error| Error::failed(format!("cannot start {name}: {error}; {}", self.advice)))?;
-        let ending = group.finish(context.host).map_err(|error| Error::failed(format!("{name}: {error}")))?;
-        let ending = ending.ok_or_else(|| Error::new(ErrorKind::Cancelled, format!("{name} was stopped")))?;
+        let (mut console, mut errors) = (Alarms::default(), Alarms::default());
+        let ending = group.finish_listening(context.host, |printed| match printed {
+            Printed::Console(text) => console.hear(text),
+            Printed::Error(text) => errors.hear(text),
+        });
+        let ending = ending.map_err(|error| Error::failed(format!("{name}: {error}")))?;
+        console.end_line();
+        errors.end_line();
+        let mut alarms = [console.simulator, errors.simulator].concat();
+        let Some(ending) = ending else {
+            let lines: Vec<_> = alarms.iter().chain(&console.program).map(|line| line.trim()).collect();
+            let after = if lines.is_empty() { String::new() } else { format!(" after it said `{}`", lines.join(" ")) };
+            return Err(Error::new(ErrorKind::Cancelled, format!("{name} was stopped{after}")));
+        };
 
-        let said = String::from_utf8_lossy(&ending.last_errors);
-        let said = if said.trim().is_empty() { String::new() } else { format!("; it said:\n{}", said.trim()) };
+        let (raised_alarm, last_errors) = (!alarms.is_empty(), String::from_utf8_lossy(&ending.last_errors));
+        alarms.retain(|line| !last_errors.contains(line.trim()));
+        alarms.push(last_errors.trim().into());
+        let said = alarms.join("\n");
+        let said = if said.is_empty() { said } else { format!("; it said:\n{}", said.trim()) };
         let account = format!("{name} ended with {}{said}", ending.status);
         let is_compiled = !artifact.notes.is_null();
-        let Some(code) = ending.status.code().filter(|&code| code == 0 || !is_compiled) else {
-            let console = String::from_utf8_lossy(&ending.last_console);
-            let complaint = console.lines().rfind(|line| line.starts_with("ERROR ") || line.starts_with("TRAP "));
-            let complaint = complaint.map(|line| format!("\nthe program said: {line}")).unwrap_or_default();
+        // A wrapper or a pipe may have lost the status of a simulator that failed.
+        let Some(code) = ending.status.code().filter(|&code| if code == 0 { !raised_alarm } else { !is_compiled })
+        else {
+            let complaint = console.program.map(|line| format!("\nthe program said: {line}")).unwrap_or_default();
             return Err(Error::failed(account + &complaint));
         };
         context.host.log(if is_compiled || said.is_empty() { Level::DEBUG } else { Level::WARN }, &account);
