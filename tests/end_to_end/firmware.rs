@@ -96,6 +96,46 @@ fn sources_give_the_same_bits_whatever_the_flags() {
 }
 
 #[test]
+fn a_firmware_says_which_gemmini_its_models_are_for() {
+    let sandbox = firmware();
+    for (kind, files, words) in [
+        ("lib", ["libdigits.a", "product.a"], "libdigits.a product.a functions.a"),
+        ("lib --set codegen=mlir", ["libdigits.a", "product.a"], "libdigits.a product.a functions.a"),
+        ("c", ["digits.c", "product.c"], SOURCES),
+    ] {
+        emit(&sandbox, kind, files);
+        // This one has no constants.
+        sandbox
+            .merlin(&format!("compile float.mlir --target gemmini --set dim=8 --emit {kind} -o {}", files[1]))
+            .exits(0);
+        sandbox.run(GCC, &format!("{FLAGS} -Wl,--gc-sections {words}")).exits(0);
+        sandbox.check_error("run firmware.elf --target gemmini", 1, &["compiled for Gemmini with dim=8"]);
+    }
+}
+
+#[test]
+fn a_header_stops_a_build_for_another_gemmini() {
+    let (sandbox, params) = (Sandbox::new(), include_str!("../programs/scratchpad_32k.h"));
+    sandbox.write("ours.h", params);
+    sandbox.merlin("compile matmul.mlir --target gemmini --set params=ours.h --emit c").exits(0);
+    assert_contains(&sandbox.text("matmul.h"), &["MATMUL_GEMMINI_DIM 16", "MATMUL_GEMMINI_POOLING 1"]);
+    sandbox.write("before.c", "#include \"gemmini_params.h\"\n#include \"matmul.h\"\n");
+    sandbox.write("beside.c", "#include \"matmul.h\"\n");
+    for (from, to, cause) in [
+        ("", "", None),
+        ("DIM 16", "DIM 8", Some("a Gemmini with DIM 16")),
+        ("ACC_ROWS 256", "ACC_ROWS 512", Some("ACC_ROWS 256")),
+        ("#define ACC_READ_FULL_WIDTH", "", Some("ACC_READ_FULL_WIDTH")),
+    ] {
+        sandbox.write("gemmini_params.h", format!("#include <stdint.h>\n{}", params.replace(from, to)));
+        for file in ["before.c", "beside.c"] {
+            let outcome = sandbox.run(GCC, &format!("-ffreestanding -fsyntax-only -Wall -Werror {file}"));
+            assert_contains(&outcome.exits(cause.is_some().into()).stderr(), cause.as_slice());
+        }
+    }
+}
+
+#[test]
 fn no_file_is_written_unless_all_can_be() {
     let sandbox = Sandbox::new();
     sandbox.write("matmul.c", "old");

@@ -43,11 +43,60 @@ fn sums_of_the_least_byte_do_not_wrap_in_the_largest_array() {
 
 #[test]
 fn the_simulator_has_the_headers_memories() {
+    let mut sandbox = with_header("", "");
+    sandbox.begin_layers_with(r#"__asm__ volatile(".insn r 0x7b, 3, 2, x0, x0, %0" :: "r"(0x1000100000800));"#);
+    sandbox.check_error(&format!("{MATMUL} --set params=params.h"), 1, &["there are 2048 rows"]);
+}
+
+#[test]
+fn an_elf_for_another_gemmini_does_not_start() {
     let sandbox = with_header("", "");
-    for (flags, status) in [("", 1), ("--set params=params.h", 0)] {
-        sandbox.merlin(&format!("compile {LENET} --target gemmini -o lenet.elf {flags}")).exits(0);
-        sandbox.merlin("run lenet.elf --target gemmini --set params=params.h").exits(status);
+    sandbox.write("whole.mlir", "func.func @main() {\n  gemmini.fence\n  return\n}\n");
+    sandbox.write_script("sim", "touch started");
+    sandbox.merlin("compile whole.mlir --target gemmini -o whole.elf").exits(0);
+    sandbox.merlin("compile matmul.mlir --target gemmini --set isa=current -o model.elf").exits(0);
+    for elf in ["model.elf", "whole.elf"] {
+        for (setting, compiled_for, found) in [
+            ("dim=8", "Gemmini with dim=16", "this run has dim=8"),
+            ("params=params.h", "scratchpad_bank_rows=4096", "scratchpad_bank_rows=512"),
+            ("isa=0.7", "isa=current", "isa=0.7"),
+            ("pooling=off", "pooling=on", "pooling=off"),
+        ] {
+            let run = format!("run {elf} --target gemmini --set {setting}");
+            sandbox.check_error(&run, 1, &[elf, compiled_for, found, "compile it again"]);
+            let outcome = sandbox.run_with(MERLIN, run.split(' ').chain(["--sim", "cmd:./sim {elf}"]));
+            assert_contains(&outcome.exits(1).stderr(), &[found]);
+        }
+        assert_eq!(sandbox.merlin(&format!("run {elf} --target gemmini")).exits(0).stderr(), "");
     }
+    assert!(!sandbox.path("started").exists());
+}
+
+#[test]
+fn an_elf_runs_where_the_difference_is_harmless() {
+    let sandbox = Sandbox::new();
+    sandbox.merlin("compile matmul.mlir --target gemmini -o model.elf").exits(0);
+    assert_eq!(sandbox.merlin("run model.elf --target gemmini --set isa=0.7").exits(0).stderr(), "");
+    let outcome = sandbox.merlin("run model.elf --target gemmini --set normaliser=on");
+    assert_contains(&outcome.exits(0).stderr(), &["normaliser=off, but this run has normaliser=on"]);
+}
+
+#[test]
+fn a_program_that_outgrows_chipyards_memory_says_so() {
+    let mut sandbox = Sandbox::new();
+    let compile = "compile matmul.mlir --target gemmini -o model.elf";
+    let run = ["run", "model.elf", "--target", "gemmini", "--sim", "cmd:true {elf}"];
+    for (megabytes, warns) in [(255, false), (256, true)] {
+        sandbox.begin_layers_with(&format!("static volatile char room[{megabytes} << 20]; room[1] = 1;"));
+        for outcome in [sandbox.merlin(compile), sandbox.run_with(MERLIN, run)] {
+            let said = outcome.exits(0).stderr();
+            assert_eq!(said.contains("needs 257 MiB of memory, more than Chipyard's default 256 MB"), warns, "{said}");
+        }
+    }
+    sandbox.edit("matmul.mlir", "tall.mlir", "2x3x", "30000000x3x");
+    sandbox.edit("tall.mlir", "tall.mlir", "2x2x", "30000000x2x");
+    let library = sandbox.merlin("compile tall.mlir --target gemmini --emit c --set loops=cisc");
+    assert_contains(&library.exits(0).stderr(), &["needs 315 MiB"]);
 }
 
 #[test]

@@ -41,11 +41,15 @@ fn a_narrower_core_stops_with_a_message() {
     for codegen in ["c", "mlir"] {
         compile_lenet(&sandbox, &format!("--set vlen=256 --set codegen={codegen} -o model.elf"));
         for simulator in SIMULATORS {
-            assert_eq!(run_elf(&sandbox, 128, simulator).exits(98).stdout(), TOO_NARROW);
+            let run = format!("run model.elf --target rvv --set vlen=128 --sim {simulator}");
+            sandbox.check_error(&run, 1, &["model.elf", "compiled for RVV with vlen=256, but this run has vlen=128"]);
         }
+        // Where Merlin cannot know the core, the program checks it.
+        sandbox.write_script("sim", &plain_qemu("rv64,v=true,vlen=128"));
+        let outcome = sandbox.run_with(MERLIN, ["run", "model.elf", "--target", "rvv", "--sim", "cmd:./sim {elf}"]);
+        assert_eq!(outcome.exits(98).stdout(), TOO_NARROW);
     }
-    let on_rocket = sandbox.merlin("run model.elf --target gemmini");
-    assert_eq!(on_rocket.exits(98).stdout(), TOO_NARROW.replace("has VLEN 128", "has none"));
+    sandbox.check_error("run model.elf --target gemmini", 1, &["compiled for RVV, not for Gemmini", "--target"]);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The replies to `compile` and `emit` that every target with a RISC-V CPU gives, once it has its kernel.
 
-use crate::{Executable, Kernel, Library, Route, Toolchain, console_names, mlir};
+use crate::{Executable, Kernel, Library, Record, Route, Toolchain, console_names, mlir};
 use merlin_plugin::{Artifact, Companion, Error, Job, Layer, Placement, Result, Target, TargetOption};
 
 /// The kind of file that [`executable`] makes.
@@ -19,13 +19,29 @@ pub fn codegen_option() -> TargetOption {
 
 /// A bare-metal program that holds the job's samples.
 pub fn executable(target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
-    let elf = Executable::new(kernel, &job.program, &job.samples).elf(&toolchain(target)?).map_err(Error::failed)?;
+    executable_for(&Record::default(), target, kernel, job)
+}
+
+/// As [`executable`], with a record of the hardware that it is for.
+pub fn executable_for(hardware: &Record, target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
+    let toolchain = toolchain(target)?.recording(hardware);
+    let elf = Executable::new(kernel, &job.program, &job.samples).elf(&toolchain).map_err(Error::failed)?;
     Ok(artifact(kernel, job, elf, []))
 }
 
 pub fn emit(target: &Target, kernel: &Kernel, request: &merlin_plugin::Emit) -> Result<Artifact> {
+    emit_for(&Record::default(), target, kernel, request)
+}
+
+/// As [`emit`], with a record of the hardware in a library and its header.
+pub fn emit_for(
+    hardware: &Record,
+    target: &Target,
+    kernel: &Kernel,
+    request: &merlin_plugin::Emit,
+) -> Result<Artifact> {
     let job = &request.job;
-    let library = Library::new(kernel, &job.program, &request.prefix);
+    let library = Library::new(kernel, &job.program, &request.prefix).recording(hardware);
     Ok(match request.kind.as_str() {
         "c" => artifact(kernel, job, library.source().into(), [library.header(), library.constants()]),
         "lib" => {

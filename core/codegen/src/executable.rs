@@ -1,7 +1,7 @@
 //! Wraps a kernel in a harness that holds its inputs and prints its results, and builds the ELF.
 
 use crate::arena::ALIGNMENT;
-use crate::{Kernel, Toolchain, ToolchainError};
+use crate::{Kernel, Record, Toolchain, ToolchainError};
 use bytes::Bytes;
 use merlin_buffer::{Tensor, Verified};
 use std::fs::{self, File};
@@ -99,11 +99,17 @@ pub(crate) fn link(
     linker_flags: &[&str],
 ) -> Result<Vec<u8>, ToolchainError> {
     write_runtime(folder)?;
+    append_record(toolchain.record(), &folder.join("data.S"))?;
     toolchain.clang(folder, &[&["-c", "start.S", "harness.c", "main.c", "data.S"], kernel].concat())?;
     let objects = ["start.o", "harness.o", "main.o", "kernel.o", "data.o"];
     toolchain
         .link(folder, &[linker_flags, &["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects].concat())?;
     Ok(fs::read(folder.join("program.elf"))?)
+}
+
+/// Adds to a file of assembly, which saves starting the assembler once more.
+pub(crate) fn append_record(record: &Record, file: &Path) -> io::Result<()> {
+    File::options().append(true).open(file)?.write_all(record.assembly().as_bytes())
 }
 
 fn write_runtime(folder: &Path) -> io::Result<()> {

@@ -5,10 +5,11 @@ use crate::c::{c_type, comment};
 use crate::executable::write_data;
 use crate::ir::{Argument, Base, FunctionKind, Stmt};
 use crate::vector_unit::check_name;
-use crate::{Kernel, Route, Toolchain, ToolchainError};
+use crate::{Kernel, Record, Route, Toolchain, ToolchainError};
 use merlin_buffer::{DType, TensorType, Verified};
 use std::fmt::{self, Write};
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write as _;
 
 const BYTES_PER_LINE: usize = 28;
 /// The kernel's own entry, which only the typed function calls.
@@ -18,6 +19,7 @@ const RUN_LAYERS: &str = "run_layers";
 pub struct Library<'a> {
     kernel: Kernel,
     program: &'a Verified,
+    record: Record,
 }
 
 /// One of the caller's buffers.
@@ -36,12 +38,17 @@ impl<'a> Library<'a> {
         for entry in kernel.functions.iter_mut().filter(|function| function.kind == FunctionKind::Entry) {
             (entry.name, entry.kind) = (RUN_LAYERS.into(), FunctionKind::Layer);
         }
-        Self { kernel, program }
+        Self { kernel, program, record: Record::default() }
+    }
+
+    /// Makes the header, and any firmware that links the code, say which hardware it is for.
+    pub fn recording(self, record: &Record) -> Self {
+        Self { record: record.clone(), ..self }
     }
 
     /// The code, which includes no file of ours.
     pub fn source(&self) -> String {
-        format!("{}\n{}", include_str!("../runtime/exact.h"), self.code())
+        format!("{}\n{}{}", include_str!("../runtime/exact.h"), self.code(), self.record.source())
     }
 
     /// The header's file name and text.
@@ -63,6 +70,9 @@ impl<'a> Library<'a> {
             // LLVM's pointers have no types, so the kernel's own entry can be the header's function.
             Route::Mlir => toolchain.print(folder, &self.exporting_its_entry())?.into(),
         };
+        // Not with the data, which a linker leaves in the archive if the model has no constants.
+        let record = if toolchain.route() == Route::C { self.record.source() } else { self.record.llvm() };
+        File::options().append(true).open(folder.join(kernel[kernel.len() - 1]))?.write_all(record.as_bytes())?;
         let constants = self.kernel.constants.iter().enumerate();
         write_data(folder, constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes])))?;
         toolchain.for_cpu(self.kernel.cpu).clang(folder, &[&["-c", "data.S"], &kernel[..]].concat())?;
@@ -125,6 +135,7 @@ impl<'a> Library<'a> {
             writeln!(out, "/* With shorter vector registers, a call stops at an ebreak in {}. */", check_name(vlen))?;
             writeln!(out, "#define {upper}_MIN_VLEN {vlen}")?;
         }
+        self.record.write_header(out, &upper)?;
         for Buffer { parameter, tensor, ty, .. } in self.buffers() {
             let name = format!("{upper}_{}", parameter.to_uppercase());
             let note = match ty.dtype {

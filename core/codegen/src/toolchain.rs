@@ -1,7 +1,7 @@
 //! Builds kernels with stock LLVM.
 
 use crate::ir::{Cpu, Kernel};
-use crate::mlir;
+use crate::{Record, mlir};
 use merlin_llvm::{INSTALL, Llvm, Tool};
 use std::path::{Path, PathBuf};
 
@@ -13,6 +13,7 @@ pub struct Toolchain {
     lld: Tool,
     cpu: Cpu,
     route: Route,
+    record: Record,
 }
 
 /// The printer through which a kernel reaches LLVM.
@@ -48,7 +49,8 @@ impl Toolchain {
     }
 
     pub fn of(llvm: Llvm) -> Result<Self, ToolchainError> {
-        Ok(Self { clang: llvm.find("clang")?, lld: llvm.find("ld.lld")?, llvm, cpu: Cpu::ROCKET, route: Route::C })
+        let (clang, lld) = (llvm.find("clang")?, llvm.find("ld.lld")?);
+        Ok(Self { llvm, clang, lld, cpu: Cpu::ROCKET, route: Route::C, record: Record::default() })
     }
 
     /// For code that is not a [`Kernel`], which names its own CPU.
@@ -58,6 +60,15 @@ impl Toolchain {
 
     pub fn through(self, route: Route) -> Self {
         Self { route, ..self }
+    }
+
+    /// Makes each executable say which hardware it is for.
+    pub fn recording(self, record: &Record) -> Self {
+        Self { record: record.clone(), ..self }
+    }
+
+    pub(crate) fn record(&self) -> &Record {
+        &self.record
     }
 
     pub(crate) fn route(&self) -> Route {

@@ -50,6 +50,18 @@ pub(crate) fn load(bytes: &[u8]) -> Result<Image, Error> {
     Ok(Image { memory, entry: file.entry(), symbols })
 }
 
+/// The contents of an ELF's section, if it can be read and has one of that name.
+pub fn section<'a>(elf: &'a [u8], name: &str) -> Option<&'a [u8]> {
+    ElfFile64::<Le>::parse(elf).ok()?.section_by_name(name)?.data().ok()
+}
+
+/// The bytes from the start of memory to the end of an ELF's last segment, if it can be read.
+pub fn memory_needed(elf: &[u8]) -> Option<u64> {
+    let file = ElfFile64::<Le>::parse(elf).ok()?;
+    let segments = file.elf_program_headers().iter().filter(|header| header.p_type(Le) == PT_LOAD);
+    segments.filter_map(|it| it.p_paddr(Le).checked_sub(MEMORY_BASE)?.checked_add(it.p_memsz(Le))).max()
+}
+
 struct Symbol {
     name: String,
     address: u64,

@@ -38,6 +38,7 @@ mod vector;
 mod watch;
 
 pub use coprocessor::{Clock, Command, Coprocessor, NoCoprocessor, Refusal, Response};
+pub use elf::{memory_needed, section};
 pub use error::{Access, Error, Fault, Location};
 pub use machine::{Event, EventKind, Exit, Machine};
 pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};

@@ -39,13 +39,15 @@
 
 mod board;
 pub mod cases;
+mod fit;
 mod link;
 mod profile;
 mod simulate;
 pub mod timing;
 
 pub use board::{Board, CPU, Detail, Totals};
-pub use link::{executable, link_foreign};
+pub use fit::check_hardware;
+pub use link::{executable, executable_for, link_foreign, link_foreign_for};
 pub use simulate::{SIMULATOR, run};
 
 use merlin_buffer::passes::Pass;

@@ -1,7 +1,7 @@
 //! Makes executables that [`crate::run`] can measure.
 
 use crate::timing;
-use merlin_codegen::{Cpu, ForeignBuffer, ForeignExecutable, Kernel, Toolchain, artifact};
+use merlin_codegen::{Cpu, ForeignBuffer, ForeignExecutable, Kernel, Record, Toolchain, artifact};
 use merlin_plugin::{Artifact, Error, ForeignKernel, Job, Result, Target};
 use serde::{Deserialize, Serialize};
 
@@ -10,14 +10,30 @@ const PADDING: usize = 16;
 
 /// A bare-metal program that holds the job's samples, with notes on where its layers are.
 pub fn executable(target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
+    executable_for(&Record::default(), target, kernel, job)
+}
+
+/// As [`executable`], with a record of the hardware for [`crate::check_hardware`].
+pub fn executable_for(hardware: &Record, target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
     // A mistyped option should not wait for a long compile.
     timing::chosen(target)?;
     let notes = serde_json::json!(Landmarks::of(kernel, job.samples.len()));
-    Ok(Artifact { notes, ..artifact::executable(target, kernel, job)? })
+    Ok(Artifact { notes, ..artifact::executable_for(hardware, target, kernel, job)? })
 }
 
-/// The same for a kernel that a champion package wrote. It lists no layers: only a run shows what the kernel does.
+/// An executable for a kernel that a champion package wrote. It lists no layers: only a run shows what the kernel does.
 pub fn link_foreign(target: &Target, cpu: Cpu, kernel: &ForeignKernel, job: &Job) -> Result<Artifact> {
+    link_foreign_for(&Record::default(), target, cpu, kernel, job)
+}
+
+/// As [`link_foreign`], with a record of the hardware.
+pub fn link_foreign_for(
+    hardware: &Record,
+    target: &Target,
+    cpu: Cpu,
+    kernel: &ForeignKernel,
+    job: &Job,
+) -> Result<Artifact> {
     timing::chosen(target)?;
     let buffers = kernel.types.iter().zip(&kernel.values).map(|(ty, values)| ForeignBuffer { ty, values });
     let executable = ForeignExecutable {
@@ -34,7 +50,7 @@ pub fn link_foreign(target: &Target, cpu: Cpu, kernel: &ForeignKernel, job: &Job
     let toolchain = Toolchain::find(target.llvm_directory.as_deref()).map_err(Error::failed)?.for_cpu(cpu);
     let samples = job.samples.len() * (1 + usize::from(kernel.warm_up));
     Ok(Artifact {
-        contents: executable.elf(&toolchain).map_err(Error::failed)?.into(),
+        contents: executable.elf(&toolchain.recording(hardware)).map_err(Error::failed)?.into(),
         console_names: merlin_codegen::console_names(&job.program),
         notes: serde_json::json!(Landmarks { entry: Some(kernel.entry.clone()), layers: Vec::new(), samples }),
         ..Artifact::default()

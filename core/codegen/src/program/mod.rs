@@ -4,6 +4,7 @@ mod recognise;
 
 pub use recognise::is_whole;
 
+use crate::executable::append_record;
 use crate::{Toolchain, ToolchainError};
 use std::fs;
 use tempfile::TempDir;
@@ -68,6 +69,7 @@ impl<'a> Program<'a> {
     pub fn elf(&self, status_bits: u32) -> Result<Vec<u8>, LinkError> {
         let folder = self.folder.path();
         RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text)).map_err(ToolchainError::Io)?;
+        append_record(self.toolchain.record(), &folder.join("start.S")).map_err(ToolchainError::Io)?;
         let mask = format!("-DSTATUS_MASK={:#x}u", 1u64.checked_shl(status_bits).unwrap_or(0).wrapping_sub(1));
         let compile = |sources: &[&str]| {
             self.toolchain.clang(folder, &[&["-c", "-Wno-override-module", &mask], sources].concat())

@@ -5,7 +5,9 @@ mod claims;
 mod elsewhere;
 mod facts;
 mod instance;
+mod memory;
 mod program;
+mod record;
 
 pub use chip::Chip;
 pub use instance::pass_options;
@@ -51,19 +53,31 @@ impl Plugin for Gemmini {
     }
 
     fn emit(context: &Context, request: Emit) -> Result<Artifact> {
-        artifact::emit(context.target, &kernel(context, &request.job)?, &request)
+        let kernel = kernel(context, &request.job)?;
+        memory::check_kernel(context, &kernel, &request.job.program);
+        artifact::emit_for(&record::of_model(context.target)?, context.target, &kernel, &request)
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
-        match &job.kernel {
-            Some(kernel) => merlin_testbed::link_foreign(context.target, Cpu::ROCKET, kernel, &job),
-            None => merlin_testbed::executable(context.target, &kernel(context, &job)?, &job),
-        }
+        let (target, record) = (context.target, record::of_model(context.target)?);
+        let artifact = match &job.kernel {
+            Some(kernel) => merlin_testbed::link_foreign_for(&record, target, Cpu::ROCKET, kernel, &job)?,
+            None => merlin_testbed::executable_for(&record, target, &kernel(context, &job)?, &job)?,
+        };
+        memory::check_executable(context, &artifact);
+        Ok(artifact)
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
         let hardware = instance::hardware(context.target)?;
+        for warning in merlin_testbed::check_hardware(&record::of(&hardware), &run.artifact.contents)? {
+            context.host.log(tracing::Level::WARN, &warning);
+        }
         if run.simulator != SIMULATOR {
+            // A program with notes has just been compiled, which gave the same warning.
+            if run.artifact.notes.is_null() {
+                memory::check_executable(context, &run.artifact);
+            }
             return elsewhere::simulator(context, &run.simulator)?.run(context, &run.artifact);
         }
         merlin_testbed::run(&Chip(&hardware), context, &run)

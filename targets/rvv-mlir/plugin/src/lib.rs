@@ -6,7 +6,7 @@ mod vector_core;
 
 pub use vector_core::Core;
 
-use merlin_codegen::{Kernel, artifact};
+use merlin_codegen::{Kernel, Need, Property, Record, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, RESIDUAL_FILE};
 use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Target};
 use merlin_rvv_compiler as compiler;
@@ -40,22 +40,26 @@ impl Plugin for Rvv {
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
-        let target = context.target;
+        let (target, vlen) = (context.target, instance::core(context.target)?.vlen);
         match &job.kernel {
-            Some(kernel) => {
-                merlin_testbed::link_foreign(target, compiler::cpu(instance::core(target)?.vlen), kernel, &job)
-            }
-            None => merlin_testbed::executable(target, &kernel(target, &job)?, &job),
+            Some(kernel) => merlin_testbed::link_foreign_for(&record(vlen), target, compiler::cpu(vlen), kernel, &job),
+            None => merlin_testbed::executable_for(&record(vlen), target, &kernel(target, &job)?, &job),
         }
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
         let core = instance::core(context.target)?;
+        merlin_testbed::check_hardware(&record(core.vlen), &run.artifact.contents)?;
         if run.simulator != SIMULATOR {
             return elsewhere::simulator(context, &run.simulator, core.vlen)?.run(context, &run.artifact);
         }
         merlin_testbed::run(&core, context, &run)
     }
+}
+
+/// Only executables carry it: a firmware may hold libraries for several VLENs, and choose one as it runs.
+fn record(vlen: usize) -> Record {
+    Record::new("RVV", [Property::new("vlen", vlen, Need::AtLeast)])
 }
 
 fn kernel(target: &Target, job: &Job) -> Result<Kernel> {

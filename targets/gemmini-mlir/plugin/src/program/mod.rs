@@ -2,7 +2,7 @@
 
 mod module;
 
-use crate::instance;
+use crate::{instance, record};
 use merlin_codegen::program::{self, LinkError, Program};
 use merlin_codegen::{Toolchain, artifact};
 use merlin_gemmini_dialect::DIALECT;
@@ -39,6 +39,7 @@ pub fn translate(context: &Context, request: &Translation) -> Result<Artifact> {
 /// An executable if there is a `main` to call, and otherwise assembly.
 fn build(context: &Context, module: &Module, status_bits: Option<u32>) -> Result<Vec<u8>> {
     let toolchain = Toolchain::find(context.target.llvm_directory.as_deref()).map_err(Error::failed)?;
+    let toolchain = toolchain.recording(&record::of(&instance::hardware(context.target)?));
     let build = || {
         let program = Program::translate(module.text(), &toolchain)?;
         status_bits.map_or_else(|| Ok(program.assembly()?.into()), |bits| program.elf(bits))
