@@ -25,9 +25,14 @@ ALL_CASES = $(INT8_CASES) $(FLOAT_MODELS)
 # QEMU takes vector instructions an element at a time, and prints a character at a time.
 SMALL_CASES = $(filter-out $(CAPSULES)/G_% $(MODELS)/resnet% %_large,$(ALL_CASES))
 FLOAT_CAPSULES = $(addprefix $(CAPSULES)/,AF6_add_bf16_pt R4_rmsnorm_fp32 RF1_rope_qkv_bf16)
+# Models that other tools' users reported, and of which Merlin once gave a wrong answer or stopped Gemmini's RTL.
+ONCE_WRONG = $(dir $(shell grep -lE '"at_1f1ecfa": "(wrong|only on RTL)' "$(SHARED)"/corpus/reports/*/case.json))
+DIFFERENTIAL := $(PYTHON) "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
+# The random ONNX graphs that test-answers compares with onnxruntime.
+SEEDS ?= 0:30
 RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir
 
-.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-sizes test-full fuzz lint bench bench-rvv corpus
+.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-rvv corpus
 .NOTPARALLEL:
 
 build:
@@ -60,10 +65,15 @@ test-onnx: setup build
 	cargo build --locked -p merlin-import --example evaluate
 	$(PYTHON) tests/onnx/node_tests.py --merlin "$(MERLIN)" --evaluate "$(or $(CARGO_TARGET_DIR),target)/debug/examples/evaluate"
 
-test-corpus: corpus setup build test-rvv
+test-corpus: corpus setup build test-rvv test-answers
 	$(CHECK) --offload "$(CAPSULES)"/* $(INT8_MODELS)
 	$(CHECK) $(FLOAT_MODELS)
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep --skip tutorial
+
+test-answers: corpus setup build
+	for target in gemmini rvv; do $(JUDGE) --target $$target --samples $(ONCE_WRONG) || exit; done
+	$(DIFFERENTIAL) --seeds $(SEEDS)
+	$(DIFFERENTIAL) --seeds $(SEEDS) --rough
 
 test-rvv: corpus build
 	@scripts/setup.sh --tests
@@ -81,6 +91,7 @@ test-sizes: corpus setup build
 	for setting in $(RVV_VARIANTS); do $(CHECK_RVV) --set $$setting $(ALL_CASES) || exit; done
 
 test-full: lint test test-tutorial test-onnx test-corpus test-sizes test-install
+	$(MAKE) test-answers SEEDS=30:200
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
 # The copy of the lock file gives the fuzzers the versions that Merlin is built with.

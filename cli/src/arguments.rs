@@ -184,9 +184,12 @@ pub struct Common {
 }
 
 impl Common {
-    /// The files that the command reads, and so must not replace.
-    pub fn files_read(&self) -> impl Iterator<Item = &Path> {
-        self.inputs.iter().map(|input| &input.path).chain([&self.program]).chain(&self.labels).map(PathBuf::as_path)
+    /// Protects the files that these arguments name. Those that a program names are noted when it is imported.
+    pub fn note_reads(&self) {
+        let named = self.inputs.iter().map(|input| &input.path).chain([&self.program]).chain(&self.labels);
+        // Any setting may be a file that the plugin reads.
+        let settings = self.settings.iter().map(|(_, value)| Path::new(value));
+        named.map(PathBuf::as_path).chain(settings).for_each(crate::files::note_read);
     }
 
     pub fn is_onnx(&self) -> bool {

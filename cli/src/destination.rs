@@ -1,10 +1,11 @@
 //! Where `merlin compile` writes, and the prefix that names a library's symbols and files.
 
 use crate::arguments::{Common, Compile, Usage};
-use crate::files;
+use crate::files::{self, Naming, Output};
 use anyhow::{Result, ensure};
 use merlin_plugin::Artifact;
 use std::ffi::OsStr;
+use std::iter;
 use std::path::{Path, PathBuf};
 
 /// The kind of output that the host makes by itself: the program as it was imported.
@@ -19,6 +20,8 @@ pub struct Destination {
     path: PathBuf,
     /// A folder that the user named, which need not exist yet.
     folder: Option<PathBuf>,
+    /// The extension of this kind of file, if the user named the file itself.
+    named: Option<String>,
     pub prefix: String,
 }
 
@@ -35,19 +38,21 @@ impl Destination {
         let prefix = arguments.prefix.clone().unwrap_or_else(|| identifier(stem.unwrap_or(program)));
         let mut name = arguments.prefix.as_ref().map_or(program, OsStr::new).to_owned();
         name.push(".");
-        name.push(match kind {
+        let ending = match kind {
             BUFFER => "buffer.json",
             "asm" => "s",
             "lib" => "a",
             "mlir" => "kernel.mlir",
             "llvm" => "llvm.mlir",
             kind => kind,
-        });
-        Self { path: file.unwrap_or_else(|| folder.clone().unwrap_or_default().join(name)), folder, prefix }
+        };
+        name.push(ending);
+        let named = file.as_ref().and(ending.rsplit('.').next()).map(Into::into);
+        Self { path: file.unwrap_or_else(|| folder.clone().unwrap_or_default().join(name)), folder, named, prefix }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.path
+    pub fn file(&self) -> (&Path, Naming<'_>) {
+        (&self.path, self.named.as_deref().map_or(Naming::Derived, Naming::Named))
     }
 
     pub fn is_standard_output(&self) -> bool {
@@ -63,14 +68,12 @@ impl Destination {
             ensure!(outputs.iter().all(|(other, _)| *other != path), Usage(clash));
             outputs.push((path, &companion.contents));
         }
-        for (output, _) in &outputs {
-            ensure!(
-                !arguments.files_read().any(|input| files::is_same(input, output)),
-                Usage(format!("writing {} would destroy an input; name another file with -o", output.display()))
-            );
-        }
+        let namings = iter::once(self.file().1).chain(iter::repeat(Naming::Derived));
+        let all = outputs.iter().zip(namings).map(|((path, contents), naming)| Output { path, contents, naming });
+        let all: Vec<_> = all.collect();
+        files::check(all.iter().map(|file| (file.path, file.naming)).chain(arguments.exports.files()))?;
         self.folder.as_deref().map(files::create_folder).transpose()?;
-        files::write_all(&outputs)?;
+        files::write_all(&all)?;
         Ok(outputs.into_iter().map(|(path, contents)| (path, contents.len())).collect())
     }
 }

@@ -59,7 +59,17 @@ pub fn publish_main() -> ExitCode {
 /// `gemmini-opt`, which writes files and meets signals as the other commands do.
 pub fn gemmini_opt_main() -> ExitCode {
     let _watch = interrupt::Watch::start();
-    merlin_gemmini_opt::main(files::write_all, interrupt::has_come)
+    let write: merlin_gemmini_opt::WriteFiles = |read, outputs| {
+        read.iter().for_each(|file| files::note_read(file));
+        let naming = |is_buffer| files::Naming::Named(if is_buffer { "json" } else { "mlir" });
+        let outputs = outputs.iter().map(|(path, text)| files::Output {
+            path,
+            contents: text.as_bytes(),
+            naming: naming(text.starts_with('{')),
+        });
+        files::write_all(&Vec::from_iter(outputs))
+    };
+    merlin_gemmini_opt::main(write, interrupt::has_come)
 }
 
 /// Clap quotes a misplaced argument, which may be a URL with a password in it.

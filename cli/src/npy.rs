@@ -14,8 +14,15 @@ const HEADER_LIMIT: usize = 10_000;
 const BRACKET_LIMIT: usize = 4;
 
 pub fn read(path: &Path) -> Result<Tensor> {
+    crate::files::note_read(path);
     let contents = file::read_once(path, file::BINARY_LIMIT);
     contents.map_err(Into::into).and_then(|file| decode(file.into())).with_context(|| path.display().to_string())
+}
+
+/// Whether [`encode`] wrote this. Its shapes end in a comma and a space, which NumPy's never do.
+pub fn has_our_header(file: &[u8]) -> bool {
+    let header = file.strip_prefix(b"\x93NUMPY").and_then(|rest| rest.get(4..)?.split(|&byte| byte == b'\n').next());
+    header.is_some_and(|header| header.trim_ascii_end().ends_with(b", ), }"))
 }
 
 /// The header's parser allocates whatever length it is told, and backtracks at each bracket.

@@ -13,9 +13,10 @@ fn cycles(model: &str, flags: &str) -> (u64, u64) {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn zero_points_and_channel_scales_cost_lenet_little() {
+fn zero_points_and_channel_scales_cost_an_approximate_lenet_little() {
     let [symmetric, asymmetric, per_channel] =
-        ["symmetric", "default", "per_channel"].map(|form| cycles(&format!("lenet5_int8_qdq_{form}"), "-t gemmini").0);
+        [("symmetric", ""), ("default", "--approximate"), ("per_channel", "--approximate")]
+            .map(|(form, flag)| cycles(&format!("lenet5_int8_qdq_{form}"), &format!("-t gemmini {flag}")).0);
     assert!(symmetric <= 35_000, "{symmetric}");
     assert!(asymmetric <= symmetric * 12 / 10, "{asymmetric} against {symmetric}");
     assert!(per_channel <= symmetric * 15 / 10, "{per_channel} against {symmetric}");

@@ -140,7 +140,8 @@ fn no_file_is_written_unless_all_can_be() {
     let sandbox = Sandbox::new();
     sandbox.write("matmul.c", "old");
     fs::create_dir(sandbox.path("matmul_constants.c")).unwrap();
-    sandbox.check_error("compile matmul.mlir --target gemmini --emit c", 1, &["cannot write matmul_constants.c"]);
+    let words = "compile matmul.mlir --target gemmini --emit c -o matmul.c";
+    sandbox.check_error(words, 1, &["cannot write matmul_constants.c"]);
     assert_eq!(sandbox.read("matmul.c"), b"old");
     sandbox.check_error("compile matmul.mlir --target gemmini --emit c -o x.h", 2, &["x.h is needed for another file"]);
 }

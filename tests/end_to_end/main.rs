@@ -29,6 +29,7 @@ mod links;
 mod names;
 mod other_gemminis;
 mod other_simulators;
+mod overwriting;
 mod own_package;
 mod printers;
 mod product;

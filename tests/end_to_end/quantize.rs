@@ -69,9 +69,13 @@ fn unequal_channels_survive_and_the_rest_of_the_model_is_kept() {
 fn mistakes_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.check_error(&format!("quantize {LENET} --calibrate {DIGIT} -o out.onnx"), 1, &["quantised already"]);
-    sandbox.check_error(&format!("quantize {LENET} --calibrate a.npy -o out.onnx"), 1, &["a.npy", "reshape it"]);
+    sandbox.check_error(
+        &format!("quantize {LENET} --calibrate a.npy -o out.onnx"),
+        1,
+        &["a.npy", "give an array of that shape"],
+    );
     sandbox.check_error("quantize w.npy --calibrate a.npy -o out.onnx", 1, &["w.npy", "not an ONNX model"]);
-    sandbox.check_error("quantize w.npy --calibrate a.npy -o ./w.npy", 2, &["give -o another name"]);
+    sandbox.check_error("quantize w.npy --calibrate a.npy -o ./w.npy", 2, &["this command reads it"]);
 }
 
 #[test]

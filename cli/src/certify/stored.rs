@@ -125,6 +125,7 @@ impl Stored {
 
 impl Tolerance {
     fn read(path: &Path) -> Result<Self> {
+        crate::files::note_read(path);
         let bytes = read(path, TEXT_LIMIT)?;
         let keys: serde_json::Map<String, Value> =
             serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes))?;

@@ -114,7 +114,7 @@ fn check_flags(arguments: &Compile, destination: &Destination) -> Result<()> {
         !destination.is_standard_output() || (common.exports.csv.is_none() && common.exports.report.is_none()),
         Usage("-o - makes no report for --csv or --report; name a file".into())
     );
-    exports::check(common, Some(destination.path()))?;
+    exports::check(common, Some(destination.file()))?;
     ensure!(
         !destination.is_standard_output() || !(runs || common.json),
         Usage("-o - leaves no room on standard output for the report of --json or --run; name a file".into())

@@ -1,6 +1,7 @@
 //! `merlin contract` and `merlin target evidence`. None of them runs a home's code.
 
 use super::print_json;
+use crate::files::Naming;
 use crate::table::printable;
 use crate::terminal::Terminal;
 use crate::{backend, bundled, files};
@@ -102,6 +103,7 @@ pub fn contract(command: &ContractCommand, terminal: &Terminal) -> Result<ExitCo
         ContractCommand::Derive(make) => derive(make)?,
         ContractCommand::Compose { make, base } => compose(make, base.as_deref(), terminal)?,
         ContractCommand::Facts { header, output } => {
+            files::note_read(header);
             let params = contracts::read(header).and_then(|text| contracts::GemminiParams::from_header(&text));
             let facts = params.with_context(|| header.display().to_string())?.to_facts();
             deliver(output.as_deref(), &format!("{facts:#}\n"))?;
@@ -200,7 +202,7 @@ fn write(home: &Folder, contents: &[(&str, String)]) -> Result<()> {
         ensure!(inside, "{} leaves the home through a symbolic link", path.display());
     }
     for (file, text) in contents {
-        files::write(&home.path(file), text.as_bytes())?;
+        files::write_as(Naming::Named("yaml"), &[(home.path(file), text)])?;
         deliver(None, &format!("wrote {}\n", home.path(file).display()))?;
     }
     Ok(())
@@ -209,6 +211,7 @@ fn write(home: &Folder, contents: &[(&str, String)]) -> Result<()> {
 pub fn evidence(arguments: &Evidence) -> Result<ExitCode> {
     let Evidence { target, source, output, json } = arguments;
     let concepts = if target.is_file() {
+        files::note_read(target);
         contracts::read(target).and_then(|text| Concepts::from_yaml(&text)).context(target.display().to_string())?
     } else {
         // A name comes first, because a hardware checkout is often a folder of the target's name.
@@ -219,13 +222,20 @@ pub fn evidence(arguments: &Evidence) -> Result<ExitCode> {
     };
     let evidence = concepts.search(source)?;
     let report = if *json { serde_json::to_string_pretty(&evidence)? + "\n" } else { evidence.to_markdown() };
-    deliver(output.as_deref(), &report)?;
+    let is_searched = |file: &&PathBuf| {
+        file.canonicalize().is_ok_and(|file| source.canonicalize().is_ok_and(|it| file.starts_with(it)))
+    };
+    match output.as_ref().filter(is_searched) {
+        // The search read whatever is there, so only an earlier report may go.
+        Some(file) => files::write(file, report.as_bytes())?,
+        None => deliver(output.as_deref(), &report)?,
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn deliver(output: Option<&Path>, text: &str) -> Result<()> {
     match output.filter(|&path| path != Path::new("-")) {
-        Some(path) => files::write(path, text.as_bytes()),
+        Some(path) => files::write_as(Naming::Report, &[(path.into(), text)]),
         None => Ok(files::print(text)?),
     }
 }

@@ -5,7 +5,7 @@ use crate::arguments::{self, Common, Usage};
 use crate::backend::Backend;
 use crate::backend::champion::Subject;
 use crate::certify::{self, Bench, Case, Ladder, conformance, discover, junit, summary};
-use crate::files;
+use crate::files::{self, Naming};
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -139,8 +139,10 @@ impl Flags {
         let contract = contract(backend)?;
         let ladder = Ladder::new(backend, &contract, &self.tiers, self.sim.as_deref())?;
         // A long run should not end in a report that has nowhere to go.
-        let reports = self.junit.iter().chain(&self.record);
-        reports.filter_map(|file| file.parent()).try_for_each(files::create_folder)?;
+        let reports = || self.junit.iter().chain(&self.record).map(PathBuf::as_path);
+        cases.iter().for_each(|case| files::note_read(&case.program));
+        files::check(reports().map(|file| (file, Naming::Report)))?;
+        reports().filter_map(|file| file.parent()).try_for_each(files::create_folder)?;
 
         // Only a record can certify, and a fresh copy may take long to build.
         let subject = if self.record.is_some() || common.json { Subject::of(common, backend)? } else { None };
@@ -186,12 +188,14 @@ impl Flags {
 
     fn conclude(&self, record: &Record, json: bool, terminal: &Terminal) -> Result<ExitCode> {
         terminal.clear();
+        let mut reports = Vec::new();
         if let Some(file) = &self.record {
-            files::write(file, (serde_json::to_string_pretty(record)? + "\n").as_bytes())?;
+            reports.push((file.clone(), (serde_json::to_string_pretty(record)? + "\n").into_bytes()));
         }
         if let Some(file) = &self.junit {
-            files::write(file, &junit::render(record)?)?;
+            reports.push((file.clone(), junit::render(record)?));
         }
+        files::write_as(Naming::Report, &reports)?;
         if json {
             print_json(record)?;
         } else {

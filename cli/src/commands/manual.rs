@@ -31,7 +31,7 @@ pub fn man(folder: &Path) -> Result<ExitCode> {
     let mut pages = vec![(folder.join("gemmini-opt.1"), gemmini_opt_page()?)];
     add_pages(&merlin, folder, &mut pages)?;
     files::create_folder(folder)?;
-    files::write_all(&pages)?;
+    files::write_as(files::Naming::Derived, &pages)?;
     files::print(format!("wrote {} pages to {}\n", pages.len(), folder.display()))?;
     Ok(ExitCode::SUCCESS)
 }

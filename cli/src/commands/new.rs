@@ -62,7 +62,8 @@ The first run builds the plugin. README.md says where to add an instruction of y
 pub fn supply_sdk(arguments: &Sdk) -> Result<ExitCode> {
     let contents = merlin_registry::supply_crates(&arguments.dir)?;
     contents.iter().filter_map(|(path, _)| path.parent()).try_for_each(files::create_folder)?;
-    files::write_all(&contents)?;
+    // `supply_crates` has refused a configuration that is the user's own.
+    files::write_as(files::Naming::Named("toml"), &contents)?;
     contents.iter().try_for_each(|(path, _)| files::print(format!("wrote {}\n", path.display())))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,7 +1,7 @@
 //! `merlin quantize`: a float ONNX model to an int8 one.
 
-use crate::arguments::{InputFile, Usage, input};
-use crate::files;
+use crate::arguments::{InputFile, input};
+use crate::files::{self, Naming};
 use crate::pipeline::inputs::Supplied;
 use crate::table::{distinct, printable};
 use crate::terminal::Terminal;
@@ -13,6 +13,8 @@ use serde::Serialize;
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
 use std::process::ExitCode;
+
+const MODEL: Naming = Naming::Named("onnx");
 
 #[derive(Args)]
 pub struct Quantize {
@@ -44,12 +46,15 @@ struct Summary {
 pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let Quantize { model: path, calibrate, output, per_channel, json } = arguments;
     let place = path.display();
-    let overwrites = calibrate.iter().map(|file| &file.path).chain([path]).any(|file| files::is_same(file, output));
-    ensure!(!overwrites, Usage(format!("{} is one of the files to read; give -o another name", output.display())));
-
     let supplied = Supplied::read(calibrate)?;
+    let check = || files::check([(output.as_path(), MODEL)]);
+    files::note_read(path);
+    check()?;
     let options = merlin_import::Options { input_shapes: supplied.shapes(), ..Default::default() };
-    let program = merlin_import::onnx::import(path, &options)?.verify().with_context(|| place.to_string())?;
+    let loaded = merlin_import::onnx::load(path, &options)?;
+    loaded.files.iter().for_each(|file| files::note_read(file));
+    check()?;
+    let program = loaded.buffer.verify().with_context(|| place.to_string())?;
     let mut samples = supplied.split_batches(&program).bind(&program)?;
     let missing = &samples.generated;
     ensure!(missing.is_empty(), "{place}: there are no samples for {missing:?}; add --calibrate NAME=FILE.npy");
@@ -58,7 +63,7 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let job = Job { path, program: &program, samples: &samples.values, per_channel: *per_channel };
     let quantized =
         merlin_quantize::quantize(&job, &|done, all| terminal.progress(done as u64, all as u64, "calibrating"))?;
-    files::write(output, &quantized.model)?;
+    files::write_as(MODEL, &[(output.clone(), &quantized.model)])?;
     terminal.clear();
     let summary = Summary {
         file: output.display().to_string(),

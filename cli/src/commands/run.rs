@@ -3,15 +3,13 @@
 use super::{conclude, whole};
 use crate::arguments::{Run, Usage};
 use crate::backend::{Backend, Claimed};
+use crate::files;
 use crate::pipeline::Pipeline;
 use crate::report::exports;
 use crate::terminal::Terminal;
 use anyhow::{Context, Result, ensure};
 use merlin_import::file;
 use merlin_plugin::Artifact;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 use std::process::ExitCode;
 
 pub fn run(arguments: &Run, terminal: &Terminal) -> Result<ExitCode> {
@@ -20,7 +18,7 @@ pub fn run(arguments: &Run, terminal: &Terminal) -> Result<ExitCode> {
     backend.check_simulator(&arguments.sim)?;
     exports::check(common, None)?;
     let executable = &backend.description.artifact;
-    if common.program.extension() == Some(executable.as_ref()) || is_elf(&common.program) {
+    if common.program.extension() == Some(executable.as_ref()) || files::is_executable(&common.program) {
         return run_executable(arguments, &backend, terminal);
     }
     let claimed = Claimed::of(common, &backend)?;
@@ -52,10 +50,4 @@ fn run_executable(arguments: &Run, backend: &Backend, terminal: &Terminal) -> Re
     );
     let contents = file::read(&common.program, file::BINARY_LIMIT).with_context(|| place.to_string())?.into();
     whole::run(common, backend, None, (Artifact { contents, ..Artifact::default() }, &arguments.sim), terminal)
-}
-
-/// Bare-metal test programs often have no extension.
-fn is_elf(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    path.is_file() && File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
 }

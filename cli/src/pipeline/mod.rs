@@ -16,6 +16,7 @@ use approximation::Exact;
 use inputs::{Samples, Supplied};
 use merlin_buffer::passes::{self, Lowered, Pass};
 use merlin_buffer::{Command, Verified};
+use merlin_contracts::{CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_import::{ImportError, Options, file};
 use merlin_plugin::{Artifact, Emit, ErrorKind, ForeignKernel, Job, Placement, Source};
 use std::collections::HashMap;
@@ -44,6 +45,9 @@ impl<'a> Pipeline<'a> {
             let cause = "a whole program has no inputs to vary and no results to gate; `merlin run` runs it";
             return Err(merlin_plugin::Error::refused(format!("{}: {cause}", arguments.program.display())).into());
         }
+        arguments.note_reads();
+        let home = backend.home.origin.files();
+        [CONTRACT_FILE, RESIDUAL_FILE, FACTS_FILE].iter().for_each(|file| files::note_read(&home.path(file)));
         let supplied = Supplied::read(&arguments.inputs)?;
         let mut imported = import(arguments, backend, claimed, &supplied)?;
         let fits =
@@ -152,7 +156,9 @@ fn import(arguments: &Common, backend: &Backend, claimed: Option<&Claimed>, supp
             llvm_directory: backend.context().target.llvm_directory.clone(),
         };
         let read_yaml = |file: &Path| merlin_contracts::read_yaml(file).map_err(|error| ImportError::new(file, error));
-        merlin_import::load_with(path, &options, &read_yaml)?
+        let loaded = merlin_import::load_with(path, &options, &read_yaml)?;
+        loaded.files.iter().for_each(|file| files::note_read(file));
+        loaded.buffer
     };
     if arguments.save.is_some() || arguments.labels.is_some() {
         // A digest can be neither saved as values nor scored.

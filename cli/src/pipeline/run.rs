@@ -114,5 +114,5 @@ fn save(folder: &Path, report: &Report) -> Result<()> {
         outputs.push((folder.join(format!("output_{index}.npy")), file));
     }
     files::create_folder(folder)?;
-    files::write_all(&outputs)
+    files::write_as(files::Naming::Derived, &outputs)
 }

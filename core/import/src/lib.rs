@@ -9,5 +9,5 @@ mod misfit;
 pub mod onnx;
 
 pub use iface::capsule::MANIFEST as CAPSULE_FILE;
-pub use load::{ImportError, Options, ReadManifest, load, load_with};
+pub use load::{ImportError, Loaded, Options, ReadManifest, load, load_with};
 pub use misfit::shape_advice;

@@ -19,6 +19,12 @@ pub struct Options {
     pub dimensions: Vec<(String, usize)>,
 }
 
+/// A program, and the files that it was read from.
+pub struct Loaded {
+    pub buffer: CommandBuffer,
+    pub files: Vec<PathBuf>,
+}
+
 /// Why a program cannot be read. Prints as `file: place: cause; next step`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub struct ImportError {
@@ -53,14 +59,14 @@ impl fmt::Display for ImportError {
 
 /// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
 pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
-    load_with(path, options, &read_text)
+    Ok(load_with(path, options, &read_text)?.buffer)
 }
 
 /// Gives the text of a capsule's manifest, or refuses it.
 pub type ReadManifest<'a> = &'a dyn Fn(&Path) -> Result<String, ImportError>;
 
 /// As [`load`], for a caller that holds YAML to limits of its own.
-pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<CommandBuffer, ImportError> {
+pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
     if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
         let error = ImportError::new(path, "--dim names the sizes of ONNX models only");
@@ -71,8 +77,9 @@ pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) ->
     }
     let folder = path.parent().unwrap_or(path);
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("onnx") => crate::onnx::import(path, options),
+        Some("onnx") => crate::onnx::load(path, options),
         Some("json") => CommandBuffer::from_json(&read_text(path)?)
+            .map(|buffer| Loaded { buffer, files: vec![path.into()] })
             .map_err(|error| ImportError::new(path, error.cause).at(error.place)),
         Some("mlir") => load_mlir(path, &Capsule::read(folder, read_manifest)?, options),
         _ if path.ends_with(capsule::MANIFEST) => load_capsule(folder, options, read_manifest),
@@ -80,7 +87,7 @@ pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) ->
     }
 }
 
-fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -> Result<CommandBuffer, ImportError> {
+fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded, ImportError> {
     let capsule = Capsule::read(folder, read_manifest)?;
     let path = folder.join(capsule.interface());
     if !path.exists() {
@@ -91,7 +98,7 @@ fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -
 }
 
 /// `capsule` is that of the file's folder, and applies only if it is about this file.
-fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<CommandBuffer, ImportError> {
+fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<Loaded, ImportError> {
     let mut text = read_text(path)?;
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
@@ -99,7 +106,7 @@ fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<Comman
     let mut buffer =
         if iface::is_iface(&text) { iface::import(path, &text)? } else { crate::linalg::import(path, text, options)? };
     buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
-    Ok(buffer)
+    Ok(Loaded { buffer, files: vec![path.into(), path.with_file_name(capsule::MANIFEST)] })
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, ImportError> {

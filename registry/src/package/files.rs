@@ -59,6 +59,11 @@ impl Package {
         self.digest_of(&self.gated_sources()?)
     }
 
+    /// Where the files are that it surely holds.
+    pub fn files(&self) -> Result<Vec<PathBuf>, Error> {
+        Ok(self.select()?.files.iter().map(|file| self.folder.join(file)).collect())
+    }
+
     /// The files that [`Self::digest`] covers.
     pub(super) fn gated_sources(&self) -> Result<Vec<Source>, Error> {
         let Selection { mut files, doubts, .. } = self.select()?;

@@ -37,6 +37,7 @@ pub struct Identity {
 
 impl Identity {
     fn of(package: &Package) -> Result<Self> {
+        package.files()?.iter().for_each(|file| crate::files::note_read(file));
         Ok(Self { id: package.id().escape_debug().to_string(), sha256: package.digest()? })
     }
 }

@@ -6,7 +6,7 @@ mod sheet;
 mod trace;
 
 use crate::arguments::{Common, Usage};
-use crate::files;
+use crate::files::{self, Naming};
 use crate::report::Report;
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -25,22 +25,28 @@ pub struct Exports {
     pub trace: Option<PathBuf>,
 }
 
-/// Refuses, before any long work, a file that has no folder or would replace an input, `output` or another export.
-pub fn check(arguments: &Common, output: Option<&Path>) -> Result<()> {
-    let Exports { csv, report, trace } = &arguments.exports;
-    let mut taken: Vec<_> = arguments.files_read().chain(output).filter_map(resolved).collect();
-    for (flag, path) in [("--csv", csv), ("--report", report), ("--trace", trace)] {
-        let Some(path) = path.as_deref().filter(|path| !files::is_special(path)) else { continue };
+impl Exports {
+    fn by_flag(&self) -> impl Iterator<Item = (&'static str, &Path)> {
+        let all = [("--csv", &self.csv), ("--report", &self.report), ("--trace", &self.trace)];
+        all.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&Path, Naming<'_>)> {
+        self.by_flag().map(|(_, path)| (path, Naming::Report))
+    }
+}
+
+/// Refuses, before any long work, an export or an `output` that has no folder or that the guard would refuse.
+pub fn check(arguments: &Common, output: Option<(&Path, Naming)>) -> Result<()> {
+    for (flag, path) in arguments.exports.by_flag() {
         let refusal = |cause: &str| Usage(format!("{flag} {}: {cause}; name another file", path.display()));
         ensure!(path != Path::new("-"), refusal("standard output is taken"));
         ensure!(!path.is_dir(), refusal("that is a folder"));
         let is_saved = arguments.save.as_deref().is_some_and(|folder| path.parent() == Some(folder));
-        let place = resolved(path).or_else(|| is_saved.then(|| path.into()));
-        let place = place.ok_or_else(|| refusal("its folder does not exist"))?;
-        ensure!(!taken.contains(&place), refusal("this command already reads or writes it"));
-        taken.push(place);
+        ensure!(is_saved || path.with_file_name(".").is_dir(), refusal("its folder does not exist"));
     }
-    Ok(())
+    arguments.note_reads();
+    Ok(files::check(arguments.exports.files().chain(output))?)
 }
 
 /// Writes all the files that the user asked for, or none.
@@ -55,18 +61,12 @@ pub fn write(arguments: &Common, report: &Report) -> Result<()> {
     if let Some(path) = &exports.trace {
         outputs.push((path.clone(), trace::render(&report.target, report.timeline.as_ref(), &report.layers)?));
     }
-    files::write_all(&outputs)
+    files::write_as(Naming::Report, &outputs)
 }
 
 /// The one export that needs no layers, and so suits someone else's executable.
 pub fn write_trace(arguments: &Common, execution: &merlin_plugin::Execution) -> Result<()> {
     let Some(path) = &arguments.exports.trace else { return Ok(()) };
     let timeline = execution.timing.as_ref().and_then(|timing| timing.timeline.as_ref());
-    files::write(path, &trace::render(&arguments.target, timeline, &[])?)
-}
-
-/// Where a file is or would be, if its folder exists.
-fn resolved(path: &Path) -> Option<PathBuf> {
-    let path = std::path::absolute(path).ok()?;
-    path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
+    files::write_as(Naming::Report, &[(path.clone(), trace::render(&arguments.target, timeline, &[])?)])
 }

@@ -115,7 +115,7 @@ fn errors_name_the_place_and_the_key() {
     }
     let attributes = json!({"kernel": [1, 1, 1, 1], "layout": "nchw"});
     let program = program(json!({}), &[command("CONV2D", "ifm=x weight=w dst=y", attributes)]);
-    check_error(&program.to_string(), "`layout` may only be \"nhwc\"");
+    check_error(&program.to_string(), "command 0 (CONV2D): `layout` may only be \"nhwc\"");
 }
 
 #[test]

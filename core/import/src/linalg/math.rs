@@ -52,12 +52,7 @@ pub fn find(name: &str) -> Option<Lowering> {
         },
         "sinh" => |n, c| wide(n, c, |n, x| hyperbolic(n, exp_minus_one, Sub, x[0])),
         "cosh" => |n, c| wide(n, c, |n, x| hyperbolic(n, |n, x| n.unary(Exp, x), Add, x[0])),
-        "fma" => |n, c| {
-            wide(n, c, |n, x| {
-                let product = n.binary(Mul, x[0], x[1]);
-                n.binary(Add, product, x[2])
-            })
-        },
+        "fma" => |n, c| wide(n, c, if c.dtype == DType::F64 { fused_doubles } else { fused_singles }),
         "ipowi" => |n, c| Ok(integer_power(n, c.x[0], c.x[1])),
         "ctlz" => |n, c| Ok(leading_zeros(n, c.x[0])),
         _ => return None,
@@ -77,6 +72,37 @@ fn wide(n: &mut Nest, c: &Call, compute: fn(&mut Nest, &[NodeId]) -> NodeId) -> 
 fn from_left(n: &mut Nest, lhs: f64, op: Binary, rhs: NodeId) -> NodeId {
     let lhs = n.constant(n.dtype(rhs), Scalar::Float(lhs));
     n.binary(op, lhs, rhs)
+}
+
+/// The product of two narrower floats is exact in f64.
+fn fused_singles(n: &mut Nest, x: &[NodeId]) -> NodeId {
+    let product = n.binary(Mul, x[0], x[1]);
+    n.binary(Add, product, x[2])
+}
+
+/// Adds back what rounding took from the product, by Dekker's method, and from the sum, by Knuth's.
+fn fused_doubles(n: &mut Nest, x: &[NodeId]) -> NodeId {
+    let [[a_high, a_low], [b_high, b_low]] = [x[0], x[1]].map(|factor| {
+        let spread = from_left(n, f64::from((1 << 27) + 1), Mul, factor);
+        let excess = n.binary(Sub, spread, factor);
+        let high = n.binary(Sub, spread, excess);
+        [high, n.binary(Sub, factor, high)]
+    });
+    let product = n.binary(Mul, x[0], x[1]);
+    let mut lost = n.unary(Neg, product);
+    for (a, b) in [(a_high, b_high), (a_high, b_low), (a_low, b_high), (a_low, b_low)] {
+        lost = fused_singles(n, &[a, b, lost]);
+    }
+    let sum = n.binary(Add, product, x[2]);
+    let addend_kept = n.binary(Sub, sum, product);
+    let product_kept = n.binary(Sub, sum, addend_kept);
+    for (whole, kept) in [(product, product_kept), (x[2], addend_kept)] {
+        let part = n.binary(Sub, whole, kept);
+        lost = n.binary(Add, lost, part);
+    }
+    // Near the ends of the range the parts overflow, and the plain sum is the better answer.
+    let (is_finite, corrected) = (compare_with_infinity(n, Lt, lost), n.binary(Add, sum, lost));
+    n.select(is_finite, corrected, sum)
 }
 
 fn compare_with_infinity(n: &mut Nest, op: merlin_buffer::generic::Comparison, x: NodeId) -> NodeId {

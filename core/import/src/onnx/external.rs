@@ -29,6 +29,11 @@ impl<'p> WeightFiles<'p> {
         Ok(())
     }
 
+    /// The files that have been read.
+    pub fn paths(self) -> impl Iterator<Item = PathBuf> {
+        self.contents.into_keys()
+    }
+
     fn fill(&mut self, tensor: &mut proto::Tensor) -> Result<()> {
         if tensor.is_external {
             let data = self.data(&tensor.external_data);

@@ -11,7 +11,7 @@ mod tensors;
 #[cfg(test)]
 mod tests;
 
-use crate::{ImportError, Options, file};
+use crate::{ImportError, Loaded, Options, file};
 use bytes::Bytes;
 use external::WeightFiles;
 use merlin_buffer::CommandBuffer;
@@ -27,19 +27,29 @@ const RUNTIME_DOMAIN: &str = "com.microsoft";
 
 /// The buffer's inputs and outputs have the model's names, shapes and types.
 pub fn import(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
+    Ok(load(path, options)?.buffer)
+}
+
+/// As [`import`], and names the model's weight files too.
+pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
     let bytes = file::read(path, file::BINARY_LIMIT).map_err(|error| ImportError::new(path, error))?;
-    translate(path, bytes.into(), options)
+    load_bytes(path, bytes.into(), options)
 }
 
 /// As [`import`], for a model in memory that stands for the file at `path`.
 pub fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<CommandBuffer, ImportError> {
+    Ok(load_bytes(path, bytes, options)?.buffer)
+}
+
+fn load_bytes(path: &Path, bytes: Bytes, options: &Options) -> Result<Loaded, ImportError> {
     let refusal = |cause: String| ImportError::new(path, cause);
     let (mut graph, functions, opset) = decode(path, bytes)?;
     inline::inline(&mut graph, &functions).map_err(refusal)?;
     operators::check_supported(&graph.node).map_err(|cause| {
         refusal(cause).next_step("replace these nodes, or cut the model before them with onnx.utils.extract_model")
     })?;
-    WeightFiles::of(path).load(&mut graph).map_err(refusal)?;
+    let mut weights = WeightFiles::of(path);
+    weights.load(&mut graph).map_err(refusal)?;
     let fault = |place: String| move |cause: String| refusal(cause).at(place);
 
     let mut scope = Scope::new(&graph, opset);
@@ -57,7 +67,7 @@ pub fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<Command
             scope.value(&output.name).and_then(|value| signature::check_output(output, &value.ty).map(|()| value));
         outputs.push(value.map_err(fault(format!("output '{}'", output.name)))?);
     }
-    Ok(scope.builder.finish(&outputs))
+    Ok(Loaded { buffer: scope.builder.finish(&outputs), files: weights.paths().chain([path.into()]).collect() })
 }
 
 fn decode(path: &Path, bytes: Bytes) -> Result<(proto::Graph, Vec<proto::Function>, i64), ImportError> {

@@ -150,3 +150,13 @@ fn softmax() {
         return %r : tensor<2x2xf32> }";
     check(text, &[(&[2, 2], &[3., 500., 3., 0.])], &[&[0.5, 1., 0.5, 0.]]);
 }
+
+#[test]
+fn a_fused_multiply_add_of_doubles_keeps_the_whole_product() {
+    let text = "func.func @f(%a: tensor<3xf64>, %b: tensor<3xf64>, %c: tensor<3xf64>) -> tensor<3xf64> {
+        %r = math.fma %a, %b, %c : tensor<3xf64>
+        return %r : tensor<3xf64> }";
+    let (a, b, c) = ([0.1, 1e305, 1. / 3.], [10., 0.5, 0.7], [-1., 1., 5.]);
+    let fused: Vec<f64> = (0..3).map(|at| f64::mul_add(a[at], b[at], c[at])).collect();
+    check(text, &[(&[3], &a), (&[3], &b), (&[3], &c)], &[&fused]);
+}

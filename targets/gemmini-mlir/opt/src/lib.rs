@@ -22,8 +22,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{env, fs};
 
-/// Writes files so that a reader sees the whole of each, or none of them.
-pub type WriteFiles = fn(&[(PathBuf, String)]) -> Result<()>;
+/// Writes files so that a reader sees the whole of each, or none of them. It replaces none of those that were `read`.
+pub type WriteFiles = fn(read: &[&Path], outputs: &[(PathBuf, String)]) -> Result<()>;
 
 /// Exits with 0 on success, 1 for a bad file or a failed pass, and 2 for bad usage.
 /// A failure goes unreported once `is_interrupted`, since that is its cause.
@@ -80,7 +80,8 @@ fn run(job: &Job, write: WriteFiles) -> Result<bool> {
     let (streams, files): (Vec<_>, Vec<_>) = files.into_iter().partition(|(path, _)| path == Path::new("-"));
     streams.iter().try_for_each(|(_, text)| print(text))?;
     if passed {
-        write(&files)?;
+        let settings = job.settings.iter().map(|(_, value)| Path::new(value));
+        write(&Vec::from_iter(settings.chain(job.input.as_deref())), &files)?;
     }
     Ok(passed)
 }

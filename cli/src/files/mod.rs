@@ -1,4 +1,9 @@
-//! Writes files so that a reader sees the whole of one or nothing.
+//! Writes files so that a reader sees the whole of one or nothing, and nothing of the user's is lost.
+
+mod authorship;
+mod guard;
+
+pub use guard::{Naming, check, is_executable, note_read};
 
 use crate::interrupt;
 use anyhow::{Context, Result};
@@ -8,25 +13,46 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use tempfile::TempPath;
 
-pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
-    write_all(&[(path.into(), contents)])
+/// A file to write.
+pub struct Output<'a> {
+    pub path: &'a Path,
+    pub contents: &'a [u8],
+    pub naming: Naming<'a>,
 }
 
-/// No file takes its place until all are written.
-pub fn write_all(files: &[(PathBuf, impl AsRef<[u8]>)]) -> Result<()> {
+/// Writes a file whose name Merlin chose.
+pub fn write(path: &Path, contents: &[u8]) -> Result<()> {
+    write_as(Naming::Derived, &[(path.into(), contents)])
+}
+
+pub fn write_as(naming: Naming, files: &[(PathBuf, impl AsRef<[u8]>)]) -> Result<()> {
+    write_all(&Vec::from_iter(files.iter().map(|(path, contents)| Output {
+        path,
+        contents: contents.as_ref(),
+        naming,
+    })))
+}
+
+/// No file takes its place until all have passed the guard and are written.
+pub fn write_all(files: &[Output]) -> Result<()> {
     let failure = |path: &Path| format!("cannot write {}", path.display());
     interrupt::check()?;
-    let (special, regular): (Vec<_>, Vec<_>) = files.iter().partition(|(path, _)| is_special(path));
+    let (special, regular): (Vec<_>, Vec<_>) = files.iter().partition(|file| is_special(file.path));
+    regular.iter().try_for_each(|file| guard::allows(file.path, file.naming, Some(file.contents)))?;
     // A pipe may block for ever, so these can be interrupted.
-    for (path, contents) in special {
-        fs::write(path, contents).with_context(|| failure(path))?;
+    for file in special {
+        fs::write(file.path, file.contents).with_context(|| failure(file.path))?;
     }
     let _whole = interrupt::postpone();
     let mut staged = Vec::new();
-    for (path, contents) in regular {
-        staged.push(stage(path, contents.as_ref()).with_context(|| failure(path))?);
+    for file in &regular {
+        staged.push(stage(file.path, file.contents).with_context(|| failure(file.path))?);
     }
-    staged.into_iter().try_for_each(|(file, path)| file.persist(&path).with_context(|| failure(&path)))
+    for ((draft, path), file) in staged.into_iter().zip(regular) {
+        draft.persist(&path).with_context(|| failure(&path))?;
+        authorship::record(&path, file.contents);
+    }
+    Ok(())
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
@@ -63,9 +89,4 @@ fn stage(path: &Path, contents: &[u8]) -> io::Result<(TempPath, PathBuf)> {
 /// Whether a file has one of these extensions, in either case.
 pub fn is_one_of(path: &Path, extensions: &[String]) -> bool {
     path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
-}
-
-/// Whether both paths lead to one file that exists.
-pub fn is_same(one: &Path, other: &Path) -> bool {
-    one.canonicalize().is_ok_and(|one| other.canonicalize().is_ok_and(|other| one == other))
 }
