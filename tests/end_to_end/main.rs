@@ -49,3 +49,4 @@ mod support;
 mod transcript;
 mod tree;
 mod tutorial;
+mod upstream_layout;
