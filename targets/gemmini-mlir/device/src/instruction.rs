@@ -5,6 +5,9 @@ use crate::fault::Fault;
 /// `mvin`, `mvin2` and `mvin3` each have a configuration of their own.
 pub const LOAD_SLOTS: usize = 3;
 
+/// The bit of a local address that asks for int32.
+pub const FULL_WIDTH_BIT: u32 = 29;
+
 /// What the reservation station takes, from the CPU or from a loop.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Instruction {
@@ -273,7 +276,7 @@ fn tile(bits: u64) -> Tile {
     let address = match bits as u32 {
         u32::MAX => LocalAddress::Nowhere,
         _ if flag(bits, 31) => {
-            LocalAddress::Accumulator { row, accumulate: flag(bits, 30), full_width: flag(bits, 29) }
+            LocalAddress::Accumulator { row, accumulate: flag(bits, 30), full_width: flag(bits, FULL_WIDTH_BIT) }
         }
         _ => LocalAddress::Scratchpad { row },
     };

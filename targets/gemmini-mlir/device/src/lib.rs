@@ -196,9 +196,7 @@ impl Coprocessor for Gemmini {
             .map_err(|fault| Refusal::Fault(format!("gemmini: {fault}")))?;
         let refuse = |fault| Refusal::Fault(format!("gemmini {fault}"));
         let clock = clock.filter(|_| self.timing != Timing::Off);
-        if command.wants_result && !matches!(operation, Operation::Counter(_)) {
-            self.hazards.observe_unanswered();
-        }
+        self.hazards.observe_command(&command, &operation);
         match operation {
             Operation::Single(instruction) => {
                 let effort = self.issue(instruction, memory).map_err(refuse)?;

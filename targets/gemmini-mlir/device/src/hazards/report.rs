@@ -60,6 +60,7 @@ pub(super) enum Stop {
     EmptyStore,
     WideSums { columns: usize, limit: usize },
     LongStore { rows: usize, limit: usize },
+    SlowStore { cycles: usize },
     AccumulatorOperand,
     HollowOperand,
     WaitsForCompute,
@@ -162,8 +163,12 @@ impl Findings {
                  {limit}; split it"
             ),
             Kind::Stop(Stop::LongStore { rows, limit }) => format!(
-                "{second}{setup} reads {rows} rows, and over {limit} end in an assertion or a pipeline stall; store \
-                 the image in parts"
+                "{second}{setup} reads {rows} rows, and the store unit counts only {limit}, so it trips an assertion \
+                 or stalls; store the image in parts"
+            ),
+            Kind::Stop(Stop::SlowStore { cycles }) => format!(
+                "{second}{setup} takes an estimated {cycles} cycles, which the reservation station calls a pipeline \
+                 stall; store the image in parts"
             ),
             Kind::Stop(Stop::AccumulatorOperand) => format!(
                 "{second} has an operand in the accumulator, whose rows never reach the array: a pipeline stall; move \

@@ -3,14 +3,15 @@
 use super::Hazards;
 use super::memory::common;
 use super::report::{Hazard, Kind, Site, Stop};
-use crate::instruction::{Dataflow, Instruction, LoadConfig, LocalAddress, Pooling, Tile};
+use crate::grid;
+use crate::instruction::{Dataflow, FULL_WIDTH_BIT, Instruction, LoadConfig, LocalAddress, Pooling, Tile, flag};
+use crate::operation::Operation;
 use merlin_gemmini_hardware::Hardware;
+use merlin_sim::Command;
 use std::ops::Range;
 
 /// The reservation station gives up after this many cycles in which nothing issues or completes.
 const PATIENCE: usize = 10_000;
-/// The same in rows of the accumulator, which stores scale at five in eight cycles.
-const PATIENCE_IN_SUMS: usize = PATIENCE * 5 / 8;
 /// The store unit counts the rows of a whole image in twelve bits.
 const MOST_IMAGE_ROWS: usize = 1 << 12;
 /// A sum is written back this many cycles after its row was read.
@@ -78,10 +79,20 @@ impl Hazards {
         }
     }
 
-    /// Takes note of a command that waits for a result, where only the counters give one.
-    pub fn observe_unanswered(&mut self) {
-        let site = Site { name: "instruction", pc: self.pc };
-        self.stop(Stop::Unanswered, site, site);
+    /// Checks the bits of a command that its operation leaves out.
+    #[inline]
+    pub fn observe_command(&mut self, command: &Command, operation: &Operation) {
+        if command.wants_result && !matches!(operation, Operation::Counter(_)) {
+            let site = Site { name: "instruction", pc: self.pc };
+            self.stop(Stop::Unanswered, site, site);
+        }
+        // The assertion takes the flag for int32 at its word, even in the scratchpad.
+        if let Operation::Single(store @ Instruction::Store { from, .. }) = operation
+            && matches!(from.address, LocalAddress::Scratchpad { .. })
+            && flag(command.rs2, FULL_WIDTH_BIT)
+        {
+            self.check_width_of_sums(self.site(store), from.cols);
+        }
     }
 
     #[inline]
@@ -110,15 +121,25 @@ impl Hazards {
         if rows == 0 || from.cols == 0 {
             return self.stop(Stop::EmptyStore, config.pooling.map_or(site, |_| set_by), site);
         }
-        if from.address.is_full_width() && from.cols > self.dim {
-            self.stop(Stop::WideSums { columns: from.cols, limit: self.dim }, site, site);
+        if from.address.is_full_width() {
+            self.check_width_of_sums(site, from.cols);
         }
         let Some(pooling) = config.pooling else { return };
-        let in_time = if from.address.is_accumulator() { PATIENCE_IN_SUMS } else { PATIENCE };
-        let counted = (2 * self.stops.addresses - 1).min(if pooling.is_whole_image { MOST_IMAGE_ROWS } else { rows });
-        let limit = in_time.min(counted);
+        let counted = 2 * self.stops.addresses - 1;
+        let limit = if pooling.is_whole_image { counted.min(MOST_IMAGE_ROWS) } else { counted };
         if rows > limit {
-            self.stop(Stop::LongStore { rows, limit }, set_by, site);
+            return self.stop(Stop::LongStore { rows, limit }, set_by, site);
+        }
+        // A row takes a cycle, and a row of sums 1.6.
+        let cycles = rows + if from.address.is_accumulator() { reads_within_image(&pooling) * 3 / 5 } else { 0 };
+        if cycles > PATIENCE {
+            self.stop(Stop::SlowStore { cycles }, set_by, site);
+        }
+    }
+
+    fn check_width_of_sums(&mut self, site: Site, columns: usize) {
+        if columns > self.dim {
+            self.stop(Stop::WideSums { columns, limit: self.dim }, site, site);
         }
     }
 
@@ -202,4 +223,14 @@ impl Hazards {
     fn stop(&mut self, stop: Stop, first: Site, second: Site) {
         self.findings.add(Hazard { kind: Kind::Stop(stop), first, second });
     }
+}
+
+/// The cells of all windows, less those in the padding.
+fn reads_within_image(pooling: &Pooling) -> usize {
+    let along = |outputs: usize, pad: usize, size: usize| {
+        let places = grid(outputs, pooling.window).map(|(output, tap)| output * pooling.stride + tap);
+        places.filter(|place| (pad..pad + size).contains(place)).count()
+    };
+    along(pooling.output_rows, pooling.pad_top, pooling.input_rows)
+        * along(pooling.output_cols, pooling.pad_left, pooling.input_cols)
 }

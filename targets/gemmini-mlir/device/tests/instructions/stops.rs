@@ -87,15 +87,20 @@ fn a_store_of_int32_in_several_blocks() {
     };
     check_one(&store(9), "stores 9 columns of int32, and StoreController asserts that there are at most 8; split it");
     assert_eq!(store(8), [""; 0]);
+    check_says(&[zeros(tile(0, 1, 32)), mvout(tile(FULL, 1, 32))], "stores 32 columns of int32");
 }
 
 #[test]
 fn a_store_that_outlasts_the_stations_patience() {
-    let pool = |address, outputs| [zeros(row(address)), FENCE, config_pool(1, 3, outputs), mvout(row(address))];
-    check_says(&pool(ACC, 27), "reads 6561 rows, and over 6250 end in an assertion or a pipeline stall");
-    check_safe(&pool(ACC, 26));
-    check_says(&pool(0, 34), "reads 10404 rows, and over 10000");
-    check_safe(&pool(0, 33));
+    let is_slow = |address, side, outputs| {
+        let found = configured(&[config_pool(side, 3, outputs), mvout(row(address))]);
+        found.iter().any(|line| line.contains("cycles, which the reservation station calls a pipeline stall"))
+    };
+    assert!(is_slow(ACC, 29, 27) && !is_slow(ACC, 28, 26));
+    // Padding passes as quickly as the scratchpad's rows.
+    for (address, side) in [(0, 36), (ACC, 1)] {
+        assert!(is_slow(address, side, 34) && !is_slow(address, side, 33));
+    }
 }
 
 #[test]
@@ -103,12 +108,12 @@ fn a_store_that_overflows_its_counters() {
     let small = Memory { banks: 2, bank_rows: 32 };
     let hardware = Hardware { scratchpad: small, accumulator: small, ..Hardware::chipyard_default() };
     let pool = |outputs| [config_ld(BLOCKS, 0, 1.0), zeros(row(ACC)), config_pool(1, 3, outputs), mvout(row(ACC))];
-    check_one(&hazards_on(&hardware, &pool(4)), "reads 144 rows, and over 127");
+    check_one(&hazards_on(&hardware, &pool(4)), "reads 144 rows, and the store unit counts only 127");
     assert_eq!(hazards_on(&hardware, &pool(3)), [""; 0]);
 
     let is_too_long = |rows: u64| {
         let found = configured(&[config_st(64 << 56 | rows << 48 | 1 << 6, 0, 1.0), mvout(row(0))]);
-        found.iter().any(|line| line.contains("over 4096"))
+        found.iter().any(|line| line.contains("counts only 4096"))
     };
     assert_eq!([64, 65].map(is_too_long), [false, true]);
 }
