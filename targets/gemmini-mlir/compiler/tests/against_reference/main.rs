@@ -153,12 +153,11 @@ fn biased_convolutions_of_few_pixels() {
 #[test]
 fn a_pooling_store_ends_before_the_hardware_calls_it_a_stall() {
     let stages = vec![Stage::Scale(vec![0.002]), Stage::MaxPool { window: Window::dense([3, 3]), pad_value: Int(0) }];
-    let case = Case { stages, result: DType::I8, ..Case::convolution([40, 40], 4, 4, Window::dense([1, 1])) };
+    let case = Case { stages, result: DType::I8, ..Case::convolution([121, 121], 4, 4, Window::dense([2, 2])) };
     let accumulator = Memory { banks: 2, bank_rows: 2048 };
     let hardware = Hardware { dim: 4, accumulator, ..Hardware::chipyard_default() };
-    let windowed = Case { form: Case::convolution([41, 41], 4, 4, Window::dense([2, 2])).form, ..case.clone() };
     for loops in [Loops::Risc, Loops::Cisc] {
-        check_offloaded(Gemmini { hardware: &hardware, loops }, Program::new(0), &[case.clone(), windowed.clone()]);
+        check_offloaded(Gemmini { hardware: &hardware, loops }, Program::new(0), std::slice::from_ref(&case));
     }
 }
 
