@@ -138,13 +138,13 @@ fn tensors_and_memory() {
 #[test]
 fn simulated_memory() {
     let sandbox = Sandbox::new();
-    sandbox.merlin("compile matmul.mlir -t rvv -o x.elf").exits(0);
-    let mut elf = sandbox.read("x.elf");
-    for (size, message) in [(3u64 << 30, "segment"), (2 << 30, "needs 2048 MiB of simulated memory")] {
-        // `p_memsz` of the first segment, whose header follows the file's.
-        elf[64 + 40..][..8].copy_from_slice(&size.to_le_bytes());
-        sandbox.write("x.elf", &elf);
-        for target in ["gemmini", "rvv"] {
+    for target in ["gemmini", "rvv"] {
+        sandbox.merlin(&format!("compile matmul.mlir -t {target} -o x.elf")).exits(0);
+        let mut elf = sandbox.read("x.elf");
+        for (size, message) in [(3u64 << 30, "segment"), (2 << 30, "needs 2048 MiB of simulated memory")] {
+            // `p_memsz` of the first segment, whose header follows the file's.
+            elf[64 + 40..][..8].copy_from_slice(&size.to_le_bytes());
+            sandbox.write("x.elf", &elf);
             check(&sandbox, MERLIN, &format!("run x.elf -t {target}"), &["x.elf: ", message]);
         }
     }
