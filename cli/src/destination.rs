@@ -1,15 +1,14 @@
 //! Where `merlin compile` writes, and the prefix that names a library's symbols and files.
 
-use crate::arguments::{Common, Compile, Usage};
 use crate::files::{self, Naming, Output};
+use crate::flags::Common;
+use crate::usage::Usage;
 use anyhow::{Result, ensure};
+use merlin_driver::BUFFER;
 use merlin_plugin::Artifact;
 use std::ffi::OsStr;
 use std::iter;
 use std::path::{Path, PathBuf};
-
-/// The kind of output that the host makes by itself: the program as it was imported.
-pub const BUFFER: &str = "buffer";
 
 /// A header of one of these names would hide the C library's from a firmware that puts it on its include path.
 const STANDARD_HEADERS: &str = "assert complex ctype errno fenv float inttypes iso646 limits locale math setjmp \
@@ -26,17 +25,17 @@ pub struct Destination {
 }
 
 impl Destination {
-    pub fn of(arguments: &Compile, kind: &str) -> Self {
+    pub fn of(program: &Path, output: Option<PathBuf>, chosen_prefix: Option<&str>, kind: &str) -> Self {
         let is_folder = |path: &PathBuf| path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
-        let folder = arguments.output.clone().filter(|path| path != Path::new("-") && is_folder(path));
-        let file = arguments.output.clone().filter(|_| folder.is_none());
-        let program = arguments.common.program.file_stem().unwrap_or("program".as_ref());
+        let folder = output.clone().filter(|path| path != Path::new("-") && is_folder(path));
+        let file = output.filter(|_| folder.is_none());
+        let program = program.file_stem().unwrap_or("program".as_ref());
         let stem = file.as_deref().filter(|path| !is_stream(path)).and_then(Path::file_stem).map(|stem| {
             let bare = stem.to_str().and_then(|stem| stem.strip_prefix("lib"));
             bare.filter(|bare| kind == "lib" && !bare.is_empty()).map_or(stem, OsStr::new)
         });
-        let prefix = arguments.prefix.clone().unwrap_or_else(|| identifier(stem.unwrap_or(program)));
-        let mut name = arguments.prefix.as_ref().map_or(program, OsStr::new).to_owned();
+        let prefix = chosen_prefix.map_or_else(|| identifier(stem.unwrap_or(program)), String::from);
+        let mut name = chosen_prefix.map_or(program, OsStr::new).to_owned();
         name.push(".");
         let ending = match kind {
             BUFFER => "buffer.json",

@@ -1,29 +1,24 @@
-//! The command line: reads the user's files and settings, drives the stages, and reports.
-//!
-//! This crate knows nothing of arithmetic or of instructions.
+//! The command line: arguments, files and display. The work itself is `merlin_driver`'s.
 
 mod arguments;
-mod backend;
-mod bundled;
-mod certify;
 mod commands;
 mod destination;
 mod files;
+mod flags;
 mod interrupt;
-mod labels;
-mod limits;
-mod npy;
-mod pipeline;
 mod report;
+mod request;
 mod scaffold;
 mod table;
 mod terminal;
+mod usage;
 
-use arguments::{Arguments, Command, TargetCommand, Usage};
-use clap::Parser;
+use arguments::{Arguments, Command, TargetCommand};
 use clap::error::{ContextKind, ContextValue};
-use std::io;
+use clap::{CommandFactory, Parser};
+use merlin_driver::ErrorKind;
 use std::process::ExitCode;
+use std::sync::Arc;
 use terminal::Terminal;
 
 /// Exits with 0 on success, 1 for a mismatch, a refusal or a bad file, and 2 for bad usage.
@@ -88,7 +83,7 @@ fn parse<T: Parser>() -> T {
 
 fn execute(arguments: Arguments) -> ExitCode {
     let _watch = interrupt::Watch::start();
-    let terminal = Terminal::new(arguments.verbose);
+    let terminal = Arc::new(Terminal::new(arguments.verbose));
     let outcome = match &arguments.command {
         Command::Compile(compile) => commands::compile(compile, &terminal),
         Command::Contract(command) => commands::contract(command, &terminal),
@@ -97,13 +92,13 @@ fn execute(arguments: Arguments) -> ExitCode {
         Command::Quantize(quantize) => commands::quantize(quantize, &terminal),
         Command::Gate(gate) => commands::gate(gate, &terminal),
         Command::Doctor { json } => commands::doctor(*json),
-        Command::Completions { shell, program } => commands::completions(*shell, program),
-        Command::Man { dir } => commands::man(dir),
+        Command::Completions { shell, program } => commands::completions(&Arguments::command(), *shell, program),
+        Command::Man { dir } => commands::man(Arguments::command(), dir),
         Command::Lit(lit) => commands::lit(lit),
         Command::Target(TargetCommand::New(new)) => commands::new_target(new),
         Command::Target(TargetCommand::Sdk(sdk)) => commands::supply_sdk(sdk),
         Command::Target(TargetCommand::Test(test)) => commands::test(test, &terminal),
-        Command::Target(TargetCommand::Build(build)) => commands::build_target(build, &terminal),
+        Command::Target(TargetCommand::Build(build)) => commands::build_target(build, &*terminal),
         Command::Target(TargetCommand::List { json }) => commands::list_targets(*json),
         Command::Target(TargetCommand::Show(show)) => commands::show_target(show),
         Command::Target(TargetCommand::Fetch(fetch)) => commands::fetch_target(fetch, &terminal),
@@ -112,10 +107,11 @@ fn execute(arguments: Arguments) -> ExitCode {
     };
     terminal.clear();
     outcome.unwrap_or_else(|error| {
+        let kind = usage::kind_of(&error);
         // Whoever closed the pipe has read enough, and wants no complaint.
-        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        if kind != ErrorKind::ConsoleClosed {
             terminal.say(format_args!("error: {error:#}"));
         }
-        ExitCode::from(if error.is::<Usage>() { 2 } else { 1 })
+        ExitCode::from(if kind == ErrorKind::Usage { 2 } else { 1 })
     })
 }

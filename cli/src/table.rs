@@ -1,6 +1,11 @@
-//! Lines up columns of text.
+//! Text for people to read, and columns of it.
 
-pub use merlin_buffer::one_line as printable;
+pub use merlin_buffer::{distinct, one_line as printable};
+
+/// A message of the driver's, with the options that it mentions spelled as flags.
+pub fn with_flags(message: &str) -> String {
+    merlin_driver::spell_options(message, |option| format!("--{option}"))
+}
 
 /// A heading and its cells. A column with nothing in it is left out.
 pub struct Column {
@@ -43,9 +48,4 @@ pub fn render(mut columns: Vec<Column>) -> String {
         }
     }
     lines.iter().flat_map(|line| [line.trim_end(), "\n"]).collect()
-}
-
-/// As [`printable`], and also escapes backslashes and what is invisible, so that different names look different.
-pub fn distinct(name: &str) -> String {
-    name.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
 }

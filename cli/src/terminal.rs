@@ -1,12 +1,14 @@
-//! The host's services to a plugin: logs and progress on standard error, a time limit, a console.
+//! The driver's front end: logs and progress on standard error.
 
-use crate::interrupt;
-use crate::table::printable;
+use crate::table::{printable, with_flags};
+use crate::{files, interrupt};
 use indicatif::{ProgressBar, ProgressStyle};
+use merlin_driver::Frontend;
 use merlin_plugin::Host;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::{Mutex, OnceLock};
+use std::path::Path;
+use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use tracing::Level;
 
@@ -33,18 +35,13 @@ impl Terminal {
         Self { level, start: Instant::now(), bar: OnceLock::new() }
     }
 
-    /// For work that runs beside other work, whose progress would make one bar jump about.
-    pub fn without_progress(&self) -> Self {
-        Self { level: self.level, start: self.start, bar: ProgressBar::hidden().into() }
-    }
-
     /// Messages quote names from the user's files, so control characters other than line breaks are escaped.
     pub fn say(&self, message: impl Display) {
         // What fails after Ctrl-C fails because of it.
         if interrupt::has_come() {
             return;
         }
-        let message = message.to_string().replace("\r\n", "\n").replace('\t', "    ");
+        let message = with_flags(&message.to_string()).replace("\r\n", "\n").replace('\t', "    ");
         let line = message.split('\n').map(printable).collect::<Vec<_>>().join("\n");
         // There is nowhere left to report a failure to write this.
         let write = || _ = writeln!(io::stderr(), "{line}");
@@ -85,42 +82,8 @@ impl Host for Terminal {
     }
 }
 
-/// The host of one run of a simulator.
-pub struct Supervisor<'a> {
-    terminal: &'a Terminal,
-    start: Instant,
-    limit: Duration,
-    console: Mutex<&'a mut (dyn Write + Send)>,
-    failure: OnceLock<io::Error>,
-}
-
-impl<'a> Supervisor<'a> {
-    pub fn new(terminal: &'a Terminal, limit: Duration, console: &'a mut (dyn Write + Send)) -> Self {
-        Self { terminal, start: Instant::now(), limit, console: console.into(), failure: OnceLock::new() }
-    }
-
-    /// Fails if the console could not be written, which also cancels the run.
-    pub fn finish(self) -> io::Result<()> {
-        self.failure.into_inner().map_or(Ok(()), Err)
-    }
-}
-
-impl Host for Supervisor<'_> {
-    fn log(&self, level: Level, text: &str) {
-        self.terminal.log(level, text);
-    }
-
-    fn progress(&self, done: u64, total: u64, activity: &str) {
-        self.terminal.progress(done, total, activity);
-    }
-
-    fn cancelled(&self) -> bool {
-        self.terminal.cancelled() || self.failure.get().is_some() || self.start.elapsed() > self.limit
-    }
-
-    fn console(&self, text: &[u8]) {
-        if let Ok(Err(error)) = self.console.lock().map(|mut console| console.write_all(text)) {
-            _ = self.failure.set(error);
-        }
+impl Frontend for Terminal {
+    fn note_read(&self, file: &Path) {
+        files::note_read(file);
     }
 }

@@ -5,6 +5,7 @@
 
 mod binding;
 mod cargo;
+pub mod certification;
 mod fetch;
 mod home;
 #[allow(unsafe_code)]

@@ -13,7 +13,6 @@ use std::process::Command;
 const RULES: &[(&str, &str, &str)] = &[
     ("contracts", "", ""),
     ("core/buffer", "", ""),
-    ("core/certification", "", ""),
     ("core/llvm", "", ""),
     ("core/mlir", "", ""),
     ("core/sim", "", ""),
@@ -22,7 +21,7 @@ const RULES: &[(&str, &str, &str)] = &[
     ("core/plugin", "core/buffer", ""),
     ("core/codegen", "core/buffer core/llvm core/plugin", ""),
     ("core/testbed", "core/buffer core/codegen core/plugin core/sim", ""),
-    ("registry", "contracts core/certification core/plugin", ""),
+    ("registry", "contracts core/plugin", ""),
     ("targets/aie-mlir/device", "contracts core/plugin", ""),
     ("targets/aie-mlir/emulator", "../device core/buffer core/llvm core/mlir core/plugin", ""),
     ("targets/aie-mlir/extract", "../device core/llvm core/mlir core/plugin", ""),
@@ -43,11 +42,16 @@ const RULES: &[(&str, &str, &str)] = &[
     ("cli/template/plugin", "contracts core/", ""),
     ("fuzz", "contracts core/ fuzz/toy", ""),
     ("fuzz/toy", "", ""),
-    // The command reaches code generation and simulation only through a plugin's table.
+    // The driver reaches code generation and simulation only through a plugin's table.
+    (
+        "driver",
+        "contracts registry core/buffer core/import core/plugin core/quantize \
+         targets/aie-mlir/plugin targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
+        "",
+    ),
     (
         "cli",
-        "contracts registry core/buffer core/certification core/import core/llvm core/plugin core/quantize \
-         targets/aie-mlir/plugin targets/gemmini-mlir/opt targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
+        "driver contracts registry core/buffer core/import core/llvm core/plugin targets/gemmini-mlir/opt",
         "core/ targets/",
     ),
 ];
@@ -158,5 +162,51 @@ fn core_names_no_target() {
         // RVV is also the name of the specification, which the simulator's tests cite, and starts two of QEMU's options.
         let text = tree::text(&path).replace("RVV 1.0", "").replace(",rvv_", "");
         assert_eq!(named_target(&text), None, "{path} names a target");
+    }
+}
+
+/// For each top-level module of a crate, the others that its files name.
+fn imports(source: &str) -> BTreeMap<String, Vec<String>> {
+    let mut imports = BTreeMap::<_, Vec<_>>::new();
+    for path in tree::files(source).into_iter().filter(|path| path.ends_with(".rs")) {
+        let module = path[source.len() + 1..].split(['/', '.']).next().unwrap().to_owned();
+        let text = tree::text(&path);
+        let code = text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
+        let first_word = |path: &str| path.trim().chars().take_while(|&it| it.is_alphanumeric() || it == '_').collect();
+        let named = code.split("crate::").skip(1).flat_map(|rest| match rest.strip_prefix('{') {
+            Some(list) => list.split('}').next().unwrap().split(',').map(first_word).collect(),
+            None => vec![first_word(rest)],
+        });
+        imports.entry(module.clone()).or_default().extend(named.filter(|name: &String| *name != module));
+    }
+    imports
+}
+
+/// The modules that are left when those that depend on no other are taken away, again and again.
+fn circling(mut imports: BTreeMap<String, Vec<String>>) -> Vec<String> {
+    while let Some(leaf) = imports.keys().find(|&name| imports[name].iter().all(|used| !imports.contains_key(used))) {
+        imports.remove(&leaf.clone());
+    }
+    imports.into_keys().collect()
+}
+
+#[test]
+fn the_modules_of_the_command_and_the_driver_form_no_circle() {
+    for source in ["cli/src", "driver/src"] {
+        assert_eq!(circling(imports(source)), [""; 0], "in {source}");
+    }
+    let mut circular = imports("cli/src");
+    circular.get_mut("files").unwrap().push("terminal".into());
+    assert!(circling(circular).contains(&"terminal".into()));
+}
+
+#[test]
+fn no_crate_below_the_command_names_its_flags() {
+    let flags = ["--input", "--set ", "--timeout", "--dump-dir", "--emit ", "--backend", "--approximate", "--sim "];
+    let sources = ["core", "driver", "registry", "contracts"].into_iter().flat_map(tree::files);
+    for path in sources.filter(|path| path.contains("/src/") && path.ends_with(".rs")) {
+        let text = tree::text(&path);
+        let mut code = text.lines().filter(|line| !line.trim_start().starts_with("//") && !line.contains("`merlin "));
+        assert_eq!(code.find(|line| flags.iter().any(|flag| line.contains(flag))), None, "in {path}");
     }
 }

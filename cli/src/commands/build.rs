@@ -1,7 +1,7 @@
 //! `merlin target build`.
 
 use crate::table::printable;
-use crate::{backend, files};
+use crate::{files, request};
 use anyhow::Result;
 use merlin_plugin::{Context, Host};
 use std::process::ExitCode;
@@ -14,7 +14,7 @@ pub struct Build {
 
 /// Does ahead of time what the first compile would do, and asks the plugin to describe itself as proof.
 pub fn build_target(arguments: &Build, host: &dyn Host) -> Result<ExitCode> {
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let home = registry.resolve(&arguments.name)?;
     let binding = registry.bind(home)?;
     binding.connect()?.describe(&Context { target: &binding.target()?, host })?;

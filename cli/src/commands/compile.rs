@@ -1,57 +1,85 @@
 //! `merlin compile`.
 
-use super::{conclude, print_json, whole};
-use crate::arguments::{Compile, Usage};
-use crate::backend::{Backend, Claimed};
-use crate::destination::{BUFFER, Destination};
+use super::whole;
+use crate::destination::Destination;
 use crate::files;
-use crate::pipeline::Pipeline;
-use crate::report::{Status, exports};
+use crate::flags::Common;
+use crate::report::{conclude, exports};
 use crate::terminal::Terminal;
+use crate::usage::Usage;
 use anyhow::{Result, ensure};
+use clap::Args;
 use indicatif::HumanBytes;
+use merlin_driver::{BUFFER, Session, Source, Status};
+use merlin_plugin::Artifact;
 use serde_json::json;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-pub fn compile(arguments: &Compile, terminal: &Terminal) -> Result<ExitCode> {
+#[derive(Args)]
+pub struct Compile {
+    #[command(flatten)]
+    pub common: Common,
+    /// Where to write; a folder, or `-` for standard output [default: named after the program, in this folder]
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// What to write: `buffer`, or a kind of the target's, such as `elf`, `lib`, `c` or `asm` [default: its executable]
+    #[arg(long, value_name = "KIND")]
+    pub emit: Option<String>,
+    /// What the symbols and the header of `lib` and `c` are named after [default: the output file]
+    #[arg(long, value_name = "NAME", value_parser = crate::destination::prefix, requires = "emit")]
+    pub prefix: Option<String>,
+    /// Go on as `merlin run`, on this simulator
+    #[arg(long, value_name = "SIM", visible_alias = "sim")]
+    pub run: Option<String>,
+}
+
+pub fn compile(arguments: &Compile, terminal: &Arc<Terminal>) -> Result<ExitCode> {
     let common = &arguments.common;
-    let backend = Backend::open(common, terminal)?;
-    let executable = &backend.description.artifact;
+    let session = common.open(terminal)?;
+    let executable = &session.description().artifact;
     let kind = arguments.emit.as_ref().unwrap_or(executable);
-    let claimed = Claimed::of(common, &backend)?;
-    check_kind(kind, &backend, claimed.as_ref())?;
-    arguments.run.iter().try_for_each(|simulator| backend.check_simulator(simulator))?;
-    let destination = Destination::of(arguments, kind);
+    let source = session.source(&common.program)?;
+    source.check_kind(kind)?;
+    arguments.run.iter().try_for_each(|simulator| session.check_simulator(simulator))?;
+    let destination = Destination::of(&common.program, arguments.output.clone(), arguments.prefix.as_deref(), kind);
     check_flags(arguments, &destination)?;
 
-    let translator = claimed.as_ref().filter(|claimed| claimed.claim.whole || claimed.claim.emits.contains(kind));
-    if let Some(claimed) = translator.filter(|claimed| claimed.claim.whole || arguments.run.is_none()) {
-        return translate(arguments, &backend, claimed, (kind, &destination), terminal);
+    let is_translated = source.claim().emits.contains(kind);
+    if source.claim().whole || (is_translated && arguments.run.is_none()) {
+        return translate(arguments, &session, &source, (kind, &destination), terminal);
     }
-    let pipeline = Pipeline::prepare(common, &backend, claimed.as_ref())?;
-    let needs_executable = arguments.run.is_some() || (kind == BUFFER && common.require_offload);
-    let artifact = match (kind.as_str(), translator) {
-        (kind, Some(claimed)) => claimed.translate(kind, common, &backend)?,
-        (BUFFER, _) => {
-            merlin_plugin::Artifact { contents: pipeline.imported.buffer().to_json().into(), ..Default::default() }
+    let (lowered, samples, labels) = common.lower(&session, &source)?;
+    let emitted = match kind.as_str() {
+        _ if is_translated => Some(source.translate(kind, common.compile_options().dumps.as_ref())?),
+        BUFFER => Some(Artifact { contents: lowered.model().to_json().into(), ..Default::default() }),
+        _ if kind == executable => None,
+        _ => Some(lowered.emit(kind, &destination.prefix, &samples)?),
+    };
+    let (written, report) = match (&arguments.run, emitted) {
+        (Some(simulator), emitted) => {
+            let compiled = lowered.compile(&samples)?;
+            let written = destination.write(emitted.as_ref().unwrap_or(compiled.artifact()), common)?;
+            (written, compiled.finish(&samples, &common.run_options(simulator))?)
         }
-        (kind, _) if kind == executable => pipeline.compile()?,
-        (kind, _) => pipeline.emit(kind, &destination.prefix)?,
+        (None, emitted) => {
+            let (output, report) = match emitted {
+                // Only compiling shows where a buffer's layers would run.
+                Some(output) if kind == BUFFER && common.require_offload => {
+                    (output, lowered.into_executable(&samples)?.1)
+                }
+                Some(output) => (output.clone(), lowered.report(&output, &samples)),
+                None => lowered.into_executable(&samples)?,
+            };
+            if destination.is_standard_output() {
+                files::print(output.contents)?;
+                return Ok(ExitCode::SUCCESS);
+            }
+            (destination.write(&output, common)?, report)
+        }
     };
-    let output = artifact.clone();
-    let artifact = if needs_executable && kind != executable { pipeline.compile()? } else { artifact };
-    if destination.is_standard_output() {
-        files::print(output.contents)?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let written = destination.write(&output, common)?;
-
-    let report = match &arguments.run {
-        Some(simulator) => pipeline.run(artifact, simulator, terminal)?,
-        None => pipeline.report(&artifact),
-    };
-    let status = conclude(&report, common, terminal)?;
+    let status = conclude(report, labels, common, terminal)?;
     if !common.json {
         files::print(list(&written))?;
     }
@@ -61,29 +89,30 @@ pub fn compile(arguments: &Compile, terminal: &Terminal) -> Result<ExitCode> {
 /// Compiles a source that the plugin reads by itself.
 fn translate(
     arguments: &Compile,
-    backend: &Backend,
-    claimed: &Claimed,
+    session: &Session,
+    source: &Source,
     (kind, destination): (&str, &Destination),
     terminal: &Terminal,
 ) -> Result<ExitCode> {
-    let (common, executable) = (&arguments.common, &backend.description.artifact);
-    whole::check_flags(common, claimed)?;
+    let (common, executable) = (&arguments.common, &session.description().artifact);
+    whole::check_flags(common, source)?;
     ensure!(arguments.prefix.is_none(), Usage("this source names its own symbols; drop --prefix".into()));
-    let output = claimed.translate(kind, common, backend)?;
+    let dumps = common.compile_options().dumps;
+    let output = source.translate(kind, dumps.as_ref())?;
     if destination.is_standard_output() {
         files::print(output.contents)?;
         return Ok(ExitCode::SUCCESS);
     }
     let runs_another = arguments.run.is_some() && kind != executable;
-    let artifact = if runs_another { claimed.translate(executable, common, backend)? } else { output.clone() };
+    let artifact = if runs_another { source.translate(executable, dumps.as_ref())? } else { output.clone() };
     let written = list(&destination.write(&output, common)?);
     match &arguments.run {
         Some(simulator) => {
             // Standard output is the program's.
             terminal.say(written.trim_end());
-            return whole::run(common, backend, Some(claimed), (artifact, simulator), terminal);
+            return whole::run(common, session, Some(source), (artifact, simulator), terminal);
         }
-        None if common.json => print_json(&json!({"status": Status::Compiled, "target": common.target}))?,
+        None if common.json => files::print_json(&json!({"status": Status::Compiled, "target": common.target}))?,
         None => files::print(written)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -92,17 +121,6 @@ fn translate(
 fn list(written: &[(PathBuf, usize)]) -> String {
     let line = |(path, bytes): &(PathBuf, _)| format!("compiled: {} ({})\n", path.display(), HumanBytes(*bytes as u64));
     written.iter().map(line).collect()
-}
-
-fn check_kind(kind: &str, backend: &Backend, claimed: Option<&Claimed>) -> Result<(), Usage> {
-    let (description, claim) = (&backend.description, claimed.map(|it| it.claim.clone()).unwrap_or_default());
-    let mut kinds = vec![description.artifact.clone()];
-    if !claim.whole {
-        kinds.extend([BUFFER.into()].into_iter().chain(description.emits.clone()));
-    }
-    let others: Vec<_> = claim.emits.into_iter().filter(|kind| !kinds.contains(kind)).collect();
-    let what = if claim.whole { "whole-program output" } else { "kind of output" };
-    backend.check_choice(what, kind, &[kinds, others].concat())
 }
 
 fn check_flags(arguments: &Compile, destination: &Destination) -> Result<()> {

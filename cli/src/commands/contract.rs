@@ -1,10 +1,9 @@
 //! `merlin contract` and `merlin target evidence`. None of them runs a home's code.
 
-use super::print_json;
 use crate::files::Naming;
 use crate::table::printable;
 use crate::terminal::Terminal;
-use crate::{backend, bundled, files};
+use crate::{files, request};
 use anyhow::{Context, Result, bail, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
@@ -108,7 +107,7 @@ pub fn contract(command: &ContractCommand, terminal: &Terminal) -> Result<ExitCo
             let facts = params.with_context(|| header.display().to_string())?.to_facts();
             deliver(output.as_deref(), &format!("{facts:#}\n"))?;
         }
-        ContractCommand::Schema { kind } => print_json(&kind.schema())?,
+        ContractCommand::Schema { kind } => files::print_json(&kind.schema())?,
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -116,7 +115,7 @@ pub fn contract(command: &ContractCommand, terminal: &Terminal) -> Result<ExitCo
 fn validate(arguments: &Validate) -> Result<ExitCode> {
     let mut validation = contracts::Validation::default();
     arguments.paths.iter().for_each(|path| validation.path(path, &lookup));
-    for home in bundled::HOMES.iter().filter(|_| arguments.bundled) {
+    for home in merlin_driver::HOMES.iter().filter(|_| arguments.bundled) {
         validation.home(&Folder::Embedded(home.files), &lookup);
     }
     if arguments.strict {
@@ -125,7 +124,7 @@ fn validate(arguments: &Validate) -> Result<ExitCode> {
     let [errors, warnings] = [Severity::Error, Severity::Warning].map(|severity| validation.count(severity));
     let (checked, problems) = (validation.files.len(), &validation.problems);
     if arguments.json {
-        print_json(&serde_json::json!({
+        files::print_json(&serde_json::json!({
             "valid": errors == 0, "files": checked, "errors": errors, "warnings": warnings, "problems": problems,
         }))?;
     } else {
@@ -147,15 +146,9 @@ fn derive(make: &Make) -> Result<()> {
         return compare(&home, &contract, "the residual");
     }
     if make.write {
-        return write(&home, &[(CONTRACT_FILE, derived_file(&contract)?)]);
+        return write(&home, &[(CONTRACT_FILE, crate::scaffold::derived_file(&contract)?)]);
     }
     deliver(None, &serde_yaml::to_string(&contract)?)
-}
-
-/// A derived contract as it is saved.
-pub fn derived_file(contract: &serde_yaml::Value) -> Result<String> {
-    let header = "# Written by `merlin contract derive --write`; change residual.yaml or the facts instead.\n";
-    Ok(format!("{header}{}", serde_yaml::to_string(contract)?))
 }
 
 fn compose(make: &Make, base: Option<&Path>, terminal: &Terminal) -> Result<()> {
@@ -216,7 +209,7 @@ pub fn evidence(arguments: &Evidence) -> Result<ExitCode> {
     } else {
         // A name comes first, because a hardware checkout is often a folder of the target's name.
         let name = target.to_string_lossy();
-        let bundled = backend::registry().ok().and_then(|registry| Some(registry.bundled(&name)?.origin.files()));
+        let bundled = request::registry().ok().and_then(|registry| Some(registry.bundled(&name)?.origin.files()));
         let home = [lookup(&name), bundled].into_iter().flatten().find(|home| home.has(CONCEPTS_FILE));
         home.map_or_else(|| open(target), Ok)?.parse(CONCEPTS_FILE, Concepts::from_yaml)?
     };
@@ -251,5 +244,5 @@ fn open(home: &Path) -> Result<Folder> {
 }
 
 fn lookup(name: &str) -> Option<Folder> {
-    Some(backend::registry().ok()?.resolve(name).ok()?.origin.files())
+    Some(request::registry().ok()?.resolve(name).ok()?.origin.files())
 }

@@ -1,14 +1,18 @@
 //! `merlin doctor`: which outside tools are here, and whether a program compiles and runs.
 
 use crate::files;
-use crate::table::{self, Column, printable};
+use crate::table::{self, Column, printable, with_flags};
 use anyhow::{Context, Result, ensure};
+use merlin_buffer::CommandBuffer;
+use merlin_driver::{CompileOptions, Model, RunOptions, Session, SessionOptions, Status};
 use merlin_llvm::Llvm;
+use merlin_registry::Places;
 use serde::Serialize;
 use serde_json::json;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
+use std::sync::Arc;
 
 /// LLVM's tools: the name, what it is needed for, and Debian's packages.
 const LLVM_TOOLS: [(&str, &str, &str); 8] = [
@@ -54,11 +58,12 @@ struct Trial {
 
 pub fn doctor(json: bool) -> Result<ExitCode> {
     let tools = tools();
-    let trials = TRIED_TARGETS.into_iter().map(try_target).collect::<Result<Vec<_>>>()?;
+    let error = |target| try_target(target).err().map(|error| with_flags(&format!("{error:#}")));
+    let trials = TRIED_TARGETS.map(|target| Trial { target, error: error(target) });
     let failed: Vec<_> = trials.iter().filter(|trial| trial.error.is_some()).map(|trial| trial.target).collect();
     if json {
         let version = env!("CARGO_PKG_VERSION");
-        super::print_json(&json!({"version": version, "ready": failed.is_empty(), "tools": tools, "trials": trials}))?;
+        files::print_json(&json!({"version": version, "ready": failed.is_empty(), "tools": tools, "trials": trials}))?;
     } else {
         files::print(render(&tools, &trials))?;
     }
@@ -101,19 +106,16 @@ fn version(program: &Path) -> Option<String> {
 }
 
 /// A tool that is present may still be too old or lack RISC-V, which only using it shows.
-fn try_target(target: &'static str) -> Result<Trial> {
+fn try_target(target: &str) -> Result<()> {
     let folder = tempfile::tempdir().context("cannot make a temporary folder; check TMPDIR")?;
-    let program = folder.path().join("matmul.json");
-    files::write(&program, MATMUL.as_bytes())?;
-    let mut merlin = Command::new(env::current_exe()?);
-    merlin.arg("run").arg(program).args(["--target", target]);
     // A home of the user's might start a long build.
-    merlin.env_remove(merlin_registry::PATH_VARIABLE).env("MERLIN_OUT_ROOT", folder.path());
-    let output = merlin.output().context("cannot start merlin")?;
-    let said = String::from_utf8_lossy(&output.stderr);
-    let error = said.trim().strip_prefix("error: ").map(String::from);
-    let error = error.unwrap_or_else(|| format!("{} {said}", output.status).trim().into());
-    Ok(Trial { target, error: (!output.status.success()).then_some(error) })
+    let places = Places { search_path: Vec::new(), out: folder.path().into(), state: None };
+    let session = Session::open(target, SessionOptions { places, ..Default::default() }, Arc::new(()))?;
+    let model = Model::new("matmul", CommandBuffer::from_json(MATMUL)?)?;
+    let compiled = session.compile(&model, &CompileOptions::default())?;
+    let report = compiled.finish(&model.bind(Vec::new())?, &RunOptions::default())?;
+    ensure!(report.status == Status::Verified, "the results differ from the reference");
+    Ok(())
 }
 
 fn render(tools: &[Tool], trials: &[Trial]) -> String {

@@ -2,7 +2,7 @@
 
 use crate::table::printable;
 use crate::terminal::Terminal;
-use crate::{backend, bundled, files};
+use crate::{files, request};
 use anyhow::{Result, bail};
 use merlin_plugin::Host;
 use merlin_registry::{Fetched, Origin, PATH_VARIABLE, Package, Places, Registry, Site};
@@ -59,7 +59,7 @@ pub fn fetch_target(arguments: &Fetch, terminal: &Terminal) -> Result<ExitCode> 
         terminal.progress(done, total, activity);
     };
     let fetched =
-        fetch.run(&Places::from_environment(), bundled::HOMES, &progress, &crate::interrupt::remove_if_stuck)?;
+        fetch.run(&Places::from_environment(), merlin_driver::HOMES, &progress, &crate::interrupt::remove_if_stuck)?;
     terminal.clear();
     let name = printable(fetched.home.name());
     terminal.say(match &fetched.commit {
@@ -69,7 +69,7 @@ pub fn fetch_target(arguments: &Fetch, terminal: &Terminal) -> Result<ExitCode> 
     });
     let renamed =
         (fetched.home.name() != fetch.target).then(|| format!("its contract names it {name}, so use --target {name}"));
-    let registry = backend::registry().ok();
+    let registry = request::registry().ok();
     let advice = registry.and_then(|registry| obstacle(&registry, fetched.home.name(), &fetched.folder));
     for note in [contents(&fetched), renamed, advice].into_iter().flatten() {
         terminal.say(format_args!("note: {}", printable(&note)));
@@ -106,7 +106,7 @@ fn obstacle(registry: &Registry, name: &str, folder: &Path) -> Option<String> {
 }
 
 pub fn trust_target(arguments: &Trust) -> Result<ExitCode> {
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let home = registry.resolve(&arguments.name)?;
     let trust = merlin_registry::Trust::new(&Places::from_environment());
     let name = home.name();

@@ -1,22 +1,21 @@
 //! `merlin gate` and `merlin target test`, which differ only in where their cases come from.
 
-use super::print_json;
-use crate::arguments::{self, Common, Usage};
-use crate::backend::Backend;
-use crate::backend::champion::Subject;
-use crate::certify::{self, Bench, Case, Ladder, conformance, discover, junit, summary};
 use crate::files::{self, Naming};
+use crate::flags::{self, Common};
+use crate::report::{self, junit, summary};
+use crate::table::with_flags;
 use crate::terminal::Terminal;
-use anyhow::{Context, Result, ensure};
+use crate::usage::Usage;
+use crate::{request, usage};
+use anyhow::{Result, ensure};
 use clap::Args;
-use merlin_certification::{FORMAT_VERSION, Record, Status, Tier};
-use merlin_contracts::Contract;
-use serde::Deserialize;
+use merlin_driver::certify::record::{Record, Tier};
+use merlin_driver::certify::{self, CaseDumps, CaseResults, GateOptions, Program, Suite};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{iter, thread};
 
 /// The flags that come with those of `run`, and that a gate refuses.
 const NOT_FOR_GATES: [&str; 5] = ["no_verify", "labels", "csv", "report", "trace"];
@@ -46,13 +45,13 @@ pub struct Test {
     #[arg(long, value_name = "bundled|DIR")]
     backend: Option<PathBuf>,
     /// Set one of the target's options
-    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = arguments::setting)]
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = flags::setting)]
     settings: Vec<(String, String)>,
     /// Print the certification record instead of the tables
     #[arg(long)]
     json: bool,
     /// Stop each run of a simulator after this many seconds
-    #[arg(long, value_name = "S", default_value = "600", value_parser = arguments::seconds)]
+    #[arg(long, value_name = "S", default_value = "600", value_parser = flags::seconds)]
     timeout: Duration,
     /// Keep the cases there as command buffers, to compile or gate one by one
     #[arg(long, value_name = "DIR")]
@@ -89,21 +88,20 @@ struct Flags {
     record: Option<PathBuf>,
 }
 
-pub fn gate(Gate { common, more, flags }: &Gate, terminal: &Terminal) -> Result<ExitCode> {
+pub fn gate(Gate { common, more, flags }: &Gate, terminal: &Arc<Terminal>) -> Result<ExitCode> {
     ensure!(!common.no_verify, Usage("a gate always verifies; use `merlin run --no-verify`".into()));
     ensure!(common.labels.is_none(), Usage("a gate reports no accuracy; give --labels to `merlin run`".into()));
     ensure!(
         [&common.exports.csv, &common.exports.report, &common.exports.trace].iter().all(|file| file.is_none()),
         Usage("a gate writes --record and --junit; give --csv, --report and --trace to `merlin run`".into())
     );
-    let quiet = terminal.without_progress();
-    let backend = Backend::open(common, &quiet)?;
-    let cases = discover::cases(iter::once(&common.program).chain(more), &backend.description.sources)?;
-    let record = flags.certify(common, &backend, cases, terminal)?;
-    flags.conclude(&record, common.json, terminal)
+    let session = common.open(terminal)?;
+    let cases = certify::discover(&session, &[std::slice::from_ref(&common.program), more].concat())?;
+    let record = certify::gate(&session, cases, &flags.options(common)?)?;
+    flags.conclude(record, common.json, terminal)
 }
 
-pub fn test(arguments: &Test, terminal: &Terminal) -> Result<ExitCode> {
+pub fn test(arguments: &Test, terminal: &Arc<Terminal>) -> Result<ExitCode> {
     let Test { name, backend, settings, json, timeout, keep_cases, flags } = arguments;
     let common = Common {
         target: name.clone(),
@@ -113,81 +111,49 @@ pub fn test(arguments: &Test, terminal: &Terminal) -> Result<ExitCode> {
         json: *json,
         ..Common::default()
     };
-    let quiet = terminal.without_progress();
-    let backend = Backend::open(&common, &quiet)?;
-    let scratch = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let folder = keep_cases.as_deref().unwrap_or(scratch.path());
-    let (cases, selection) = conformance::select(&contract(&backend)?, folder)?;
-    ensure!(
-        !cases.is_empty(),
-        "the {name} contract claims nothing that the suite can test; give its compute_units `ops` and `dtypes`"
-    );
-    let mut record = flags.certify(&common, &backend, cases, terminal)?;
-    selection.annotate(&mut record, folder);
-    flags.conclude(&record, *json, terminal)
-}
-
-/// The contract as the plugin receives it.
-fn contract(backend: &Backend) -> Result<Contract> {
-    let target = backend.context().target;
-    Contract::deserialize(&target.contract).with_context(|| format!("the {} contract", target.name))
+    let session = common.open(terminal)?;
+    let suite = Suite::of(&session)?;
+    for (folder, case) in keep_cases.iter().flat_map(|folder| suite.cases().iter().map(move |case| (folder, case))) {
+        if let Program::Buffer(buffer) = &case.program {
+            let keep = request::dumps_in(folder.clone());
+            keep(format!("{}.json", case.name).as_ref(), buffer.to_json().as_bytes())?;
+        }
+    }
+    flags.conclude(suite.run(&session, &flags.options(&common)?)?, *json, terminal)
 }
 
 impl Flags {
-    fn certify(&self, common: &Common, backend: &Backend, cases: Vec<Case>, terminal: &Terminal) -> Result<Record> {
-        self.sim.iter().try_for_each(|simulator| backend.check_simulator(simulator))?;
-        let contract = contract(backend)?;
-        let ladder = Ladder::new(backend, &contract, &self.tiers, self.sim.as_deref())?;
+    fn options(&self, common: &Common) -> Result<GateOptions> {
         // A long run should not end in a report that has nowhere to go.
         let reports = || self.junit.iter().chain(&self.record).map(PathBuf::as_path);
-        cases.iter().for_each(|case| files::note_read(&case.program));
         files::check(reports().map(|file| (file, Naming::Report)))?;
         reports().filter_map(|file| file.parent()).try_for_each(files::create_folder)?;
-
-        // Only a record can certify, and a fresh copy may take long to build.
-        let subject = if self.record.is_some() || common.json { Subject::of(common, backend)? } else { None };
-        let arguments = subject.as_ref().map_or_else(|| common.clone(), |subject| subject.arguments(common));
-        let (index, count) = self.shard.unwrap_or((1, 1));
-        let cases_in_all_shards = self.shard.map(|_| cases.len());
-        let cases: Vec<_> = cases.into_iter().skip(index - 1).step_by(count).collect();
-        let bench = Bench {
-            arguments: &arguments,
-            backend,
-            contract: &contract,
-            ladder: &ladder,
-            terminal: &terminal.without_progress(),
-            seed: self.seed,
-            samples: self.samples.into(),
+        let dumps = |folder: PathBuf| -> CaseDumps { Box::new(move |case| request::dumps_in(folder.join(case))) };
+        let results = |folder: PathBuf| -> CaseResults {
+            Box::new(move |case, results| report::save(&folder.join(case), results).map_err(usage::to_driver))
         };
-        let jobs = self.jobs.or(thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-        let mut cases = certify::run(&bench, &cases, jobs, terminal).context("cannot start a thread; lower --jobs")?;
-        if let Some(subject) = &subject {
-            let problems = cases.iter_mut().flat_map(|case| &mut case.problems);
-            problems.for_each(|problem| *problem = subject.in_users_terms(problem));
-        }
-        Ok(Record {
-            format_version: FORMAT_VERSION,
-            merlin_version: env!("CARGO_PKG_VERSION").into(),
-            target: common.target.clone(),
-            package: subject.as_ref().map(|subject| subject.identity.id.clone()),
-            package_sha256: subject.as_ref().map(|subject| subject.identity.sha256.clone()),
-            outside_programs: subject.as_ref().map(Subject::outside_programs).transpose()?,
-            options: common.settings.iter().cloned().collect(),
-            approximate: common.approximate,
-            layer: common.layer.clone(),
-            status: Status::weakest(&cases),
-            tiers: ladder.tiers(),
+        Ok(GateOptions {
+            tiers: self.tiers.clone(),
+            simulator: self.sim.clone(),
+            samples: self.samples.into(),
             seed: self.seed,
-            shard: self.shard.map(|(index, count)| format!("{index}/{count}")),
-            cases_in_all_shards,
-            cases,
-            never: Vec::new(),
-            not_yet: Vec::new(),
+            shard: self.shard,
+            jobs: self.jobs,
+            certifies: self.record.is_some() || common.json,
+            inputs: request::read_inputs(&common.inputs)?,
+            dimensions: common.dimensions.clone(),
+            layer: common.layer.clone(),
+            compile: common.compile_options(),
+            dumps: common.dump_dir.clone().map(dumps),
+            results: common.save.clone().map(results),
         })
     }
 
-    fn conclude(&self, record: &Record, json: bool, terminal: &Terminal) -> Result<ExitCode> {
+    fn conclude(&self, mut record: Record, json: bool, terminal: &Terminal) -> Result<ExitCode> {
         terminal.clear();
+        let problems = record.cases.iter_mut().flat_map(|case| &mut case.problems);
+        problems.chain(record.not_yet.iter_mut().map(|it| &mut it.reason)).for_each(|text| *text = with_flags(text));
+        let record = &record;
         let mut reports = Vec::new();
         if let Some(file) = &self.record {
             reports.push((file.clone(), (serde_json::to_string_pretty(record)? + "\n").into_bytes()));
@@ -197,7 +163,7 @@ impl Flags {
         }
         files::write_as(Naming::Report, &reports)?;
         if json {
-            print_json(record)?;
+            files::print_json(record)?;
         } else {
             files::print(summary::render(record))?;
         }

@@ -14,7 +14,7 @@ pub struct Lit {
     #[arg(value_name = "PATH", required = true)]
     paths: Vec<PathBuf>,
     /// Make %NAME stand for a path
-    #[arg(short = 'D', long = "define", value_name = "NAME=PATH", value_parser = crate::arguments::setting)]
+    #[arg(short = 'D', long = "define", value_name = "NAME=PATH", value_parser = crate::flags::setting)]
     definitions: Vec<(String, String)>,
 }
 

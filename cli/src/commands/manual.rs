@@ -1,9 +1,8 @@
 //! `merlin completions` and `merlin man`: the command line's own description, for shells and for `man`.
 
-use crate::arguments::Arguments;
 use crate::files;
 use anyhow::Result;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, roman};
@@ -13,9 +12,8 @@ use std::process::ExitCode;
 const SOURCE: &str = concat!("Merlin ", env!("CARGO_PKG_VERSION"));
 
 /// `merlin-target-fetch` has the flags of `merlin target fetch`, and so on.
-pub fn completions(shell: Shell, program: &str) -> Result<ExitCode> {
-    let merlin = Arguments::command();
-    let command = program.split('-').skip(1).try_fold(&merlin, |command, word| command.find_subcommand(word));
+pub fn completions(merlin: &Command, shell: Shell, program: &str) -> Result<ExitCode> {
+    let command = program.split('-').skip(1).try_fold(merlin, |command, word| command.find_subcommand(word));
     let mut command = command.expect("clap offers only our programs").clone().version(env!("CARGO_PKG_VERSION"));
     // The generator would panic at a closed pipe.
     let mut script = Vec::new();
@@ -25,8 +23,8 @@ pub fn completions(shell: Shell, program: &str) -> Result<ExitCode> {
 }
 
 /// The pages of `merlin target fetch` and `publish` have the names of the programs that do the same.
-pub fn man(folder: &Path) -> Result<ExitCode> {
-    let mut merlin = Arguments::command().disable_help_subcommand(true);
+pub fn man(merlin: Command, folder: &Path) -> Result<ExitCode> {
+    let mut merlin = merlin.disable_help_subcommand(true);
     merlin.build();
     let mut pages = vec![(folder.join("gemmini-opt.1"), gemmini_opt_page()?)];
     add_pages(&merlin, folder, &mut pages)?;

@@ -1,9 +1,9 @@
 //! `merlin target new` and `merlin target sdk`, for whoever writes a target.
 
-use crate::arguments::Usage;
 use crate::scaffold::{self, Name};
 use crate::table::printable;
-use crate::{backend, files};
+use crate::usage::Usage;
+use crate::{files, request};
 use anyhow::{Result, ensure};
 use merlin_registry::{Origin, PATH_VARIABLE};
 use std::path::{self, PathBuf};
@@ -30,7 +30,7 @@ pub struct Sdk {
 pub fn new_target(arguments: &New) -> Result<ExitCode> {
     let name = arguments.name.as_str();
     let home = arguments.dir.clone().unwrap_or_default().join(format!("{name}-mlir"));
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let mut bundled = registry.homes().iter().filter(|home| matches!(home.origin, Origin::Bundled(_)));
     ensure!(
         !bundled.any(|home| home.name() == name),

@@ -1,9 +1,9 @@
 //! `merlin target publish`, which is also `merlin-target-publish`.
 
-use crate::arguments::seconds;
+use crate::flags::seconds;
 use crate::table::{self, Column};
 use crate::terminal::Terminal;
-use crate::{backend, files};
+use crate::{files, request};
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use merlin_contracts::{CONTRACT_FILE, FACTS_FILE};
@@ -200,7 +200,7 @@ fn describe(outcome: Outcome) -> &'static str {
 
 /// The contract and facts that the package was used with here. Whoever fetches them gets the bundled plugin.
 fn home_files(target: &str) -> Result<Vec<(&'static str, String)>> {
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let home = registry.resolve(target)?;
     let mut contract = home.contract.clone();
     if contract.native_plugin.take().is_some() && registry.bundled(target).is_none() {

@@ -1,14 +1,13 @@
 //! `merlin quantize`: a float ONNX model to an int8 one.
 
-use crate::arguments::{InputFile, input};
 use crate::files::{self, Naming};
-use crate::pipeline::inputs::Supplied;
+use crate::flags::{InputFile, input};
+use crate::request;
 use crate::table::{distinct, printable};
 use crate::terminal::Terminal;
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use clap::Args;
-use merlin_plugin::Host;
-use merlin_quantize::{Agreement, Job, Top1};
+use merlin_driver::{Agreement, Calibration, Top1};
 use serde::Serialize;
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
@@ -45,35 +44,25 @@ struct Summary {
 
 pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let Quantize { model: path, calibrate, output, per_channel, json } = arguments;
-    let place = path.display();
-    let supplied = Supplied::read(calibrate)?;
+    let inputs = request::read_inputs(calibrate)?;
     let check = || files::check([(output.as_path(), MODEL)]);
     files::note_read(path);
     check()?;
-    let options = merlin_import::Options { input_shapes: supplied.shapes(), ..Default::default() };
-    let loaded = merlin_import::onnx::load(path, &options)?;
-    loaded.files.iter().for_each(|file| files::note_read(file));
+    let calibration = Calibration::new(path, inputs, terminal)?;
+    // Only now are the model's weight files known.
     check()?;
-    let program = loaded.buffer.verify().with_context(|| place.to_string())?;
-    let mut samples = supplied.split_batches(&program).bind(&program)?;
-    let missing = &samples.generated;
-    ensure!(missing.is_empty(), "{place}: there are no samples for {missing:?}; add --calibrate NAME=FILE.npy");
-    samples.check(&program).with_context(|| place.to_string())?;
-
-    let job = Job { path, program: &program, samples: &samples.values, per_channel: *per_channel };
-    let quantized =
-        merlin_quantize::quantize(&job, &|done, all| terminal.progress(done as u64, all as u64, "calibrating"))?;
+    let quantized = merlin_driver::quantize(&calibration, *per_channel, terminal)?;
     files::write_as(MODEL, &[(output.clone(), &quantized.model)])?;
     terminal.clear();
     let summary = Summary {
         file: output.display().to_string(),
         products: quantized.products,
         per_channel: *per_channel,
-        samples: samples.values.len(),
+        samples: calibration.samples().values().len(),
         outputs: quantized.outputs,
     };
     if *json {
-        super::print_json(&summary)?;
+        files::print_json(&summary)?;
     } else {
         files::print(summary.to_string())?;
     }

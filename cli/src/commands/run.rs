@@ -1,39 +1,50 @@
 //! `merlin run`.
 
-use super::{conclude, whole};
-use crate::arguments::{Run, Usage};
-use crate::backend::{Backend, Claimed};
+use super::whole;
 use crate::files;
-use crate::pipeline::Pipeline;
-use crate::report::exports;
+use crate::flags::Common;
+use crate::report::{conclude, exports};
 use crate::terminal::Terminal;
+use crate::usage::Usage;
 use anyhow::{Context, Result, ensure};
+use clap::Args;
+use merlin_driver::Session;
 use merlin_import::file;
 use merlin_plugin::Artifact;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-pub fn run(arguments: &Run, terminal: &Terminal) -> Result<ExitCode> {
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub common: Common,
+    /// The simulator
+    #[arg(long, value_name = "NAME", default_value = "builtin")]
+    pub sim: String,
+}
+
+pub fn run(arguments: &Run, terminal: &Arc<Terminal>) -> Result<ExitCode> {
     let common = &arguments.common;
-    let backend = Backend::open(common, terminal)?;
-    backend.check_simulator(&arguments.sim)?;
+    let session = common.open(terminal)?;
+    session.check_simulator(&arguments.sim)?;
     exports::check(common, None)?;
-    let executable = &backend.description.artifact;
+    let executable = &session.description().artifact;
     if common.program.extension() == Some(executable.as_ref()) || files::is_executable(&common.program) {
-        return run_executable(arguments, &backend, terminal);
+        return run_executable(arguments, &session, terminal);
     }
-    let claimed = Claimed::of(common, &backend)?;
-    if let Some(claimed) = claimed.as_ref().filter(|claimed| claimed.claim.whole) {
-        whole::check_flags(common, claimed)?;
-        let artifact = claimed.translate(executable, common, &backend)?;
-        return whole::run(common, &backend, Some(claimed), (artifact, &arguments.sim), terminal);
+    let source = session.source(&common.program)?;
+    if source.claim().whole {
+        whole::check_flags(common, &source)?;
+        let artifact = source.translate(executable, common.compile_options().dumps.as_ref())?;
+        return whole::run(common, &session, Some(&source), (artifact, &arguments.sim), terminal);
     }
-    let pipeline = Pipeline::prepare(common, &backend, claimed.as_ref())?;
-    let report = pipeline.run(pipeline.compile()?, &arguments.sim, terminal)?;
-    conclude(&report, common, terminal)
+    let (lowered, samples, labels) = common.lower(&session, &source)?;
+    let report = lowered.compile(&samples)?.finish(&samples, &common.run_options(&arguments.sim))?;
+    conclude(report, labels, common, terminal)
 }
 
 /// Runs someone's finished program.
-fn run_executable(arguments: &Run, backend: &Backend, terminal: &Terminal) -> Result<ExitCode> {
+fn run_executable(arguments: &Run, session: &Session, terminal: &Terminal) -> Result<ExitCode> {
     let common = &arguments.common;
     let place = common.program.display();
     ensure!(
@@ -49,5 +60,5 @@ fn run_executable(arguments: &Run, backend: &Backend, terminal: &Terminal) -> Re
         Usage(format!("{place} is already compiled; --csv and --report need the model, for its layers"))
     );
     let contents = file::read(&common.program, file::BINARY_LIMIT).with_context(|| place.to_string())?.into();
-    whole::run(common, backend, None, (Artifact { contents, ..Artifact::default() }, &arguments.sim), terminal)
+    whole::run(common, session, None, (Artifact { contents, ..Artifact::default() }, &arguments.sim), terminal)
 }

@@ -1,8 +1,7 @@
 //! `merlin target list` and `merlin target show`. Neither runs a home's code.
 
-use super::print_json;
 use crate::table::{self, Column, printable};
-use crate::{backend, files};
+use crate::{files, request};
 use anyhow::Result;
 use merlin_contracts::{ComputeUnit, Facts, MANIFEST_FILE, NativePlugin};
 use merlin_registry::{Home, Origin, PATH_VARIABLE, Package, Registry};
@@ -75,13 +74,13 @@ fn precedence(winner: &Home, loser: &Home) -> String {
 }
 
 pub fn list_targets(json: bool) -> Result<ExitCode> {
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let entries: Vec<_> = registry.homes().iter().map(|home| Entry::new(&registry, home)).collect();
     for broken in registry.broken() {
         tracing::warn!("{}", printable(&broken.problem));
     }
     if json {
-        print_json(&json!({ "targets": entries }))?;
+        files::print_json(&json!({ "targets": entries }))?;
     } else {
         files::print(table::render(vec![
             Column::text("target", entries.iter().map(|entry| entry.name)),
@@ -94,7 +93,7 @@ pub fn list_targets(json: bool) -> Result<ExitCode> {
 }
 
 pub fn show_target(arguments: &Show) -> Result<ExitCode> {
-    let registry = backend::registry()?;
+    let registry = request::registry()?;
     let home = registry.resolve(&arguments.name)?;
     let (entry, contract, binding) = (Entry::new(&registry, home), &home.contract, registry.bind(home));
     let facts = binding.as_ref().map_or_else(|_| home.facts(), |binding| binding.facts())?;
@@ -111,7 +110,7 @@ pub fn show_target(arguments: &Show) -> Result<ExitCode> {
         object["package"] = json!(package);
         object["contract"] = serde_json::to_value(contract)?;
         object["facts"] = json!(facts);
-        print_json(&object)?;
+        files::print_json(&object)?;
         return Ok(ExitCode::SUCCESS);
     }
     let mut rows = vec![

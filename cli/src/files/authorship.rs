@@ -3,8 +3,8 @@
 //! The user's state folder keeps the digest of each file, by its path, which shows a later edit and suits any plugin's
 //! output. A file with no entry there, as in another checkout or a fresh container, is known by its contents.
 
-use crate::npy;
 use merlin_buffer::CommandBuffer;
+use merlin_driver::npy;
 use merlin_import::file::{BINARY_LIMIT, read};
 use sha2::{Digest, Sha256};
 use std::ffi::OsStr;

@@ -1,7 +1,7 @@
 //! The one rule on what a command may replace. Every file that Merlin writes for the user passes here.
 
-use super::{authorship, is_special};
-use crate::arguments::Usage;
+use super::authorship;
+use crate::usage::Usage;
 use merlin_import::file::{TEXT_LIMIT, read};
 use serde::de::IgnoredAny;
 use std::collections::{BTreeSet, HashMap};
@@ -99,6 +99,11 @@ fn is_buffer(path: &Path) -> bool {
         Ok(keys) => keys.contains_key("commands") || keys.contains_key("abi_version"),
         Err(_) => text.contains("\"opcode\""),
     }
+}
+
+/// A device or a pipe, which renaming would replace instead of writing through.
+pub fn is_special(path: &Path) -> bool {
+    path.exists() && !path.is_file() && !path.is_dir()
 }
 
 /// Bare-metal test programs often have no extension.

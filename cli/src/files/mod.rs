@@ -3,7 +3,7 @@
 mod authorship;
 mod guard;
 
-pub use guard::{Naming, check, is_executable, note_read};
+pub use guard::{Naming, check, is_executable, is_special, note_read};
 
 use crate::interrupt;
 use anyhow::{Context, Result};
@@ -67,9 +67,8 @@ pub fn print(contents: impl AsRef<[u8]>) -> io::Result<()> {
     stdout.flush()
 }
 
-/// A device or a pipe, which renaming would replace instead of writing through.
-pub fn is_special(path: &Path) -> bool {
-    path.exists() && !path.is_file() && !path.is_dir()
+pub fn print_json(value: &impl serde::Serialize) -> Result<()> {
+    Ok(print(serde_json::to_string_pretty(value)? + "\n")?)
 }
 
 /// The contents in a temporary file, and the path to rename it to: where `path` leads, if it is a symbolic link.
@@ -84,9 +83,4 @@ fn stage(path: &Path, contents: &[u8]) -> io::Result<(TempPath, PathBuf)> {
     let mut file = builder.tempfile_in(path.parent().unwrap_or(&path)).map_err(|error| error.kind())?;
     file.write_all(contents)?;
     Ok((file.into_temp_path(), path))
-}
-
-/// Whether a file has one of these extensions, in either case.
-pub fn is_one_of(path: &Path, extensions: &[String]) -> bool {
-    path.extension().is_some_and(|own| extensions.iter().any(|extension| own.eq_ignore_ascii_case(extension)))
 }

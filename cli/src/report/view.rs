@@ -1,44 +1,58 @@
 //! A report as a person reads it.
 
-use super::{CYCLES, Layer, Output, Report, Status};
-use crate::labels;
-use crate::pipeline::approximation::Difference;
 use crate::table::{self, Column, distinct, printable};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
+use merlin_driver::{CYCLES, Difference, Layer, Outcome, Output, Report, Status};
 use merlin_plugin::{Placement, Reading, gate};
 use std::collections::BTreeSet;
-use std::fmt::{self, Display, Formatter};
 
 const VALUES_SHOWN: usize = 10;
 const SAMPLES_SHOWN: usize = 5;
 
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        if let Some(package) = &self.package {
-            writeln!(f, "Package {} wrote the kernel, and does not say where each layer runs.", package.id)?;
-            totals(self).map_or(Ok(()), |totals| writeln!(f, "{totals}"))?;
-        } else if !self.layers.is_empty() {
-            f.write_str(&layers(self))?;
-            totals(self).map_or(Ok(()), |totals| writeln!(f, "\n{totals}"))?;
-        }
-        if let Some(advice) = &self.advice {
-            writeln!(f, "Nothing was offloaded to {}, because the program computes in floats.", self.target)?;
-            writeln!(f, "{}", printable(advice))?;
-        }
-        if !self.generated_inputs.is_empty() {
-            let names = distinct(&self.generated_inputs.join(", "));
-            writeln!(f, "No --input for {names}: the values are generated.")?;
-        }
-        let Some(verdict) = verdict(self) else { return Ok(()) };
-        writeln!(f)?;
-        self.outputs.iter().try_for_each(|output| output.fmt(f))?;
-        if let Some(accuracy) = &self.accuracy {
-            let percent = 100.0 * accuracy.top1;
-            writeln!(f, "\ntop-1 accuracy: {} of {} ({percent:.1}%)", accuracy.correct, accuracy.total)?;
-        }
-        writeln!(f, "\n{verdict}")
+pub fn render(report: &Report, advice: Option<&str>) -> String {
+    let mut text = String::new();
+    if let Some(package) = &report.package {
+        text += &format!("Package {} wrote the kernel, and does not say where each layer runs.\n", package.id);
+        text.extend(totals(report).map(|totals| totals + "\n"));
+    } else if !report.layers.is_empty() {
+        text += &layers(report);
+        text.extend(totals(report).map(|totals| format!("\n{totals}\n")));
     }
+    if let Some(advice) = advice.map(printable) {
+        let target = &report.target;
+        text += &format!("Nothing was offloaded to {target}, because the program computes in floats.\n{advice}\n");
+    }
+    if !report.generated_inputs.is_empty() {
+        let names = distinct(&report.generated_inputs.join(", "));
+        text += &format!("No --input for {names}: the values are generated.\n");
+    }
+    let Some(verdict) = verdict(report) else { return text };
+    text += "\n";
+    text.extend(report.outputs.iter().map(output));
+    if let Some(accuracy) = &report.accuracy {
+        text += &format!("\ntop-1 accuracy: {} of {} ({})\n", accuracy.correct, accuracy.total, percent(accuracy.top1));
+    }
+    format!("{text}\n{verdict}\n")
+}
+
+/// How the run of a whole program ended.
+pub fn outcome(outcome: &Outcome) -> String {
+    let count = |(name, &count): (&String, _)| {
+        format!(", {} {}", HumanCount(count), metric_label(name, outcome.cycles_estimated))
+    };
+    let counts: String = outcome.metrics.iter().map(count).collect();
+    let output = format!("the output on {} ({})", outcome.target, outcome.oracle.kind);
+    let reference = printable(outcome.plugin_reference.as_deref().unwrap_or_default());
+    let reference = format!("the plugin's reference, {reference}");
+    let verdict = match outcome.status {
+        Status::Mismatch => return format!("{output} differs from {reference}"),
+        Status::Hazard => return format!("{output} may differ on real hardware"),
+        Status::Verified => format!("verified: {output} matches {reference}"),
+        _ if outcome.plugin_reference.is_some() => format!("ran: {output} is empty, so there is nothing to compare"),
+        _ => format!("ran: {output} was not compared with a reference"),
+    };
+    format!("{verdict}; exit status {}{counts}", outcome.exit_status)
 }
 
 /// How the run ended, if there was one.
@@ -157,7 +171,7 @@ pub fn label(report: &Report, metric: &str) -> String {
     metric_label(metric, report.cycles_estimated)
 }
 
-pub fn metric_label(metric: &str, cycles_estimated: bool) -> String {
+fn metric_label(metric: &str, cycles_estimated: bool) -> String {
     match metric {
         CYCLES if cycles_estimated => "estimated cycles".into(),
         _ => printable(&metric.replace("dram", "DRAM").replace("macs", "MACs").replace('_', " ")),
@@ -168,24 +182,20 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-impl Display for Output {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}: {}", distinct(&self.name), self.ty)?;
-        for (sample, reading) in self.readings.iter().enumerate().take(SAMPLES_SHOWN) {
-            let label = if self.readings.len() > 1 { format!("sample {sample}: ") } else { String::new() };
-            match reading {
-                Reading::Values(tensor) if self.is_printed => {
-                    rows(tensor).try_for_each(|row| writeln!(f, "  {label}{row}"))?
-                }
-                Reading::Values(tensor) => writeln!(f, "  {label}{}", glimpse(tensor))?,
-                Reading::Digest(digest) => writeln!(f, "  {label}digest {digest}")?,
-            }
-        }
-        match self.readings.len().saturating_sub(SAMPLES_SHOWN) {
-            0 => Ok(()),
-            more => writeln!(f, "  and {more} more; --save writes them all"),
-        }
+fn output(output: &Output) -> String {
+    let mut text = format!("{}: {}\n", distinct(&output.name), output.ty);
+    for (sample, reading) in output.readings.iter().enumerate().take(SAMPLES_SHOWN) {
+        let label = if output.readings.len() > 1 { format!("sample {sample}: ") } else { String::new() };
+        let lines = match reading {
+            Reading::Values(tensor) if output.is_printed => rows(tensor).collect(),
+            Reading::Values(tensor) => vec![glimpse(tensor)],
+            Reading::Digest(digest) => vec![format!("digest {digest}")],
+        };
+        text.extend(lines.iter().map(|line| format!("  {label}{line}\n")));
     }
+    let more = output.readings.len().saturating_sub(SAMPLES_SHOWN);
+    text.extend((more > 0).then(|| format!("  and {more} more; --save writes them all\n")));
+    text
 }
 
 /// Every value, with a line for each run along the last axis.
@@ -209,7 +219,7 @@ fn glimpse(tensor: &Tensor) -> String {
     }
     if count > 1
         && tensor.shape().contains(&count)
-        && let Some(largest) = labels::largest(tensor, 0..count)
+        && let Some(largest) = merlin_driver::largest(tensor, 0..count)
     {
         text += &format!("  (largest at index {largest})");
     }

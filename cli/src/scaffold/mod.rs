@@ -72,7 +72,13 @@ fn fill(name: &Name, folder: &Path) -> Result<()> {
         fs::write(path, text.replace("acme-npu", name.as_str()))?;
     }
     let contract = merlin_contracts::derive(&Folder::Home(folder.into()), &|_| None)?;
-    files::write(&folder.join(CONTRACT_FILE), crate::commands::derived_file(&contract)?.as_bytes())
+    files::write(&folder.join(CONTRACT_FILE), derived_file(&contract)?.as_bytes())
+}
+
+/// A derived contract as it is saved.
+pub fn derived_file(contract: &serde_yaml::Value) -> Result<String> {
+    let header = "# Written by `merlin contract derive --write`; change residual.yaml or the facts instead.\n";
+    Ok(format!("{header}{}", serde_yaml::to_string(contract)?))
 }
 
 fn commit(name: &Name, folder: &Path) -> Result<(), git2::Error> {

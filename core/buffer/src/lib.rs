@@ -26,3 +26,8 @@ pub use verify::{Problem, Verified, VerifyError, limits};
 pub fn one_line(text: &str) -> String {
     text.chars().map(|c| if c.is_control() { c.escape_debug().to_string() } else { c.to_string() }).collect()
 }
+
+/// As [`one_line`], and also escapes backslashes and what is invisible, so that different names look different.
+pub fn distinct(name: &str) -> String {
+    name.escape_debug().to_string().replace("\\\"", "\"").replace("\\'", "'")
+}

@@ -25,8 +25,9 @@ pub fn executable(target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifac
 /// As [`executable`], with a record of the hardware that it is for.
 pub fn executable_for(hardware: &Record, target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
     let toolchain = toolchain(target)?.recording(hardware);
-    let elf = Executable::new(kernel, &job.program, &job.samples).elf(&toolchain).map_err(Error::failed)?;
-    Ok(artifact(kernel, job, elf, []))
+    let executable = Executable::new(kernel, &job.program, &job.samples);
+    let elf = executable.elf(&toolchain).map_err(Error::failed)?;
+    Ok(Artifact { inputs: executable.input_offsets(&elf).unwrap_or_default(), ..artifact(kernel, job, elf, []) })
 }
 
 pub fn emit(target: &Target, kernel: &Kernel, request: &merlin_plugin::Emit) -> Result<Artifact> {

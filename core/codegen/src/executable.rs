@@ -4,6 +4,9 @@ use crate::arena::ALIGNMENT;
 use crate::{Kernel, Record, Toolchain, ToolchainError};
 use bytes::Bytes;
 use merlin_buffer::{Tensor, Verified};
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -48,6 +51,19 @@ impl<'a> Executable<'a> {
         let kernel = toolchain.print(folder, self.kernel)?;
         self.write_main(folder)?;
         link(&toolchain, folder, &kernel, &[])
+    }
+
+    /// Where the file that [`Self::elf`] made holds each input of each sample.
+    pub fn input_offsets(&self, elf: &[u8]) -> Option<Vec<Vec<usize>>> {
+        let file = ElfFile64::<LittleEndian>::parse(elf).ok()?;
+        let symbols: HashMap<_, _> = file.symbols().filter_map(|it| Some((it.name().ok()?, it.address()))).collect();
+        let data = file.section_by_name(".rodata")?;
+        let offset = |sample: usize, (number, input): (usize, &Tensor)| {
+            let first = data.file_range()?.0 + symbols.get(&*format!("input{number}"))?.checked_sub(data.address())?;
+            Some(first as usize + sample * input.bytes().len().next_multiple_of(ALIGNMENT))
+        };
+        let samples = self.samples.iter().enumerate();
+        samples.map(|(sample, inputs)| inputs.iter().enumerate().map(|input| offset(sample, input)).collect()).collect()
     }
 
     /// Writes the same program in `folder` as sources for this machine, where it prints no metrics, and names those

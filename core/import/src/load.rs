@@ -69,8 +69,8 @@ pub type ReadManifest<'a> = &'a dyn Fn(&Path) -> Result<String, ImportError>;
 pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
     if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
-        let error = ImportError::new(path, "--dim names the sizes of ONNX models only");
-        return Err(error.next_step("give a sample with --input"));
+        let error = ImportError::new(path, "«dim» names the sizes of ONNX models only");
+        return Err(error.next_step("give a sample with «input»"));
     }
     if metadata.is_dir() {
         return load_capsule(path, options, read_manifest);

@@ -220,6 +220,17 @@ fn check_artifact(artifact: &Artifact, job: &Job) -> Checked {
     if ![0, job.program.results().len()].contains(&artifact.console_names.len()) {
         return Err("there is not one console name for each result");
     }
+    let holds = |(&offset, input): (&usize, &merlin_buffer::Tensor)| {
+        artifact.contents.get(offset..).is_some_and(|bytes| bytes.starts_with(input.bytes()))
+    };
+    let is_there = |(offsets, sample): (&Vec<usize>, &Vec<_>)| {
+        offsets.len() == sample.len() && offsets.iter().zip(sample).all(holds)
+    };
+    if ![0, job.samples.len()].contains(&artifact.inputs.len())
+        || !artifact.inputs.iter().zip(&job.samples).all(is_there)
+    {
+        return Err("the inputs are not at the offsets that it gives");
+    }
     Ok(())
 }
 

@@ -76,13 +76,13 @@ pub struct Description {
     pub simulators: Vec<String>,
     /// The host's optional passes that should run before `compile`.
     pub passes: Vec<String>,
-    /// The keys that `--set` accepts.
+    /// The options that the user may set.
     pub options: Vec<TargetOption>,
     /// Whether `compile` honours [`Job::kernel`].
     pub links_kernels: bool,
 }
 
-/// A key for `--set`.
+/// One of a target's own options.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TargetOption {
     /// What stands before the `=`.
@@ -215,6 +215,26 @@ pub struct Artifact {
     /// Whatever the plugin's `run` should know about this artifact.
     #[serde(default)]
     pub notes: Value,
+    /// For each of the job's samples, the offset in `contents` of each input's bytes. With these, the host runs other
+    /// inputs without compiling again. Empty if the file does not hold them as they are.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<Vec<usize>>,
+}
+
+impl Artifact {
+    /// A copy with these samples in the place of its first ones.
+    ///
+    /// # Panics
+    /// If they are larger than those that it was compiled with.
+    pub fn holding(&self, samples: &[Vec<Tensor>]) -> Self {
+        let mut contents = self.contents.to_vec();
+        for (&offset, tensor) in
+            self.inputs.iter().zip(samples).flat_map(|(offsets, sample)| offsets.iter().zip(sample))
+        {
+            contents[offset..][..tensor.bytes().len()].copy_from_slice(tensor.bytes());
+        }
+        Self { contents: contents.into(), ..self.clone() }
+    }
 }
 
 /// A file that the host writes beside an artifact.

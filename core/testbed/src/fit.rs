@@ -26,7 +26,7 @@ pub fn check_hardware(hardware: &Record, elf: &[u8]) -> Result<Vec<String>> {
         let (theirs, found) = (list(|it| &it.compiled_for), list(|it| &it.found));
         let account = format!("compiled for {ours} with {theirs}, but this run has {found}");
         if differences.iter().any(|difference| difference.is_fatal) {
-            let cure = "run it with the --set options that compiled it, or compile it again with these";
+            let cure = "run it with the «set» options that compiled it, or compile it again with these";
             return Err(Error::refused(format!("it was {account}; {cure}")));
         }
         if !differences.is_empty() {

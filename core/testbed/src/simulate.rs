@@ -9,7 +9,7 @@ use serde::Deserialize;
 use std::io;
 use std::ops::ControlFlow;
 
-/// What `--sim` calls it.
+/// Its name among the simulators.
 pub const SIMULATOR: &str = "builtin";
 
 /// Keeps a trace to a few megabytes, whatever the model.
@@ -19,7 +19,7 @@ const SPANS_PER_TRACK: usize = 10_000;
 pub fn run(board: &impl Board, context: &Context, request: &Run) -> Result<Execution> {
     let timing = timing::chosen(context.target)?;
     if request.timeline && timing.is_none() {
-        return Err(Error::refused("--trace needs the timing model; drop --set timing=off"));
+        return Err(Error::refused("«trace» needs the timing model; drop «set timing=off»"));
     }
     // Someone else's ELF comes with no notes.
     let notes = Option::<Landmarks>::deserialize(&request.artifact.notes).map_err(Error::failed)?;

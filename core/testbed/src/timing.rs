@@ -29,7 +29,7 @@ pub fn options(latency: u32) -> [TargetOption; 2] {
 pub fn chosen(target: &Target) -> Result<Option<Settings>> {
     let latency = target.options.get("latency").map(|text| {
         text.parse().ok().filter(|&cycles| cycles <= LATENCY_LIMIT).ok_or_else(|| {
-            Error::failed(format!("--set latency={text:?}: give a whole number of cycles from 0 to {LATENCY_LIMIT}"))
+            Error::failed(format!("«set latency={text:?}»: give a whole number of cycles from 0 to {LATENCY_LIMIT}"))
         })
     });
     let settings = Settings { latency: latency.transpose()? };

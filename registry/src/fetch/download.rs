@@ -113,7 +113,7 @@ fn absent(name: Option<&str>, offered: &Offered) -> Error {
     Error::from_str(&if choices.is_empty() {
         "the repository is empty".into()
     } else {
-        format!("it has no {wanted}; --champion can be: {}", choices.join(", "))
+        format!("it has no {wanted}; «champion» can be: {}", choices.join(", "))
     })
 }
 

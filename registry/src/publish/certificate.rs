@@ -1,9 +1,9 @@
 //! What the records of `merlin gate` show about a package.
 
 use super::{Candidate, refusal};
+use crate::certification::{Case, REFERENCE, Record, Status, USERS_COMMAND};
 use crate::package::sha256;
 use crate::{Error, Programs};
-use merlin_certification::{Case, REFERENCE, Record, Status, USERS_COMMAND};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,7 +31,7 @@ impl Certificate {
         for file in files {
             let text = read_record(file).map_err(|error| Error::at(file, error))?;
             let record = Record::from_json(&text).map_err(|error| Error::at(file, error))?;
-            let again = format!("gate again with --backend {}", package.folder.display());
+            let again = format!("gate again with «backend {}»", package.folder.display());
             if record.target != package.manifest.target || record.package.as_ref() != Some(&id) {
                 return Err(Error::at(file, format!("this record is not of package {id}; {again}")));
             }
@@ -189,7 +189,7 @@ fn check_shards(records: &[Record]) -> Result<(), Error> {
     }
     for ((count, ..), given) in gates.iter().map(|(gate, indices)| (gate, indices.len())) {
         if count.parse() != Ok(given) {
-            let remedy = "give a --record for each, all from the same cases and options";
+            let remedy = "give a «record» for each, all from the same cases and options";
             return Err(refusal(format!("the records cover {given} of {count} shards; {remedy}")));
         }
     }

@@ -71,7 +71,7 @@ impl Shelf {
         check_name("package", &id)?;
         let destination = self.folder.join(&id);
         if destination.exists() {
-            return Err(Error::at(&destination, "it exists; remove it, or choose another id with --champion"));
+            return Err(Error::at(&destination, "it exists; remove it, or choose another id with «champion»"));
         }
         if execute {
             let fault = |error| Error::at(&destination, error);

@@ -1,9 +1,9 @@
 //! The page's charts, as inline SVG.
 
 use crate::report::view::percent;
-use crate::report::{CYCLES, Layer, Report};
 use crate::table::{distinct, printable};
 use indicatif::HumanCount;
+use merlin_driver::{CYCLES, Layer, Report};
 use std::collections::BTreeSet;
 
 const WIDTH: f64 = 1000.0;

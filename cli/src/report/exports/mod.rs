@@ -5,36 +5,12 @@ mod page;
 mod sheet;
 mod trace;
 
-use crate::arguments::{Common, Usage};
 use crate::files::{self, Naming};
-use crate::report::Report;
+use crate::flags::Common;
+use crate::usage::Usage;
 use anyhow::{Result, ensure};
-use clap::Args;
-use std::path::{Path, PathBuf};
-
-#[derive(Args, Clone, Default)]
-pub struct Exports {
-    /// Write the table of layers there as CSV
-    #[arg(long, value_name = "FILE")]
-    pub csv: Option<PathBuf>,
-    /// Write a self-contained page there, with a chart of the layers and a roofline
-    #[arg(long, value_name = "FILE.html")]
-    pub report: Option<PathBuf>,
-    /// Write the estimated timeline there, for Perfetto
-    #[arg(long, value_name = "FILE.json")]
-    pub trace: Option<PathBuf>,
-}
-
-impl Exports {
-    fn by_flag(&self) -> impl Iterator<Item = (&'static str, &Path)> {
-        let all = [("--csv", &self.csv), ("--report", &self.report), ("--trace", &self.trace)];
-        all.into_iter().filter_map(|(flag, path)| Some((flag, path.as_deref()?)))
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = (&Path, Naming<'_>)> {
-        self.by_flag().map(|(_, path)| (path, Naming::Report))
-    }
-}
+use merlin_driver::{Outcome, Report};
+use std::path::Path;
 
 /// Refuses, before any long work, an export or an `output` that has no folder or that the guard would refuse.
 pub fn check(arguments: &Common, output: Option<(&Path, Naming)>) -> Result<()> {
@@ -45,7 +21,6 @@ pub fn check(arguments: &Common, output: Option<(&Path, Naming)>) -> Result<()> 
         let is_saved = arguments.save.as_deref().is_some_and(|folder| path.parent() == Some(folder));
         ensure!(is_saved || path.with_file_name(".").is_dir(), refusal("its folder does not exist"));
     }
-    arguments.note_reads();
     Ok(files::check(arguments.exports.files().chain(output))?)
 }
 
@@ -65,8 +40,7 @@ pub fn write(arguments: &Common, report: &Report) -> Result<()> {
 }
 
 /// The one export that needs no layers, and so suits someone else's executable.
-pub fn write_trace(arguments: &Common, execution: &merlin_plugin::Execution) -> Result<()> {
+pub fn write_trace(arguments: &Common, outcome: &Outcome) -> Result<()> {
     let Some(path) = &arguments.exports.trace else { return Ok(()) };
-    let timeline = execution.timing.as_ref().and_then(|timing| timing.timeline.as_ref());
-    files::write_as(Naming::Report, &[(path.clone(), trace::render(&arguments.target, timeline, &[])?)])
+    files::write_as(Naming::Report, &[(path.clone(), trace::render(&outcome.target, outcome.timeline.as_ref(), &[])?)])
 }

@@ -1,11 +1,11 @@
 //! A report as one HTML page that needs no script and no network.
 
 use super::charts::{self, text};
-use crate::arguments::Common;
+use crate::flags::Common;
 use crate::report::view;
-use crate::report::{CYCLES, Report, Status};
 use crate::table::Column;
 use indicatif::HumanCount;
+use merlin_driver::{CYCLES, Report, Status};
 
 const STYLE: &str = include_str!("page.css");
 

@@ -1,7 +1,7 @@
 //! The table of layers as CSV.
 
-use crate::report::{CYCLES, Report};
 use anyhow::Result;
+use merlin_driver::{CYCLES, Report};
 
 pub fn render(report: &Report) -> Result<Vec<u8>> {
     let metrics = report.layer_metrics();

@@ -1,7 +1,7 @@
 //! A timeline in Chrome's trace event format, which Perfetto opens.
 
-use crate::report::Layer;
 use anyhow::{Context, Result};
+use merlin_driver::Layer;
 use merlin_plugin::{Span, Timeline};
 use serde_json::{Value, json};
 

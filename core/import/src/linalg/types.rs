@@ -49,7 +49,7 @@ pub fn is_memref(ty: &Type) -> bool {
 pub fn fixed(ty: &Type, dynamic: impl IntoIterator<Item = usize>) -> Result<TensorType> {
     let mut dynamic = dynamic.into_iter();
     let shape: Option<Vec<usize>> = extents(ty).iter().map(|extent| extent.or_else(|| dynamic.next())).collect();
-    let unknown = || format!("{ty} has dynamic sizes; fix them by giving an input file with --input");
+    let unknown = || format!("{ty} has dynamic sizes; fix them by giving an input file with «input»");
     Ok(TensorType::new(shape.ok_or_else(unknown)?, dtype(ty)?))
 }
 

@@ -1,4 +1,4 @@
-//! The types of a model's inputs and outputs. Open sizes are fixed by `--dim`, or by the shapes of the user's data.
+//! The types of a model's inputs and outputs. Open sizes are fixed by name, or by the shapes of the user's data.
 
 use super::{proto, tensors};
 use crate::builder::Result;
@@ -21,12 +21,12 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
     for (name, size) in &options.dimensions {
         if !open.contains(name.as_str()) {
             return Err(format!(
-                "--dim {name}: the inputs have no such open size; they have {:?}",
+                "«dim {name}»: the inputs have no such open size; they have {:?}",
                 Vec::from_iter(open)
             ));
         }
         if flags.insert(name.as_str(), *size).is_some_and(|earlier| earlier != *size) {
-            return Err(format!("--dim {name} is given two values"));
+            return Err(format!("«dim {name}» is given two values"));
         }
     }
     let of_input = |input: &proto::ValueInfo, cause: &str| format!("input '{}': {cause}", input.name);
@@ -47,7 +47,7 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
         });
     }
     let missing = open.iter().filter(|name| !known.contains_key(*name));
-    let advice: String = missing.map(|name| format!(" --dim {}", as_argument(name))).collect();
+    let advice: String = missing.map(|name| format!(" «dim {}»", as_argument(name))).collect();
 
     let input_type = |input: &proto::ValueInfo, sizes: &Option<Vec<Size>>, shape: Option<Vec<usize>>| {
         let declared = tensor_type(input).ok_or_else(|| of_input(input, "only tensors are supported"))?;
@@ -55,9 +55,9 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
         let shape = shape.or_else(|| sizes.as_ref()?.iter().map(|size| size.extent(&known)).collect());
         let unfixed = || match sizes {
             Some(sizes) => {
-                format!("its shape {} is not fixed; give a sample with --input, or{advice}", describe(sizes))
+                format!("its shape {} is not fixed; give a sample with «input», or{advice}", describe(sizes))
             }
-            None => "the model does not declare its shape; give a sample with --input".into(),
+            None => "the model does not declare its shape; give a sample with «input»".into(),
         };
         Ok(TensorType::new(shape.ok_or_else(|| of_input(input, &unfixed()))?, dtype))
     };
@@ -102,7 +102,7 @@ fn sample_shape<'g>(sizes: &[Size], given: &'g [usize], flags: &IndexMap<&str, u
     }
     let mut cause = format!("the model takes the shape {}, not {given:?}", describe(sizes));
     if fits(sizes, sample, &IndexMap::new()) {
-        cause += ", given the sizes of --dim; drop --dim, or give a set of samples one more axis in front";
+        cause += ", given the sizes of «dim»; drop «dim», or give a set of samples one more axis in front";
     } else {
         let wanted: Vec<_> = sizes.iter().map(|size| size.extent(flags)).collect();
         cause += &format!("; {}", shape_advice(&wanted, given));

@@ -25,7 +25,7 @@ const RTL_OPTION: &str = "rtl";
 pub fn rtl_option() -> TargetOption {
     TargetOption {
         name: RTL_OPTION.into(),
-        help: "whether --sim cmd: runs RTL, so that its cycles count and it can certify".into(),
+        help: "whether «sim cmd:» runs RTL, so that its cycles count and it can certify".into(),
         choices: vec!["true".into(), "false".into()],
     }
 }
@@ -59,7 +59,7 @@ pub struct Simulator {
 impl Simulator {
     /// The simulator that `cmd:TEMPLATE` names. The template is split as a shell would, but no shell runs it.
     pub fn from_template(context: &Context, template: &str) -> Result<Self> {
-        let refuse = |cause: &str| Error::refused(format!("--sim {COMMAND}:{template} {cause}"));
+        let refuse = |cause: &str| Error::refused(format!("«sim {COMMAND}:{template}» {cause}"));
         let words = shlex::split(template).ok_or_else(|| refuse("has an unclosed quote"))?;
         let takes_elf = |(_, arguments): &(_, &[String])| arguments.iter().any(|word| word.contains(ELF));
         let (program, arguments) = words.split_first().filter(takes_elf).ok_or_else(|| {

@@ -47,7 +47,7 @@ impl Plugin for Aie {
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
         if run.timeline {
-            return Err(Error::refused("the AIE emulator has no model of time; drop --trace"));
+            return Err(Error::refused("the AIE emulator has no model of time; drop «trace»"));
         }
         merlin_aie_emulator::run(context, &run.artifact.contents)
     }

@@ -4,9 +4,9 @@
 pub enum Fault {
     #[error("funct {0} is not an instruction; check the program against gemmini.h")]
     UnknownFunct(u8),
-    #[error("funct {0} is not an instruction of Gemmini 0.7; try --set isa=current")]
+    #[error("funct {0} is not an instruction of Gemmini 0.7; try «set isa=current»")]
     NewerFunct(u8),
-    #[error("this configuration has no {0}; do without it, or choose a Gemmini that has it with --set")]
+    #[error("this configuration has no {0}; do without it, or choose a Gemmini that has it with «set»")]
     Absent(&'static str),
     #[error(
         "{} signal {number} is not modelled; the counters follow the units' active cycles, the reservation station's counts \
@@ -14,7 +14,7 @@ pub enum Fault {
         if *.is_external { "external" } else { "event" }
     )]
     UnmodelledSignal { number: usize, is_external: bool },
-    #[error("this counter needs the timing model; try --set timing=on")]
+    #[error("this counter needs the timing model; try «set timing=on»")]
     NeedsTiming,
     #[error("the hardware does not support {0}")]
     Unsupported(&'static str),

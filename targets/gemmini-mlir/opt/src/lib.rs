@@ -94,5 +94,5 @@ fn print(text: &str) -> Result<()> {
 
 /// Unlike `eprint!`, does not panic when nobody is listening.
 fn say(text: impl AsRef<str>) {
-    _ = io::stderr().write_all(text.as_ref().as_bytes());
+    _ = io::stderr().write_all(merlin_plugin::spell_options(text.as_ref(), |option| format!("--{option}")).as_bytes());
 }

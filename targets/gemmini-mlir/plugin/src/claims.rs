@@ -27,7 +27,7 @@ pub fn legal_loops(target: &Target, loops: Loops) -> Result<Loops> {
     let missing = |name| illegal_funct(&encoding, Op::named(name)?);
     match (loops, missing("loop_ws"), missing("loop_conv_ws")) {
         (Loops::Cisc, Some(funct), _) | (Loops::Cisc, _, Some(funct)) => {
-            Err(refuse(target, format!("legal_funct lacks {funct}, which --set loops=cisc emits; use loops=auto")))
+            Err(refuse(target, format!("legal_funct lacks {funct}, which «set loops=cisc» emits; use loops=auto")))
         }
         (_, Some(_), _) => Ok(Loops::Risc),
         (Loops::Auto, _, Some(_)) => Ok(Loops::AutoPortable),

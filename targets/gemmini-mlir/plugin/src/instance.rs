@@ -1,4 +1,4 @@
-//! Which Gemmini the user means: the home's or a header's, with their `--set` options applied.
+//! Which Gemmini the user means: the home's or a header's, with their options applied.
 
 use crate::{claims, facts};
 use merlin_contracts::{FACTS_FILE, Facts, GemminiParams};
@@ -36,7 +36,7 @@ pub fn hardware(target: &Target) -> Result<Hardware> {
     let option = |name: &str| target.options.get(name).map(String::as_str);
     let dim = option("dim").and_then(|dim| dim.parse().ok());
     let mut hardware = match option("params") {
-        Some(file) => of_header(file, dim).map_err(|cause| Error::failed(format!("--set params={file}: {cause}")))?,
+        Some(file) => of_header(file, dim).map_err(|cause| Error::failed(format!("«set params={file}»: {cause}")))?,
         None => of_home(target, dim).map_err(|cause| {
             Error::failed(format!("{}: {cause}", target.home.clone().unwrap_or_default().join(FACTS_FILE).display()))
         })?,
@@ -59,7 +59,7 @@ pub fn pass_options(target: &Target) -> Result<Options> {
 pub fn loops(target: &Target) -> Result<Loops> {
     let name = target.options.get("loops").map(String::as_str);
     let loops = Loops::chosen(name, target.options.contains_key("isa"));
-    claims::legal_loops(target, loops.ok_or_else(|| Error::failed("--set loops must be risc, cisc or auto"))?)
+    claims::legal_loops(target, loops.ok_or_else(|| Error::failed("«set loops» must be risc, cisc or auto"))?)
 }
 
 fn of_home(target: &Target, dim: Option<usize>) -> std::result::Result<Hardware, String> {
@@ -74,7 +74,7 @@ fn of_header(file: &str, dim: Option<usize>) -> std::result::Result<Hardware, St
     let params = merlin_contracts::read(file.as_ref()).and_then(|text| GemminiParams::from_header(&text));
     let params = params.map_err(|error| error.to_string())?;
     if let Some(dim) = dim.filter(|&dim| dim != params.dim) {
-        return Err(format!("DIM is {}, but --set dim says {dim}; drop one of the two", params.dim));
+        return Err(format!("DIM is {}, but «set dim» says {dim}; drop one of the two", params.dim));
     }
     if let Some(bits) = params.address_bits.filter(|&bits| bits != 32) {
         return Err(format!("ADDR_LEN is {bits}, but this backend needs 32"));

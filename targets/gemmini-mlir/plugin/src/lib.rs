@@ -95,7 +95,7 @@ impl Plugin for Gemmini {
 fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
     let hardware = instance::hardware(context.target)?;
     if !hardware.features.dataflows.weight_stationary {
-        return Err(Error::refused("this backend emits weight-stationary code, which --set dataflow=os rules out"));
+        return Err(Error::refused("this backend emits weight-stationary code, which «set dataflow=os» rules out"));
     }
     let (claims, loops) = (claims::claims(context.target)?, instance::loops(context.target)?);
     merlin_gemmini_compiler::compile(&job.program, &hardware, claims, loops).map_err(Error::refused)

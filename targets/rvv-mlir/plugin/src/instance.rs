@@ -1,4 +1,4 @@
-//! Which vector core the user means: the contract's, with their `--set` options applied.
+//! Which vector core the user means: the contract's, with their options applied.
 
 use crate::Core;
 use merlin_buffer::DType;
@@ -35,7 +35,7 @@ pub fn core(target: &Target) -> Result<Core> {
     let core = Core::with_vlen(bits("vlen").map_or_else(|| stated_vlen(target), Ok)?);
     match bits("dlen") {
         Some(dlen) if dlen > core.vlen => {
-            Err(Error::refused(format!("--set dlen={dlen} is wider than a register; give at most {}", core.vlen)))
+            Err(Error::refused(format!("«set dlen={dlen}» is wider than a register; give at most {}", core.vlen)))
         }
         dlen => Ok(Core { dlen: dlen.unwrap_or(core.dlen), ..core }),
     }
@@ -62,7 +62,7 @@ fn stated_vlen(target: &Target) -> Result<usize> {
         return Ok(USUAL_VLEN);
     }
     VLENS.into_iter().find(|&vlen| *stated == vlen).ok_or_else(|| {
-        refusal(target, format!("vector.vlen_default is {stated}; correct it or use --set vlen, with one of {VLENS:?}"))
+        refusal(target, format!("vector.vlen_default is {stated}; correct it or use «set vlen», with one of {VLENS:?}"))
     })
 }
 

@@ -102,7 +102,7 @@ fn bad_graphs() {
 #[test]
 fn bad_inputs() {
     let relu = |shape| Model::of_node("Relu", shape, &[], &[]);
-    check(&relu(&[-1, 2]), "input 'x': its shape [x:0, 2] is not fixed; give a sample with --input, or --dim x:0=N");
+    check(&relu(&[-1, 2]), "input 'x': its shape [x:0, 2] is not fixed; give a sample with «input», or «dim x:0=N»");
     check(
         &relu(&[65536, 65536]),
         "input 'x': a tensor must have from 1 to 268435456 elements, unlike f32[65536, 65536]",

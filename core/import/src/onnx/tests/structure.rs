@@ -189,16 +189,16 @@ fn open_sizes() {
     check(
         &[],
         &[2, 3],
-        "input 'mask': its shape [batch, mask:1] is not fixed; give a sample with --input, or --dim mask:1=N",
+        "input 'mask': its shape [batch, mask:1] is not fixed; give a sample with «input», or «dim mask:1=N»",
     );
     check(
         &[("batch", 1)],
         &[2, 3],
-        "input 'x': the model takes the shape [batch, x:1], not [2, 3], given the sizes of --dim; \
-         drop --dim, or give a set of samples one more axis in front",
+        "input 'x': the model takes the shape [batch, x:1], not [2, 3], given the sizes of «dim»; \
+         drop «dim», or give a set of samples one more axis in front",
     );
-    check(&[("n", 1)], &[], r#"--dim n: the inputs have no such open size; they have ["batch", "x:1", "mask:1"]"#);
-    check(&[("batch", 1), ("batch", 2)], &[], "--dim batch is given two values");
+    check(&[("n", 1)], &[], r#"«dim n»: the inputs have no such open size; they have ["batch", "x:1", "mask:1"]"#);
+    check(&[("batch", 1), ("batch", 2)], &[], "«dim batch» is given two values");
 }
 
 #[test]

@@ -37,7 +37,7 @@ pub fn module(target: &Target, job: &Job) -> Result<Artifact> {
     let (kernel, array) = split(target, &job.program)?;
     if array.designs.is_empty() {
         return Err(Error::refused(
-            "no layer runs on the array, so there is no aie.device to show; without --emit, the report says why",
+            "no layer runs on the array, so there is no aie.device to show; without «emit», the report says why",
         ));
     }
     let text = dialect::custom_form(target, Path::new(MODULE), &array.designs.concat())?;

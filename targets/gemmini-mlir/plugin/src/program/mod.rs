@@ -46,7 +46,7 @@ fn build(context: &Context, module: &Module, status_bits: Option<u32>) -> Result
     };
     build().map_err(|error| match &error {
         LinkError::Undefined(name) => {
-            module.refuse(module.symbol(name), format!("{error}; define it, or link what --emit asm writes yourself"))
+            module.refuse(module.symbol(name), format!("{error}; define it, or link what «emit asm» writes yourself"))
         }
         LinkError::TooLarge => module.refuse(None, format!("{error}; make its globals smaller")),
         LinkError::Toolchain(_) => Error::failed(module.refuse(None, error)),

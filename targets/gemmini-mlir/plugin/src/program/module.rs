@@ -44,7 +44,7 @@ impl<'a> Module<'a> {
     /// How many bits of exit status `main` returns.
     pub fn status_bits(&self) -> Result<u32> {
         let Some(main) = self.symbol("main").filter(|op| op.children().next().is_some()) else {
-            return Err(self.refuse(None, "there is no @main to run; add one, or compile with --emit asm or llvm"));
+            return Err(self.refuse(None, "there is no @main to run; add one, or compile with «emit asm» or llvm"));
         };
         let refusal =
             || self.refuse(Some(main), "@main must take no arguments, and return nothing or an integer exit status");
