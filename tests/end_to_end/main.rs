@@ -37,6 +37,7 @@ mod programs;
 mod publish;
 mod quantize;
 mod random_programs;
+mod released;
 mod reports;
 mod resolve;
 mod run;
