@@ -19,6 +19,7 @@ use std::path::Path;
 /// MLIR text, in the generic form and as `merlin_iface`. What parses prints as text that parses to the same.
 pub fn mlir(data: &[u8]) -> bool {
     let Ok(text) = str::from_utf8(data) else { return false };
+    _ = (merlin_mlir::check_nesting(text), merlin_mlir::has_op_of(text, "linalg"));
     if let Ok(buffer) = iface::import(Path::new("fuzz.mlir"), text) {
         return buffer.verify().inspect(program::exercise).is_ok();
     }
@@ -29,7 +30,7 @@ pub fn mlir(data: &[u8]) -> bool {
             _ = (ty.scalar(), ty.memref().map(|memref| (memref.is_dense(), memref.to_type())));
         }
         for value in op.properties.values().chain(op.attributes.values()).map(|value| document.resolve(value)) {
-            _ = (value.as_i64(), value.as_f64(), value.as_integers());
+            _ = (value.as_i64(), value.as_f64(), value.as_integers(), value.affine_map());
         }
     });
     let printed = document.to_string();

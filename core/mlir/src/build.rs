@@ -23,7 +23,7 @@ impl Attribute {
 }
 
 /// An op in the making, from [`Rewriter::op`]. Naming its result types inserts it.
-#[must_use = "finish the op with `value`, `values` or `done`"]
+#[must_use = "finish the op with `value`, `values`, `giving` or `done`"]
 pub struct OpBuilder<'r> {
     pub(crate) rewriter: &'r mut Rewriter,
     pub(crate) op: Operation,
@@ -49,17 +49,26 @@ impl OpBuilder<'_> {
         self
     }
 
-    /// A region of one block, from [`Rewriter::block`].
-    pub fn region(mut self, block: Block) -> Self {
-        self.op.regions.push(Region { blocks: vec![block] });
+    pub fn properties<K: Into<String>>(mut self, entries: impl IntoIterator<Item = (K, Attribute)>) -> Self {
+        self.op.properties.extend(entries.into_iter().map(|(name, value)| (name.into(), value)));
         self
     }
 
-    pub fn values(mut self, types: impl IntoIterator<Item = Type>) -> Vec<Value> {
-        let values: Vec<_> = types.into_iter().map(|ty| self.rewriter.fresh(ty)).collect();
-        self.op.results = values.iter().map(|value| (value.name.clone(), 1)).collect();
-        self.op.result_types = values.iter().map(|value| value.ty.clone()).collect();
+    /// A region, a block from [`Rewriter::block`], or a list of ops.
+    pub fn region(mut self, region: impl Into<Region>) -> Self {
+        self.op.regions.push(region.into());
+        self
+    }
+
+    /// Inserts the op, with results whose names the caller chose.
+    pub fn giving(mut self, results: impl IntoIterator<Item = Value>) {
+        (self.op.results, self.op.result_types) = results.into_iter().map(|it| ((it.name, 1), it.ty)).unzip();
         self.rewriter.insert(self.op);
+    }
+
+    pub fn values(self, types: impl IntoIterator<Item = Type>) -> Vec<Value> {
+        let values: Vec<_> = types.into_iter().map(|ty| self.rewriter.fresh(ty)).collect();
+        self.giving(values.clone());
         values
     }
 
@@ -69,5 +78,18 @@ impl OpBuilder<'_> {
 
     pub fn done(self) {
         self.values([]);
+    }
+}
+
+impl From<Block> for Region {
+    fn from(block: Block) -> Self {
+        Self { blocks: vec![block] }
+    }
+}
+
+impl From<Vec<Operation>> for Region {
+    fn from(operations: Vec<Operation>) -> Self {
+        // Without a label, an empty block would read as no block.
+        Block { label: operations.is_empty().then(|| "bb0".into()), operations, ..Block::default() }.into()
     }
 }

@@ -1,6 +1,6 @@
 //! One walk over a document, in which a pass keeps or replaces each op.
 
-use crate::{Argument, Block, Document, OpBuilder, Operation, Region, Type, Value};
+use crate::{Argument, Attribute, Block, Document, Location, OpBuilder, Operation, Region, Type, Value};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::convert::Infallible;
 use std::mem::take;
@@ -18,6 +18,8 @@ impl Outcome {
 }
 
 /// Builds ops before the current one, with its location, and knows what has come before it.
+///
+/// The default one is in no document. It builds ops from nothing, and [`take`](Self::take) hands them over.
 pub struct Rewriter {
     /// The blocks that are being filled, outermost first.
     blocks: Vec<OpenBlock>,
@@ -57,8 +59,7 @@ impl Document {
         &mut self,
         mut pass: impl FnMut(&Operation, &mut Rewriter) -> Result<Outcome, E>,
     ) -> Result<(), E> {
-        let (blocks, modules, enclosing) = Default::default();
-        let mut rewriter = Rewriter { blocks, modules, enclosing, location: None, next_name: self.first_fresh_name() };
+        let mut rewriter = Rewriter { next_name: self.first_fresh_name(), ..Rewriter::default() };
         let body = Block { operations: take(&mut self.operations), ..Block::default() };
         let mut region = Region { blocks: vec![body] };
         rewriter.module(&mut region, &mut pass)?;
@@ -78,7 +79,24 @@ impl Document {
     }
 }
 
+impl Default for Rewriter {
+    fn default() -> Self {
+        let (blocks, modules) = (vec![OpenBlock::default()], vec![OpenModule::default()]);
+        Self { blocks, modules, enclosing: Vec::new(), location: None, next_name: 0 }
+    }
+}
+
 impl Rewriter {
+    /// Gives this place to the ops that follow, unless they have their own.
+    pub fn locate(&mut self, place: &Location) {
+        self.location = Some(format!("{}:{}:{}", Attribute::String(place.file.clone()), place.line, place.column));
+    }
+
+    /// The ops that were built outside any document since the last call, and then those that were declared.
+    pub fn take(&mut self) -> Vec<Operation> {
+        take(&mut self.blocks[0]).operations.into_iter().chain(take(&mut self.modules[0].declared)).collect()
+    }
+
     pub fn op(&mut self, name: &str) -> OpBuilder<'_> {
         OpBuilder { rewriter: self, op: Operation { name: name.into(), ..Operation::default() } }
     }

@@ -1,6 +1,6 @@
 //! What parses prints back unchanged, and what does not is refused at its place.
 
-use merlin_mlir::{Attribute, Document, MAX_NESTING};
+use merlin_mlir::{AffineExpr, AffineMap, AffineOp, Attribute, Document, MAX_NESTING};
 
 const EVERYTHING: &str = r##"#map = affine_map<(d0, d1)[s0] -> (d0 * 2 + s0, d1)>
 #set = affine_set<(d0) : (d0 - 1 >= 0)>
@@ -89,4 +89,20 @@ fn nesting_is_limited() {
         let error = Document::parse(&(start.to_string() + &step.repeat(100_000))).unwrap_err();
         assert_eq!(error.cause, format!("the text nests deeper than the limit of {MAX_NESTING}"));
     }
+}
+
+#[test]
+fn affine_maps_keep_precedence_and_order() {
+    use AffineExpr::{Chain, Constant, Negated, Operand};
+    let read = |text: &str| Attribute::Opaque(format!("affine_map<{text}>")).affine_map().map_err(|error| error.cause);
+    let scaled = Chain(Operand(1).into(), vec![(AffineOp::Mul, Constant(2)), (AffineOp::Mod, Constant(3))]);
+    let sum = Chain(Negated(Operand(0).into()).into(), vec![(AffineOp::Sub, scaled), (AffineOp::Add, Operand(2))]);
+    let map = AffineMap { dimensions: 2, symbols: 1, results: vec![sum, Operand(1)] };
+    assert_eq!(read("(i, j)[n] -> (-i - j * 2 mod 3 + n, (j))"), Ok(map));
+    assert_eq!(read("() -> ()"), Ok(AffineMap { dimensions: 0, symbols: 0, results: Vec::new() }));
+
+    assert_eq!(read("(i) -> (k)").unwrap_err(), "the map does not declare `k`");
+    assert!(read(&format!("(i) -> (i{})", " + i".repeat(100_000))).is_ok());
+    assert!(read(&format!("(i) -> ({}i)", "-".repeat(100_000))).unwrap_err().contains("nests deeper"));
+    assert!(Attribute::Unit.affine_map().is_err());
 }

@@ -1,5 +1,7 @@
 //! Tells a whole program from a model by its words alone, since a model must not need the target's dialect built.
 
+use merlin_mlir::{Tokens, has_op_of};
+
 /// Ops and C functions that print. MLIR's runner functions are `print` and a capital.
 const PRINTERS: [&str; 5] = ["vector.print", "cf.assert", "@printf", "@puts", "@putchar"];
 
@@ -7,18 +9,14 @@ const PRINTERS: [&str; 5] = ["vector.print", "cf.assert", "@printf", "@puts", "@
 ///
 /// An integer that is computed with linalg or on tensors, and not printed, is a model's result.
 pub fn is_whole(text: &str, dialect: &str) -> bool {
+    has_op_of(text, dialect) || has_whole_main(text)
+}
+
+fn has_whole_main(text: &str) -> bool {
     let (mut prints, mut is_model, mut main) = (false, false, None);
-    let (mut tokens, mut before) = (Tokens(text), ["", ""]);
+    let (mut tokens, mut before) = (Tokens::new(text), ["", ""]);
     while let Some(token) = tokens.next() {
         let name = token.trim_matches('"');
-        let is_followed_by = |any: &[&str]| tokens.clone().next().is_some_and(|next| any.contains(&next));
-        let is_op = || match token.starts_with('"') {
-            true => is_followed_by(&["("]),
-            false => !(["{", ","].contains(&before[1]) && is_followed_by(&["=", ",", "}"])),
-        };
-        if name.strip_prefix(dialect).is_some_and(|rest| rest.starts_with('.')) && is_op() {
-            return true;
-        }
         prints |= PRINTERS.contains(&name)
             || name.strip_prefix("@print").is_some_and(|rest| rest.starts_with(char::is_uppercase));
         is_model |= token == "tensor" || token.starts_with("linalg.");
@@ -42,41 +40,12 @@ enum Returns {
 /// Reads the signature that follows a function's name. `None` if it has arguments.
 fn result_of(signature: Tokens) -> Option<Returns> {
     let is_integer = |ty: &str| ty == "index" || ty.strip_prefix('i').is_some_and(|bits| bits.parse::<u8>().is_ok());
-    match signature.take(7).collect::<Vec<_>>()[..] {
-        ["(", ")", "-", ">", "(", ")", ..] => Some(Returns::Nothing),
-        ["(", ")", "-", ">", "(", ty, ")"] | ["(", ")", "-", ">", ty, ..] if is_integer(ty) => Some(Returns::Integer),
-        ["(", ")", "-", ..] => Some(Returns::Other),
+    match signature.take(6).collect::<Vec<_>>()[..] {
+        ["(", ")", "->", "(", ")", ..] => Some(Returns::Nothing),
+        ["(", ")", "->", "(", ty, ")"] | ["(", ")", "->", ty, ..] if is_integer(ty) => Some(Returns::Integer),
+        ["(", ")", "->", ..] => Some(Returns::Other),
         ["(", ")", ..] => Some(Returns::Nothing),
         _ => None,
-    }
-}
-
-/// Strings, names with their sigils, and single other characters.
-#[derive(Clone)]
-struct Tokens<'a>(&'a str);
-
-impl<'a> Iterator for Tokens<'a> {
-    type Item = &'a str;
-
-    fn next(&mut self) -> Option<&'a str> {
-        let mut rest = self.0.trim_start();
-        while rest.starts_with("//") {
-            rest = rest.split_once(['\n', '\r'])?.1.trim_start();
-        }
-        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "_$.".contains(c);
-        let length = match rest.chars().next()? {
-            '"' => {
-                let is_unescaped = |&at: &usize| (at - rest[..at].trim_end_matches('\\').len()).is_multiple_of(2);
-                1 + rest.match_indices('"').skip(1).map(|(at, _)| at).find(is_unescaped)?
-            }
-            first if is_in_name(first) || "@%#!^".contains(first) => {
-                rest[1..].find(|c| !is_in_name(c)).map_or(rest.len(), |end| end + 1)
-            }
-            other => other.len_utf8(),
-        };
-        let token;
-        (token, self.0) = rest.split_at(length);
-        Some(token)
     }
 }
 

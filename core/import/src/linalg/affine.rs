@@ -1,75 +1,42 @@
-//! Applies an `affine_map`, as `mlir-opt` prints it, to values of a nest.
+//! Applies an `affine_map` to values of a nest.
 
 use super::arith::{divide_down, divide_up};
 use super::nest::Nest;
 use crate::builder::Result;
 use merlin_buffer::generic::{Binary, NodeId};
-use merlin_mlir::{Attribute, MAX_NESTING};
-use std::iter::Peekable;
-use std::str::SplitWhitespace;
+use merlin_mlir::{AffineExpr, AffineOp, Attribute};
 
 /// `operands` are the map's dimensions and then its symbols.
-pub fn apply(nest: &mut Nest, map: &Attribute, operands: &[NodeId]) -> Result<Vec<NodeId>> {
-    let Attribute::Opaque(text) = map else { return Err("an affine map is missing".into()) };
-    let results = text.split_once("->").and_then(|(head, results)| {
-        let (dimensions, symbols) = operands.split_at_checked(head.matches('d').count())?;
-        let spaced = results.replace('(', " ( ").replace(')', " ) ").replace(',', " , ").replace('-', " - ");
-        Reader { nest, dimensions, symbols, tokens: spaced.split_whitespace().peekable() }.results()
-    });
-    results.ok_or_else(|| format!("cannot read {text}, or it nests deeper than the limit of {MAX_NESTING}"))
+pub fn apply(nest: &mut Nest, spelling: &Attribute, operands: &[NodeId]) -> Result<Vec<NodeId>> {
+    let map = spelling.affine_map().map_err(|error| format!("cannot read {spelling}: {}", error.cause))?;
+    if operands.len() < map.dimensions + map.symbols {
+        return Err(format!("{spelling} has only {} operands", operands.len()));
+    }
+    Ok(map.results.iter().map(|result| evaluate(nest, result, operands)).collect())
 }
 
-struct Reader<'a> {
-    nest: &'a mut Nest,
-    dimensions: &'a [NodeId],
-    symbols: &'a [NodeId],
-    tokens: Peekable<SplitWhitespace<'a>>,
-}
-
-impl Reader<'_> {
-    fn results(&mut self) -> Option<Vec<NodeId>> {
-        let mut results = Vec::new();
-        while self.tokens.next()? != ")" && *self.tokens.peek()? != ")" {
-            results.push(self.sum(0)?);
+fn evaluate(nest: &mut Nest, expr: &AffineExpr, operands: &[NodeId]) -> NodeId {
+    match expr {
+        AffineExpr::Operand(position) => operands[*position],
+        AffineExpr::Constant(value) => nest.index(*value),
+        AffineExpr::Negated(inner) => {
+            let inner = evaluate(nest, inner, operands);
+            nest.binary_with(Binary::Mul, inner, -1)
         }
-        Some(results)
-    }
-
-    fn sum(&mut self, depth: usize) -> Option<NodeId> {
-        let mut sum = self.product(depth)?;
-        while let Some(sign) = self.tokens.next_if(|token| matches!(*token, "+" | "-")) {
-            let term = self.product(depth)?;
-            sum = self.nest.binary(if sign == "+" { Binary::Add } else { Binary::Sub }, sum, term);
-        }
-        Some(sum)
-    }
-
-    fn product(&mut self, depth: usize) -> Option<NodeId> {
-        let mut lhs = self.atom(depth)?;
-        while let Some(op) = self.tokens.next_if(|token| matches!(*token, "*" | "floordiv" | "ceildiv" | "mod")) {
-            let rhs = self.atom(depth)?;
-            lhs = match op {
-                "*" => self.nest.binary(Binary::Mul, lhs, rhs),
-                "floordiv" => divide_down(self.nest, lhs, rhs),
-                "ceildiv" => divide_up(self.nest, lhs, rhs),
-                _ => {
-                    let quotient = divide_down(self.nest, lhs, rhs);
-                    let multiple = self.nest.binary(Binary::Mul, quotient, rhs);
-                    self.nest.binary(Binary::Sub, lhs, multiple)
+        AffineExpr::Chain(first, steps) => steps.iter().fold(evaluate(nest, first, operands), |lhs, (op, rhs)| {
+            let rhs = evaluate(nest, rhs, operands);
+            match op {
+                AffineOp::Add => nest.binary(Binary::Add, lhs, rhs),
+                AffineOp::Sub => nest.binary(Binary::Sub, lhs, rhs),
+                AffineOp::Mul => nest.binary(Binary::Mul, lhs, rhs),
+                AffineOp::FloorDiv => divide_down(nest, lhs, rhs),
+                AffineOp::CeilDiv => divide_up(nest, lhs, rhs),
+                AffineOp::Mod => {
+                    let quotient = divide_down(nest, lhs, rhs);
+                    let multiple = nest.binary(Binary::Mul, quotient, rhs);
+                    nest.binary(Binary::Sub, lhs, multiple)
                 }
-            };
-        }
-        Some(lhs)
-    }
-
-    fn atom(&mut self, depth: usize) -> Option<NodeId> {
-        let token = self.tokens.next().filter(|_| depth < MAX_NESTING)?;
-        match token.split_at_checked(1)? {
-            ("(", _) => self.sum(depth + 1).filter(|_| self.tokens.next() == Some(")")),
-            ("-", _) => self.atom(depth + 1).map(|x| self.nest.binary_with(Binary::Mul, x, -1)),
-            ("d", index) => self.dimensions.get(index.parse::<usize>().ok()?).copied(),
-            ("s", index) => self.symbols.get(index.parse::<usize>().ok()?).copied(),
-            _ => Some(self.nest.index(token.parse().ok()?)),
-        }
+            }
+        }),
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{MAX_NESTING, ParseError, Parser, Result};
 use crate::Position;
+use crate::tokens::{skip_blank, string_length};
 
 impl<'a> Parser<'a> {
     /// Whether the text continues with `token`.
@@ -58,11 +59,7 @@ impl<'a> Parser<'a> {
 
     /// Takes `length` bytes, then skips white space and comments.
     pub(super) fn token(&mut self, length: usize) -> &'a str {
-        let (token, mut rest) = self.rest.split_at(length);
-        while let Some(comment) = rest.trim_start().strip_prefix("//") {
-            rest = &comment[comment.find(['\n', '\r']).unwrap_or(comment.len())..];
-        }
-        rest = rest.trim_start();
+        let (token, rest) = (&self.rest[..length], skip_blank(&self.rest[length..]));
         let passed = &self.rest[..self.rest.len() - rest.len()];
         let Position { line, column } = self.position;
         self.position = match passed.rsplit_once('\n') {
@@ -133,14 +130,9 @@ impl<'a> Parser<'a> {
 
     /// The offset after the string whose quote is at `start`.
     fn string_end(&self, start: usize) -> Result<usize> {
-        let mut offset = start + 1;
-        loop {
-            match self.rest.as_bytes().get(offset) {
-                Some(b'"') => return Ok(offset + 1),
-                None | Some(b'\n') => return Err(self.error("a string is not closed on its line")),
-                Some(byte) => offset += if *byte == b'\\' { 2 } else { 1 },
-            }
-        }
+        let end = string_length(&self.rest[start..]).map(|length| start + length);
+        let end = end.filter(|&end| !self.rest[start..end].contains('\n'));
+        end.ok_or_else(|| self.error("a string is not closed on its line"))
     }
 
     /// Everything from the bracket here to its partner, unread.

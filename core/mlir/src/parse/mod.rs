@@ -1,7 +1,10 @@
 //! Reads documents, ops, regions and blocks.
 
+mod affine;
 mod attributes;
 mod cursor;
+
+pub use affine::{AffineExpr, AffineMap, AffineOp};
 
 use crate::{Argument, Attribute, Attributes, Block, Document, Location, Operation, Position, Region, Type};
 

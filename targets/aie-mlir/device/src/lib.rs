@@ -1,5 +1,7 @@
 //! The grid, memories and DMA channels of an AI Engine array, as the contract's `device` states them.
 
+pub mod ops;
+
 use merlin_contracts::CONTRACT_FILE;
 use merlin_plugin::{Error, Result, Target};
 use serde::Deserialize;

@@ -8,7 +8,6 @@
 mod cores;
 mod design;
 mod emit;
-mod emitter;
 mod host;
 mod ir;
 mod tools;

@@ -3,9 +3,8 @@
 use super::channels::Port;
 use super::{Core, Program};
 use crate::design::{Array, Kind, PartId};
-use crate::emitter::{Emitter, location, value};
 use crate::ir::{self, Function, is_hint};
-use merlin_mlir::{Attribute, Block, Operation, Region, Value};
+use merlin_mlir::{Attribute, Block, Operation, Region, Rewriter, Type, Value};
 use merlin_plugin::Result;
 use std::collections::HashMap;
 
@@ -30,9 +29,10 @@ struct Address {
 
 impl<'m> Program<'m> {
     pub fn raise(&self) -> Result<Core> {
-        let mut emitter = Emitter::new(&self.design.parts[self.id].place);
-        self.link_constants(&mut emitter);
-        let mut body = self.rewrite(self.function(), &mut emitter, |op, emitter| self.raise_op(op, emitter))?;
+        let out = &mut Rewriter::default();
+        out.locate(&self.design.parts[self.id].place);
+        self.link_constants(out);
+        let mut body = self.rewrite(self.function(), out, |op, out| self.raise_op(op, out))?;
         remove_unused(&mut body);
         let symbols = self.symbols();
         let constant = |symbol: &&str| Some((self.memref(symbol)?.0.name, self.constant(symbol)?.data()));
@@ -41,10 +41,7 @@ impl<'m> Program<'m> {
             body,
             stack_bytes: self.stack_bytes(),
             constants: symbols.iter().filter_map(constant).collect(),
-            helpers: self.functions[1..]
-                .iter()
-                .map(|helper| self.helper(helper, &mut emitter))
-                .collect::<Result<_>>()?,
+            helpers: self.functions[1..].iter().map(|helper| self.helper(helper, out)).collect::<Result<_>>()?,
             last_part: parts.fold(self.id, PartId::max),
         })
     }
@@ -52,25 +49,25 @@ impl<'m> Program<'m> {
     fn rewrite(
         &self,
         function: &Function<'m>,
-        emitter: &mut Emitter,
-        rewrite: impl Fn(&'m Operation, &mut Emitter) -> Result<()>,
+        out: &mut Rewriter,
+        rewrite: impl Fn(&'m Operation, &mut Rewriter) -> Result<()>,
     ) -> Result<Region> {
         let mut blocks = Vec::new();
         for block in function.blocks {
             for op in block.operations.iter().filter(|op| !is_hint(op)) {
-                emitter.locate(&self.place(op));
-                rewrite(op, emitter)?;
+                out.locate(&self.place(op));
+                rewrite(op, out)?;
             }
             let mut arguments = block.arguments.clone();
             arguments.iter_mut().for_each(|argument| argument.location = None);
-            blocks.push(Block { label: block.label.clone(), arguments, operations: emitter.take() });
+            blocks.push(Block { label: block.label.clone(), arguments, operations: out.take() });
         }
         Ok(Region { blocks })
     }
 
-    fn helper(&self, function: &Function<'m>, emitter: &mut Emitter) -> Result<Operation> {
-        let body = self.rewrite(function, emitter, |op, emitter| {
-            emitter.push(bare(op));
+    fn helper(&self, function: &Function<'m>, out: &mut Rewriter) -> Result<Operation> {
+        let body = self.rewrite(function, out, |op, out| {
+            out.insert(bare(op));
             Ok(())
         })?;
         let mut properties = function.op.properties.clone();
@@ -78,8 +75,9 @@ impl<'m> Program<'m> {
             ["sym_name", "function_type", "CConv", "arg_attrs", "res_attrs"].contains(&name.as_str())
         });
         properties.insert("linkage".into(), Attribute::Opaque("#llvm.linkage<internal>".into()));
-        let location = Some(location(&self.place(function.op)));
-        Ok(Operation { name: "llvm.func".into(), properties, regions: vec![body], location, ..Operation::default() })
+        out.locate(&self.place(function.op));
+        out.op("llvm.func").properties(properties).region(body).done();
+        Ok(out.take().remove(0))
     }
 
     /// The value that stands for a buffer or a constant.
@@ -98,39 +96,36 @@ impl<'m> Program<'m> {
     }
 
     /// A constant's initial value cannot hold addresses, so the core stores those that it needs when it starts.
-    fn link_constants(&self, emitter: &mut Emitter) {
+    fn link_constants(&self, out: &mut Rewriter) {
         let symbols = self.symbols();
         let used = |symbol: &str| self.memref(symbols.get(symbol)?).map(|(memref, _)| memref);
         for (table, contents) in symbols.iter().filter_map(|symbol| used(symbol).zip(self.constant(symbol))) {
             for (&at, pointer) in &contents.pointers {
                 let Some(target) = self.memory.objects[pointer.object].origin.symbol().and_then(used) else { continue };
-                let operands =
-                    [emitter.address(&target, pointer.offset.unwrap_or(0)), emitter.address(&table, at as i64)];
-                emitter.op("llvm.store", &operands, [], None);
+                let operands = [(&target, pointer.offset.unwrap_or(0)), (&table, at as i64)]
+                    .map(|(memref, offset)| pointer_to(out, memref, offset, None));
+                out.op("llvm.store").operands(&operands).done();
             }
         }
     }
 
-    fn raise_op(&self, op: &'m Operation, emitter: &mut Emitter) -> Result<()> {
+    fn raise_op(&self, op: &'m Operation, out: &mut Rewriter) -> Result<()> {
         let name = op.name.trim_start_matches("llvm.");
         let (operands, result) = (op.operand_values(), op.result_values().pop());
         match (name, ir::callee(op)) {
-            (_, Some("aie_acquire")) => self.acquire(&self.port(op)?, &op.results[0].0, emitter),
+            (_, Some("aie_acquire")) => self.acquire(&self.port(op)?, &op.results[0].0, out),
             (_, Some("aie_release")) => {
-                emitter.op("aie.objectfifo.release", &[], self.properties(&self.port(op)?), None)
+                out.op("aie.objectfifo.release").properties(self.properties(&self.port(op)?)).done()
             }
-            (_, Some("aie_object" | "aie_only_object")) => self.object(op, emitter)?,
+            (_, Some("aie_object" | "aie_only_object")) => self.object(op, out)?,
             ("mlir.addressof", _) => match ir::addressed(op).and_then(|symbol| self.memref(symbol)) {
-                Some((memref, _)) => {
-                    emitter.address(&memref, 0);
-                    emitter.rename(op);
-                }
+                Some((memref, _)) => _ = pointer_to(out, &memref, 0, result),
                 // A handle, which only the markers looked at.
-                None => emitter.op("llvm.mlir.zero", &[], [], result),
+                None => out.op("llvm.mlir.zero").giving(result),
             },
-            ("load" | "store", _) if self.access(op, emitter)? => {}
-            ("return", _) => emitter.op("aie.end", &[], [], None),
-            ("br" | "cond_br", _) => emitter.push(Operation { name: format!("cf.{name}"), ..bare(op) }),
+            ("load" | "store", _) if self.access(op, out)? => {}
+            ("return", _) => out.op("aie.end").done(),
+            ("br" | "cond_br", _) => out.insert(Operation { name: format!("cf.{name}"), ..bare(op) }),
             _ => {
                 let is_scalar = op.operand_types.iter().chain(&op.result_types).all(|ty| ty.scalar().is_some());
                 let mut pairs = ARITHMETIC.split_whitespace().filter_map(|pair| pair.split_once(':'));
@@ -139,9 +134,9 @@ impl<'m> Program<'m> {
                         let kept = ["value", "predicate"]
                             .into_iter()
                             .filter_map(|key| Some((key, op.attribute(key)?.clone())));
-                        emitter.op(&format!("arith.{arith}"), &operands, kept, result);
+                        out.op(&format!("arith.{arith}")).operands(&operands).properties(kept).giving(result);
                     }
-                    None => emitter.push(bare(op)),
+                    None => out.insert(bare(op)),
                 }
             }
         }
@@ -154,12 +149,13 @@ impl<'m> Program<'m> {
         [("objFifo_name", name), ("port", number(port.port)), ("size", number(port.count))]
     }
 
-    fn acquire(&self, port: &Port, name: &str, emitter: &mut Emitter) {
-        let view = value(name, &format!("!aie.objectfifosubview<{}>", port.channel.object.memref()));
-        emitter.op("aie.objectfifo.acquire", &[], self.properties(port), Some(view.clone()));
+    fn acquire(&self, port: &Port, name: &str, out: &mut Rewriter) {
+        let ty = Type::named(format!("!aie.objectfifosubview<{}>", port.channel.object.memref()));
+        let view = Value { name: name.into(), ty };
+        out.op("aie.objectfifo.acquire").properties(self.properties(port)).giving([view.clone()]);
         for index in 0..port.count as i64 {
-            let (position, object) = ([("index", Attribute::integer(index, "i32"))], held_object(name, port, index));
-            emitter.op("aie.objectfifo.subview.access", std::slice::from_ref(&view), position, Some(object));
+            let access = out.op("aie.objectfifo.subview.access").operands([&view]);
+            access.property("index", Attribute::integer(index, "i32")).giving([held_object(name, port, index)]);
         }
     }
 
@@ -169,16 +165,20 @@ impl<'m> Program<'m> {
     }
 
     /// The dialect indexes a view only by constants, so any other index selects among all its objects.
-    fn object(&self, op: &'m Operation, emitter: &mut Emitter) -> Result<()> {
+    fn object(&self, op: &'m Operation, out: &mut Rewriter) -> Result<()> {
         let (port, known) = (self.viewed(op)?, self.object_index(op));
-        let mut address = emitter.address(&held_object(&op.operands[0], &port, known.unwrap_or(0)), 0);
-        for index in (1..port.count as i64).filter(|_| known.is_none()) {
-            let (number, equal) = (emitter.constant(index, "i64"), [("predicate", Attribute::integer(0, "i64"))]);
-            let is_chosen = emitter.value("arith.cmpi", &[op.operand(1), number], equal, "i1");
-            let object = emitter.address(&held_object(&op.operands[0], &port, index), 0);
-            address = emitter.value("llvm.select", &[is_chosen, object, address], [], "!llvm.ptr");
+        let last = if known.is_some() { 0 } else { port.count as i64 - 1 };
+        let first = held_object(&op.operands[0], &port, known.unwrap_or(0));
+        let mut address = pointer_to(out, &first, 0, (last == 0).then(|| op.result(0)));
+        for index in 1..=last {
+            let operands = [op.operand(1), constant(out, index, "i64")];
+            let equal = out.op("arith.cmpi").operands(&operands).property("predicate", Attribute::integer(0, "i64"));
+            let is_chosen = equal.value(Type::named("i1"));
+            let object = pointer_to(out, &held_object(&op.operands[0], &port, index), 0, None);
+            let chosen = if index == last { op.result(0) } else { out.fresh(address.ty.clone()) };
+            out.op("llvm.select").operands([&is_chosen, &object, &address]).giving([chosen.clone()]);
+            address = chosen;
         }
-        emitter.rename(op);
         Ok(())
     }
 
@@ -206,7 +206,7 @@ impl<'m> Program<'m> {
     }
 
     /// Makes a load or a store one of `memref`, if it is plainly of an element.
-    fn access(&self, op: &'m Operation, emitter: &mut Emitter) -> Result<bool> {
+    fn access(&self, op: &'m Operation, out: &mut Rewriter) -> Result<bool> {
         let (mut operands, result) = (op.operand_values(), op.result_values().pop());
         let address = operands.pop().and_then(|pointer| self.address(&pointer.name));
         let Some(Address { memref, array, bytes, terms }) = address else { return Ok(false) };
@@ -221,19 +221,40 @@ impl<'m> Program<'m> {
         if !is_element || !is_aligned || is_ordered || op.attribute("volatile_").is_some() {
             return Ok(false);
         }
-        let mut index = (terms.is_empty() || bytes != 0).then(|| emitter.constant(bytes / size, "index"));
+        let mut index = (terms.is_empty() || bytes != 0).then(|| constant(out, bytes / size, "index"));
         for (factor, stride) in terms {
-            let mut term = emitter.value("arith.index_cast", &[factor], [], "index");
+            let mut term = index_op(out, "arith.index_cast", &[factor]);
             if stride != size {
-                let operands = [term, emitter.constant(stride / size, "index")];
-                term = emitter.value("arith.muli", &operands, [], "index");
+                let operands = [term, constant(out, stride / size, "index")];
+                term = index_op(out, "arith.muli", &operands);
             }
-            index = Some(index.map_or(term.clone(), |sum| emitter.value("arith.addi", &[sum, term], [], "index")));
+            index = Some(index.map_or(term.clone(), |sum| index_op(out, "arith.addi", &[sum, term])));
         }
         operands.extend([memref].into_iter().chain(index));
-        emitter.op(&op.name.replace("llvm.", "memref."), &operands, [], result);
+        out.op(&op.name.replace("llvm.", "memref.")).operands(&operands).giving(result);
         Ok(true)
     }
+}
+
+fn constant(out: &mut Rewriter, number: i64, ty: &str) -> Value {
+    out.op("arith.constant").property("value", Attribute::integer(number, ty)).value(Type::named(ty))
+}
+
+fn index_op(out: &mut Rewriter, name: &str, operands: &[Value]) -> Value {
+    out.op(name).operands(operands).value(Type::named("index"))
+}
+
+/// The LLVM pointer to a byte of a memref. It is `result`, or else a new value.
+fn pointer_to(out: &mut Rewriter, memref: &Value, offset: i64, result: Option<Value>) -> Value {
+    let mut index = index_op(out, "memref.extract_aligned_pointer_as_index", std::slice::from_ref(memref));
+    if offset != 0 {
+        let operands = [index, constant(out, offset, "index")];
+        index = index_op(out, "arith.addi", &operands);
+    }
+    let number = out.op("arith.index_cast").operands([&index]).value(Type::named("i64"));
+    let result = result.unwrap_or_else(|| out.fresh(Type::named("!llvm.ptr")));
+    out.op("llvm.inttoptr").operands([&number]).giving([result.clone()]);
+    result
 }
 
 fn held_object(view: &str, port: &Port, index: i64) -> Value {
@@ -241,7 +262,7 @@ fn held_object(view: &str, port: &Port, index: i64) -> Value {
 }
 
 fn bare(op: &Operation) -> Operation {
-    let mut op = Operation { attributes: Default::default(), ..op.clone() };
+    let mut op = Operation { attributes: Default::default(), location: None, ..op.clone() };
     op.properties.retain(|name, _| !METADATA.contains(&name.as_str()));
     op
 }

@@ -1,66 +1,43 @@
-//! The `aie.device` that carries out a plan.
+//! The `aie.device` that carries out a tiling.
 
-use super::plan::{Fifo, Plan};
-use super::writer::{Port, Writer, object_type, vector_type};
-use merlin_aie_device::{Device, Tile};
+use super::body::{Body, Port, object_type, vector_type};
+use super::tiling::{Fifo, Tiling};
+use merlin_aie_device::{Device, ops};
 use merlin_buffer::DType;
 use merlin_buffer::op::Stage;
+use merlin_mlir::Rewriter;
 use std::collections::BTreeSet;
 
-/// Whether a stage reads a row of the plan's `vectors`. The rows are in the order of the stages.
+/// Whether a stage reads a row of the tiling's `vectors`. The rows are in the order of the stages.
 pub fn has_vector(stage: &Stage) -> bool {
     matches!(stage, Stage::Bias(_)) || matches!(stage, Stage::Scale(factors) if factors.len() > 1)
 }
 
-pub fn design(device: &Device, plan: &Plan, stages: &[Stage]) -> String {
-    let mut text = format!("\"aie.device\"() <{{device = {} : i32}}> ({{\n", device.code());
-    for tile in plan.fifos().flat_map(Fifo::tiles).collect::<BTreeSet<_>>() {
-        let place = format!("col = {} : i32, row = {} : i32", tile.column, tile.row);
-        text += &format!("{} = \"aie.tile\"() <{{{place}}}> : () -> index\n", name(tile));
+pub fn design(device: &Device, tiling: &Tiling, stages: &[Stage]) -> String {
+    let out = &mut Rewriter::default();
+    BTreeSet::from_iter(tiling.fifos().flat_map(Fifo::tiles)).into_iter().for_each(|tile| ops::tile(out, tile));
+    for fifo in tiling.fifos() {
+        ops::fifo(out, &fifo.name, &Vec::from_iter(fifo.tiles()), fifo.depth as i64, object_type(fifo));
     }
-    text.extend(plan.fifos().map(declaration));
-    for (column, fifos) in plan.sums.iter().enumerate() {
-        for (lhs, sums) in plan.lhs.iter().zip(fifos) {
-            text += &core(sums.producer, |out| multiply(out, plan, [lhs, &plan.rhs[column], sums]));
+    for (column, fifos) in tiling.sums.iter().enumerate() {
+        for (lhs, sums) in tiling.lhs.iter().zip(fifos) {
+            let body = Body::write(|body| multiply(body, tiling, [lhs, &tiling.rhs[column], sums]));
+            ops::core(out, sums.producer, None, body);
         }
-        text += &core(plan.results[column].producer, |out| finish(out, plan, column, stages));
+        ops::core(out, tiling.results[column].producer, None, Body::write(|body| finish(body, tiling, column, stages)));
     }
-    text + "}) : () -> ()\n"
+    let parts = out.take();
+    ops::device(out, device, parts);
+    out.take().remove(0).to_string()
 }
 
-fn name(tile: Tile) -> String {
-    format!("%tile_{}_{}", tile.column, tile.row)
-}
-
-fn declaration(fifo: &Fifo) -> String {
-    let tiles: Vec<_> = fifo.tiles().map(name).collect();
-    format!(
-        "\"aie.objectfifo\"({}) <{{sym_name = \"{}\", elemNumber = {} : i32, elemType = !aie.objectfifo<{}>, \
-         dimensionsToStream = #aie<bd_dim_layout_array[]>, \
-         dimensionsFromStreamPerConsumer = #aie<bd_dim_layout_array_array[{}]>}}> : ({}) -> ()\n",
-        tiles.join(", "),
-        fifo.name,
-        fifo.depth,
-        object_type(fifo),
-        vec!["[]"; fifo.consumers.len()].join(", "),
-        vec!["index"; tiles.len()].join(", "),
-    )
-}
-
-fn core(tile: Tile, body: impl FnOnce(&mut Writer)) -> String {
-    let mut out = Writer::default();
-    body(&mut out);
-    let (tile, body) = (name(tile), out.text);
-    format!("{tile}_core = \"aie.core\"({tile}) ({{\n{body}\"aie.end\"() : () -> ()\n}}) : (index) -> index\n")
-}
-
-fn multiply(out: &mut Writer, plan: &Plan, [lhs, rhs, sums]: [&Fifo; 3]) {
-    let ([rows, depth, columns], lanes) = (plan.block, plan.lanes());
+fn multiply(out: &mut Body, tiling: &Tiling, [lhs, rhs, sums]: [&Fifo; 3]) {
+    let ([rows, depth, columns], lanes) = (tiling.block, tiling.lanes());
     let vector = vector_type(lanes, DType::I32);
-    out.repeat(plan.product.batches, |out, _| {
+    out.repeat(tiling.product.batches, |out, _| {
         let (totals, zero) = (out.acquire(sums, Port::Produce), out.constant(0, "i32"));
         out.each_element(sums.shape, |out, at| out.store(zero, &totals, at));
-        out.repeat(plan.steps(), |out, _| {
+        out.repeat(tiling.steps(), |out, _| {
             let [left, right] = [lhs, rhs].map(|fifo| out.acquire(fifo, Port::Consume));
             out.each_element([rows, columns / lanes], |out, [row, group]| {
                 let column = &out.with("muli", group, lanes, "index");
@@ -80,18 +57,18 @@ fn multiply(out: &mut Writer, plan: &Plan, [lhs, rhs, sums]: [&Fifo; 3]) {
     });
 }
 
-fn finish(out: &mut Writer, plan: &Plan, column: usize, stages: &[Stage]) {
-    let results = &plan.results[column];
-    let vectors = plan.vectors.as_ref().map(|fifo| out.acquire(fifo, Port::Consume));
-    out.repeat(plan.product.batches, |out, _| {
-        for sums in &plan.sums[column] {
+fn finish(out: &mut Body, tiling: &Tiling, column: usize, stages: &[Stage]) {
+    let results = &tiling.results[column];
+    let vectors = tiling.vectors.as_ref().map(|fifo| out.acquire(fifo, Port::Consume));
+    out.repeat(tiling.product.batches, |out, _| {
+        for sums in &tiling.sums[column] {
             let (from, to) = (out.acquire(sums, Port::Consume), out.acquire(results, Port::Produce));
             out.each_element(sums.shape, |out, at| {
                 let (mut value, mut rows) = (out.load(&from, at), 0..);
                 for stage in stages {
                     let operand = vectors.as_ref().filter(|_| has_vector(stage)).map(|vectors| {
                         let row = out.constant(rows.next().expect("the range has no end"), "index");
-                        let channel = out.with("addi", at[1], column * plan.block[2], "index");
+                        let channel = out.with("addi", at[1], column * tiling.block[2], "index");
                         out.load(vectors, [&row, &channel])
                     });
                     value = apply(out, stage, value, operand);
@@ -105,11 +82,11 @@ fn finish(out: &mut Writer, plan: &Plan, column: usize, stages: &[Stage]) {
             out.release(results, Port::Produce);
         }
     });
-    plan.vectors.iter().for_each(|fifo| out.release(fifo, Port::Consume));
+    tiling.vectors.iter().for_each(|fifo| out.release(fifo, Port::Consume));
 }
 
 /// From an i32 to an i32. `operand` is the channel's element of the stage's vector.
-fn apply(out: &mut Writer, stage: &Stage, value: String, operand: Option<String>) -> String {
+fn apply(out: &mut Body, stage: &Stage, value: String, operand: Option<String>) -> String {
     let wide = match stage {
         Stage::Bias(_) => {
             return out.value(format!("arith.addi {value}, {} : i32", operand.expect("a bias has a vector")));
@@ -141,7 +118,7 @@ fn apply(out: &mut Writer, stage: &Stage, value: String, operand: Option<String>
 }
 
 /// The nearest integer to the product, as an i64; 0 for a NaN.
-fn scale(out: &mut Writer, value: &str, factor: &str) -> String {
+fn scale(out: &mut Body, value: &str, factor: &str) -> String {
     let value = out.value(format!("arith.sitofp {value} : i32 to f32"));
     let product = out.value(format!("arith.mulf {value}, {factor} : f32"));
     let is_nan = out.value(format!("arith.cmpf uno, {product}, {product} : f32"));
@@ -155,7 +132,7 @@ fn scale(out: &mut Writer, value: &str, factor: &str) -> String {
 }
 
 /// Limits a value of type `ty` to the range of `dtype`.
-fn confine(out: &mut Writer, value: &str, dtype: DType, ty: &str) -> String {
+fn confine(out: &mut Body, value: &str, dtype: DType, ty: &str) -> String {
     let (low, high) = dtype.range().expect("the cores compute integers");
     let value = out.with("maxsi", value, low, ty);
     out.with("minsi", &value, high, ty)

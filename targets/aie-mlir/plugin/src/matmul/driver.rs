@@ -1,17 +1,17 @@
-//! The host's part of a plan: it cuts the operands into blocks, runs the device, and puts the results in place.
+//! The host's part of a tiling: it cuts the operands into blocks, runs the device, and puts the results in place.
 //!
 //! A block holds values less their zero point, and zeros beyond the matrix's edge. A convolution's left matrix has a
 //! row for each position of its window.
 
 use super::design::has_vector;
-use super::plan::{Fifo, Plan};
+use super::tiling::{Fifo, Tiling};
 use merlin_buffer::DType;
 use merlin_buffer::op::Stage;
 use merlin_codegen::ir::{Address, Argument, Arithmetic, Base, Builder, Index, Value};
 use merlin_codegen::{Contraction, LayerBuilder};
 
 /// The C function that runs device `number` once. Each argument holds its FIFOs' streams one after another.
-pub fn launcher(plan: &Plan, number: usize) -> String {
+pub fn launcher(tiling: &Tiling, number: usize) -> String {
     let transfers = |function: &str, argument: &str, fifos: &[Fifo], count: usize| -> String {
         let call = |(index, fifo): (usize, &Fifo)| {
             let offset = index * count * fifo.object_bytes();
@@ -19,14 +19,14 @@ pub fn launcher(plan: &Plan, number: usize) -> String {
         };
         fifos.iter().enumerate().map(call).collect()
     };
-    let batches = plan.product.batches;
+    let batches = tiling.product.batches;
     format!(
         "static void launch{number}(const char *lhs, const char *rhs, const char *vectors, char *results) {{\n\
          {}{}{}  aie_run({number});\n{}}}\n",
-        transfers("aie_feed", "lhs", &plan.lhs, batches * plan.steps()),
-        transfers("aie_feed", "rhs", &plan.rhs, batches * plan.steps()),
-        transfers("aie_feed", "vectors", plan.vectors.as_slice(), 1),
-        transfers("aie_drain", "results", &plan.results, batches * plan.grid[0]),
+        transfers("aie_feed", "lhs", &tiling.lhs, batches * tiling.steps()),
+        transfers("aie_feed", "rhs", &tiling.rhs, batches * tiling.steps()),
+        transfers("aie_feed", "vectors", tiling.vectors.as_slice(), 1),
+        transfers("aie_drain", "results", &tiling.results, batches * tiling.grid[0]),
     )
 }
 
@@ -34,13 +34,13 @@ pub fn launcher(plan: &Plan, number: usize) -> String {
 pub fn drive<'a>(
     layer: &mut LayerBuilder<'_, 'a>,
     op: &Contraction<'a>,
-    (plan, number): (&Plan, usize),
+    (tiling, number): (&Tiling, usize),
     stages: &'a [Stage],
     result: &Address,
 ) {
-    let (product, [m, k, n], [rows, columns]) = (plan.product, plan.block, plan.grid);
+    let (product, [m, k, n], [rows, columns]) = (tiling.product, tiling.block, tiling.grid);
     let (bands, panels) = (product.rows.div_ceil(rows * m), product.columns.div_ceil(columns * n));
-    let (batches, steps) = (product.batches, plan.steps());
+    let (batches, steps) = (product.batches, tiling.steps());
 
     let rhs = Blocks::new(layer, "rhs", &[panels * columns, batches, steps, k, n], product.rhs);
     let weights = weights(layer, op);
@@ -51,7 +51,7 @@ pub fn drive<'a>(
             code.assign(found, value);
         });
     });
-    let vectors = plan.vectors.as_ref().map(|_| vectors(layer, plan, panels, stages));
+    let vectors = tiling.vectors.as_ref().map(|_| vectors(layer, tiling, panels, stages));
 
     let lhs = Blocks::new(layer, "lhs", &[rows, batches, steps, m, k], product.lhs);
     let results = Blocks::new(layer, "results", &[columns, batches, rows, m, n], product.result);
@@ -109,20 +109,20 @@ fn weights<'a>(
     }
 }
 
-/// For each panel, an object of the plan's `vectors`. A scale travels as its bits.
-fn vectors<'a>(layer: &mut LayerBuilder<'_, 'a>, plan: &Plan, panels: usize, stages: &'a [Stage]) -> Blocks {
+/// For each panel, an object of the tiling's `vectors`. A scale travels as its bits.
+fn vectors<'a>(layer: &mut LayerBuilder<'_, 'a>, tiling: &Tiling, panels: usize, stages: &'a [Stage]) -> Blocks {
     let source = |stage: &'a Stage| match stage {
         Stage::Bias(name) => Dense::operand(layer, name),
         Stage::Scale(factors) => Dense::words(layer, "scales", factors.iter().map(|factor| factor.to_bits() as i32)),
         _ => unreachable!("no other stage has a vector"),
     };
     let sources: Vec<_> = stages.iter().filter(|stage| has_vector(stage)).map(source).collect();
-    let width = plan.grid[1] * plan.block[2];
+    let width = tiling.grid[1] * tiling.block[2];
     let vectors = Blocks::new(layer, "vectors", &[panels, sources.len(), width], DType::I32);
     vectors.fill(&mut layer.code, |code, at, found| {
         let column = &at[0] * width + &at[2];
         for (row, source) in sources.iter().enumerate() {
-            code.when(at[1].equals(row).and(column.less(plan.product.columns)), |code| {
+            code.when(at[1].equals(row).and(column.less(tiling.product.columns)), |code| {
                 let value = source.read(code, column.clone());
                 code.assign(found, value);
             });

@@ -1,9 +1,9 @@
 //! The route for command buffers: each integer product becomes an `aie.device`, and the host does the rest.
 
+mod body;
 mod design;
 mod driver;
-mod plan;
-mod writer;
+mod tiling;
 
 use crate::dialect;
 use merlin_aie_device::Device;
@@ -13,8 +13,8 @@ use merlin_buffer::{DType, Verified};
 use merlin_codegen::artifact::artifact;
 use merlin_codegen::{Contraction, Executable, Kernel, KernelBuilder, LayerBuilder, Placement, host};
 use merlin_plugin::{Artifact, Context, Error, Job, Result, Target};
-use plan::{Plan, Product};
 use std::path::Path;
+use tiling::{Product, Tiling};
 
 /// What messages call the module.
 const MODULE: &str = "layers.mlir";
@@ -82,14 +82,14 @@ impl Array {
         let result = if finishes { result } else { DType::I32 };
         let product = Product { batches, rows, depth: op.depth(), columns: op.filters, lhs, rhs, result, vectors };
         let number = self.designs.len();
-        let plan = Plan::new(&self.device, product, &format!("matmul{number}"))
+        let tiling = Tiling::new(&self.device, product, &format!("matmul{number}"))
             .ok_or("not even the smallest blocks fit the contract's tile memory and DMA channels")?;
 
-        self.designs.push(design::design(&self.device, &plan, stages));
-        self.launchers += &driver::launcher(&plan, number);
+        self.designs.push(design::design(&self.device, &tiling, stages));
+        self.launchers += &driver::launcher(&tiling, number);
         let bytes = batches * rows * op.filters * result.size();
         let sums = if finishes { layer.result() } else { layer.scratch("sums", bytes) };
-        driver::drive(layer, &op, (&plan, number), stages, &sums);
+        driver::drive(layer, &op, (&tiling, number), stages, &sums);
         if !finishes {
             host::finish_sums(layer, sums, op.sums_shape(), DType::I32, left_over);
         }

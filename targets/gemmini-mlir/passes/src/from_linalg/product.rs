@@ -2,7 +2,7 @@
 
 use super::buffers::{Operand, Workspace, along};
 use crate::build::constant;
-use merlin_mlir::{Attribute, Operation, Rewriter, Type};
+use merlin_mlir::{AffineExpr, Attribute, Operation, Rewriter, Type};
 
 pub const NAMES: [&str; 2] = ["linalg.matmul", "linalg.batch_matmul"];
 
@@ -119,11 +119,11 @@ fn coordinates(loops: &[usize], nest: &[usize]) -> Vec<String> {
 impl Access {
     /// `map` is like `affine_map<(d0, d1, d2) -> (d2, d0)>`.
     fn read(operand: Operand, map: &Attribute, first_loop: usize) -> Option<Self> {
-        let Attribute::Opaque(map) = map else { return None };
-        let results = map.split_once("-> (")?.1.strip_suffix(")>")?.split_terminator(", ");
-        let index = |result: &str| Some(first_loop + result.strip_prefix('d')?.parse::<usize>().ok()?);
-        let loops: Vec<_> =
-            results.map(|result| index(result).filter(|&index| index <= DEPTH)).collect::<Option<_>>()?;
+        let index = |result: &AffineExpr| match *result {
+            AffineExpr::Operand(position) => Some(first_loop + position).filter(|&index| index <= DEPTH),
+            _ => None,
+        };
+        let loops: Vec<_> = map.affine_map().ok()?.results.iter().map(index).collect::<Option<_>>()?;
         (loops.len() == operand.shape.len()).then_some(Self { operand, loops })
     }
 

@@ -36,7 +36,7 @@ pub struct Product {
 
 /// One run of the device makes `grid` blocks of every batch's result. The host runs it until all are made.
 #[derive(Clone, Debug)]
-pub struct Plan {
+pub struct Tiling {
     pub product: Product,
     /// The rows, depth and columns of a block.
     pub block: [usize; 3],
@@ -72,13 +72,13 @@ impl Fifo {
     }
 }
 
-impl Plan {
+impl Tiling {
     /// The largest grid that fits, with the largest blocks. The names of its FIFOs start with `prefix`.
     pub fn new(device: &Device, product: Product, prefix: &str) -> Option<Self> {
         let rows = usize::from(device.compute.rows).saturating_sub(1).min(MULTIPLIER_ROWS.len());
         let grids = (1..=rows).rev().flat_map(|r| (1..=device.shim_dma_columns.len()).rev().map(move |c| [r, c]));
         let mut plans = grids.flat_map(|grid| SIDES.map(|side| Self::within(device, product, prefix, grid, side)));
-        plans.find(|plan| plan.fits(device))
+        plans.find(|tiling| tiling.fits(device))
     }
 
     fn within(device: &Device, product: Product, prefix: &str, most: [usize; 2], side: usize) -> Self {
@@ -181,28 +181,28 @@ mod tests {
         vectors: 1,
     };
 
-    fn plan(product: Product, change: impl Fn(&mut Device)) -> Option<([usize; 2], [usize; 3])> {
+    fn tiling(product: Product, change: impl Fn(&mut Device)) -> Option<([usize; 2], [usize; 3])> {
         let contract = serde_yaml::from_str(crate::HOME_FILES[0].1).unwrap();
         let mut device = Device::of(&Target { contract, ..Target::default() }).unwrap();
         change(&mut device);
-        Plan::new(&device, product, "p").map(|plan| (plan.grid, plan.block))
+        Tiling::new(&device, product, "p").map(|tiling| (tiling.grid, tiling.block))
     }
 
     #[test]
     fn a_product_takes_only_the_tiles_that_it_can_use() {
-        assert_eq!(plan(LARGE, |_| ()), Some(([3, 4], [32, 64, 32])));
-        assert_eq!(plan(Product { rows: 1, depth: 1, columns: 5, ..LARGE }, |_| ()), Some(([1, 2], [1, 4, 4])));
+        assert_eq!(tiling(LARGE, |_| ()), Some(([3, 4], [32, 64, 32])));
+        assert_eq!(tiling(Product { rows: 1, depth: 1, columns: 5, ..LARGE }, |_| ()), Some(([1, 2], [1, 4, 4])));
     }
 
     #[test]
     fn blocks_shrink_with_the_memory() {
-        assert_eq!(plan(LARGE, |device| device.compute.memory_bytes = 16 << 10), Some(([3, 4], [16, 32, 16])));
-        assert_eq!(plan(LARGE, |device| device.compute.memory_bytes = 1 << 10), None);
+        assert_eq!(tiling(LARGE, |device| device.compute.memory_bytes = 16 << 10), Some(([3, 4], [16, 32, 16])));
+        assert_eq!(tiling(LARGE, |device| device.compute.memory_bytes = 1 << 10), None);
     }
 
     #[test]
     fn the_grid_shrinks_with_the_channels() {
-        let grid = |change: fn(&mut Device)| plan(LARGE, change).map(|(grid, _)| grid);
+        let grid = |change: fn(&mut Device)| tiling(LARGE, change).map(|(grid, _)| grid);
         assert_eq!(grid(|device| device.shim_dma_columns = vec![1, 2]), Some([2, 1]));
         // Without its neighbours' memory, a finisher has a channel for only one multiplier.
         assert_eq!(grid(|device| device.neighbours.clear()), Some([1, 4]));

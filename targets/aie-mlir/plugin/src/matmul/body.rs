@@ -1,7 +1,8 @@
 //! Writes the body of a core as text: `aie` ops in the generic form, which needs no plugin, and the rest as usual.
 
-use super::plan::Fifo;
+use super::tiling::Fifo;
 use merlin_buffer::DType;
+use merlin_mlir::{Operation, Writer};
 use std::fmt::Display;
 
 /// In the order of mlir-aie's numbers.
@@ -18,11 +19,7 @@ pub struct Object {
     pub dtype: DType,
 }
 
-#[derive(Default)]
-pub struct Writer {
-    pub text: String,
-    names: usize,
-}
+pub struct Body(Writer<'static>);
 
 /// MLIR's integers have no sign.
 fn element_type(dtype: DType) -> String {
@@ -37,16 +34,22 @@ pub fn vector_type(lanes: usize, dtype: DType) -> String {
     format!("vector<{lanes}x{}>", element_type(dtype))
 }
 
-impl Writer {
+impl Body {
+    /// The ops that `fill` writes, and the one that ends a core.
+    pub fn write(fill: impl FnOnce(&mut Self)) -> Vec<Operation> {
+        let mut body = Self(Writer::new("", 0));
+        fill(&mut body);
+        body.0.line("\"aie.end\"() : () -> ()");
+        vec![body.0.finish().into()]
+    }
+
     /// Writes an op with one result, and returns its name.
     pub fn value(&mut self, op: impl Display) -> String {
-        let name = self.name();
-        self.line(format!("{name} = {op}"));
-        name
+        self.0.define("", op)
     }
 
     pub fn constant(&mut self, value: impl Display, ty: &str) -> String {
-        self.value(format!("arith.constant {value} : {ty}"))
+        self.0.constant(None, format!("arith.constant {value} : {ty}"))
     }
 
     /// An op of `arith` on a value and a constant.
@@ -65,10 +68,10 @@ impl Writer {
     }
 
     pub fn repeat(&mut self, count: usize, body: impl FnOnce(&mut Self, &str)) {
-        let (index, range) = (self.name(), self.range(count));
-        self.line(format!("scf.for {index} = {range} {{"));
+        let (index, range) = (self.0.name(""), self.range(count));
+        self.0.line(format!("scf.for {index} = {range} {{"));
         body(self, &index);
-        self.line("}");
+        self.0.line("}");
     }
 
     /// A loop that carries a value, from `first` of type `ty`. The body has the index and the value so far.
@@ -78,10 +81,10 @@ impl Writer {
         (first, ty): (&str, &str),
         body: impl FnOnce(&mut Self, &str, &str) -> String,
     ) -> String {
-        let (index, carried, range) = (self.name(), self.name(), self.range(count));
+        let (index, carried, range) = (self.0.name(""), self.0.name(""), self.range(count));
         let last = self.value(format!("scf.for {index} = {range} iter_args({carried} = {first}) -> {ty} {{"));
         let next = body(self, &index, &carried);
-        self.line(format!("scf.yield {next} : {ty}\n}}"));
+        self.0.line(format!("scf.yield {next} : {ty}\n}}"));
         last
     }
 
@@ -98,7 +101,7 @@ impl Writer {
     }
 
     pub fn release(&mut self, fifo: &Fifo, port: Port) {
-        self.line(format!("\"aie.objectfifo.release\"() {} : () -> ()", one_of(fifo, port)));
+        self.0.line(format!("\"aie.objectfifo.release\"() {} : () -> ()", one_of(fifo, port)));
     }
 
     /// An element, as an i32.
@@ -110,7 +113,7 @@ impl Writer {
     /// Stores the low bits of an i32.
     pub fn store(&mut self, value: String, object: &Object, [row, column]: [&str; 2]) {
         let value = self.resize(value, DType::I32, object.dtype);
-        self.line(format!("memref.store {value}, {}[{row}, {column}] : {}", object.name, object.ty));
+        self.0.line(format!("memref.store {value}, {}[{row}, {column}] : {}", object.name, object.ty));
     }
 
     /// Consecutive elements, as i32s.
@@ -122,21 +125,12 @@ impl Writer {
 
     pub fn store_vector(&mut self, value: &str, object: &Object, [row, column]: [&str; 2], lanes: usize) {
         let ty = vector_type(lanes, object.dtype);
-        self.line(format!("vector.store {value}, {}[{row}, {column}] : {}, {ty}", object.name, object.ty));
+        self.0.line(format!("vector.store {value}, {}[{row}, {column}] : {}, {ty}", object.name, object.ty));
     }
 
     fn range(&mut self, count: usize) -> String {
         let [start, end, step] = [0, count, 1].map(|bound| self.constant(bound, "index"));
         format!("{start} to {end} step {step}")
-    }
-
-    fn name(&mut self) -> String {
-        self.names += 1;
-        format!("%v{}", self.names)
-    }
-
-    fn line(&mut self, line: impl Display) {
-        self.text += &format!("{line}\n");
     }
 }
 
