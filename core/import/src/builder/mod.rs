@@ -1,6 +1,7 @@
 //! Builds a command buffer value by value, inferring shapes and inventing names. Front ends share it.
 
 mod folding;
+pub mod functions;
 mod moves;
 mod nests;
 mod products;
@@ -8,7 +9,7 @@ mod terms;
 
 pub use nests::common_shape;
 pub use products::Arithmetic;
-pub use terms::Term;
+pub use terms::{Term, append_formula};
 
 use merlin_buffer::checks::{Check, Rule};
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes};

@@ -9,12 +9,12 @@ use std::ops;
 
 /// The body of a nest under construction.
 #[derive(Default)]
-pub struct Nest(RefCell<Body>);
+pub struct Formulas(RefCell<Body>);
 
 /// One value of a nest. Operating on it appends to the body.
 #[derive(Clone, Copy)]
 pub struct Term<'n> {
-    nest: &'n Nest,
+    nest: &'n Formulas,
     id: NodeId,
 }
 
@@ -30,8 +30,8 @@ impl Builder {
     }
 
     /// A tensor whose elements are a formula of their position.
-    pub fn tabulate(&mut self, shape: &[usize], element: impl FnOnce(&Nest) -> Term<'_>) -> Result<Value> {
-        let nest = Nest::default();
+    pub fn tabulate(&mut self, shape: &[usize], element: impl FnOnce(&Formulas) -> Term<'_>) -> Result<Value> {
+        let nest = Formulas::default();
         let result = element(&nest).id;
         let body = nest.0.into_inner().yielding(result);
         let ty = TensorType::new(shape, body.dtype(result));
@@ -44,11 +44,11 @@ impl Builder {
         shape: &[usize],
         reduce: &[usize],
         starts: [(DType, Scalar); N],
-        step: impl for<'n> FnOnce(&'n Nest, [Term<'n>; N]) -> [Term<'n>; N],
+        step: impl for<'n> FnOnce(&'n Formulas, [Term<'n>; N]) -> [Term<'n>; N],
     ) -> Result<Value> {
         let mut init = Body::default();
         init.yields = starts.map(|(dtype, start)| init.constant(dtype, start.cast(dtype))).into();
-        let nest = Nest::default();
+        let nest = Formulas::default();
         let so_far = std::array::from_fn(|index| nest.push(starts[index].0, Expr::Accumulator(index)));
         let yields = step(&nest, so_far).map(|term| term.id).into();
         let body = Body { yields, ..nest.0.into_inner() };
@@ -81,7 +81,19 @@ impl Builder {
     }
 }
 
-impl Nest {
+/// Appends a formula of some of a body's values to it.
+pub fn append_formula<const N: usize>(
+    body: &mut Body,
+    operands: [NodeId; N],
+    formula: impl for<'n> FnOnce([Term<'n>; N]) -> Term<'n>,
+) -> NodeId {
+    let nest = Formulas(std::mem::take(body).into());
+    let result = formula(operands.map(|id| Term { nest: &nest, id })).id;
+    *body = nest.0.into_inner();
+    result
+}
+
+impl Formulas {
     pub fn read(&self, value: &Value, at: Vec<Affine>, outside: Option<Scalar>) -> Term<'_> {
         let outside = outside.map(|outside| outside.cast(value.dtype()));
         self.push(value.dtype(), Expr::Read { tensor: value.name.clone(), at, outside })
@@ -130,6 +142,11 @@ impl<'n> Term<'n> {
 
     pub fn cast(self, dtype: DType) -> Self {
         Self { id: self.nest.0.borrow_mut().cast(dtype, self.id), ..self }
+    }
+
+    /// The same bits as another type.
+    pub fn bitcast(self, dtype: DType) -> Self {
+        self.nest.push(dtype, Expr::Bitcast(self.id))
     }
 
     pub fn unary(self, op: Unary) -> Self {

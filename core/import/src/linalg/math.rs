@@ -2,12 +2,13 @@
 
 use super::arith::{Call, Lowering, shift_unsigned};
 use super::nest::Nest;
-use crate::builder::Result;
-use merlin_buffer::generic::Binary::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Shr, Sub};
+use crate::builder::functions::{cosh, exp_m1, ln_1p, sinh, tan};
+use crate::builder::{Result, Term};
+use merlin_buffer::DType;
+use merlin_buffer::generic::Binary::{Add, And, Div, Mul, Or, Pow, Shr, Sub};
 use merlin_buffer::generic::Comparison::{Eq, Ge, Lt, Ne};
-use merlin_buffer::generic::Unary::{self, Abs, Ceil, Cos, Erf, Exp, Floor, Log, Neg, RoundEven, Sin, Sqrt, Tanh};
-use merlin_buffer::generic::{Expr, NodeId};
-use merlin_buffer::{DType, Scalar};
+use merlin_buffer::generic::NodeId;
+use merlin_buffer::generic::Unary::{self, Abs, Ceil, Cos, Erf, Exp, Floor, Log, RoundEven, Sin, Sqrt, Tanh};
 use std::f64::consts::{LOG2_E, LOG10_E};
 
 pub fn find(name: &str) -> Option<Lowering> {
@@ -24,35 +25,27 @@ pub fn find(name: &str) -> Option<Lowering> {
         "sin" => |n, c| plain(n, c, Sin),
         "cos" => |n, c| plain(n, c, Cos),
         "powf" => |n, c| Ok(n.binary(Pow, c.x[0], c.x[1])),
-        "trunc" => |n, c| Ok(truncate(n, c.x[0])),
-        "round" => |n, c| Ok(round_away(n, c.x[0])),
-        "rsqrt" => |n, c| {
-            let root = n.unary(Sqrt, c.x[0]);
-            Ok(from_left(n, 1.0, Div, root))
-        },
-        "clampf" => |n, c| {
-            let capped = n.binary(Min, c.x[0], c.x[2]);
-            Ok(n.binary(Max, capped, c.x[1]))
-        },
+        "trunc" => |n, c| Ok(n.formula([c.x[0]], |[x]| truncate(x))),
+        "round" => |n, c| Ok(n.formula([c.x[0]], |[x]| round_away(x))),
+        "rsqrt" => |n, c| Ok(n.formula([c.x[0]], |[x]| x.sqrt().recip())),
+        "clampf" => |n, c| Ok(n.formula([c.x[0], c.x[1], c.x[2]], |[x, low, high]| x.min(high).max(low))),
         "isnan" => |n, c| Ok(n.compare(Ne, c.x[0], c.x[0])),
-        "isinf" => |n, c| Ok(compare_with_infinity(n, Eq, c.x[0])),
-        "isfinite" => |n, c| Ok(compare_with_infinity(n, Lt, c.x[0])),
-        "copysign" => |n, c| wide(n, c, |n, x| copy_sign(n, x[0], x[1])),
-        "fpowi" => |n, c| wide(n, c, |n, x| n.binary(Pow, x[0], x[1])),
-        "exp2" => |n, c| wide(n, c, |n, x| from_left(n, 2.0, Pow, x[0])),
-        "expm1" => |n, c| wide(n, c, |n, x| exp_minus_one(n, x[0])),
-        "log1p" => |n, c| wide(n, c, |n, x| log_one_plus(n, x[0])),
-        "log2" => |n, c| wide(n, c, |n, x| scaled_log(n, LOG2_E, x[0])),
-        "log10" => |n, c| wide(n, c, |n, x| scaled_log(n, LOG10_E, x[0])),
-        "tan" => |n, c| {
-            wide(n, c, |n, x| {
-                let (sine, cosine) = (n.unary(Sin, x[0]), n.unary(Cos, x[0]));
-                n.binary(Div, sine, cosine)
-            })
-        },
-        "sinh" => |n, c| wide(n, c, |n, x| hyperbolic(n, exp_minus_one, Sub, x[0])),
-        "cosh" => |n, c| wide(n, c, |n, x| hyperbolic(n, |n, x| n.unary(Exp, x), Add, x[0])),
-        "fma" => |n, c| wide(n, c, if c.dtype == DType::F64 { fused_doubles } else { fused_singles }),
+        "isinf" => |n, c| Ok(n.formula([c.x[0]], |[x]| x.abs().is(Eq, f64::INFINITY))),
+        "isfinite" => |n, c| Ok(n.formula([c.x[0]], |[x]| is_finite(x))),
+        "copysign" => |n, c| wide(n, c, |[x, sign]| sign.bitcast(DType::I64).is(Lt, 0.0).select(-x.abs(), x.abs())),
+        "fpowi" => |n, c| wide(n, c, |[x, exponent]| x.binary(Pow, exponent)),
+        "exp2" => |n, c| wide(n, c, |[x]| x.number(2.0).binary(Pow, x)),
+        "expm1" => |n, c| wide(n, c, |[x]| exp_m1(x)),
+        "log1p" => |n, c| wide(n, c, |[x]| ln_1p(x)),
+        "log2" => |n, c| wide(n, c, |[x]| x.ln() * LOG2_E),
+        "log10" => |n, c| wide(n, c, |[x]| x.ln() * LOG10_E),
+        "tan" => |n, c| wide(n, c, |[x]| tan(x)),
+        "sinh" => |n, c| wide(n, c, |[x]| sinh(x)),
+        "cosh" => |n, c| wide(n, c, |[x]| cosh(x)),
+        // The product of two narrower floats is exact in f64.
+        "fma" => {
+            |n, c| if c.dtype == DType::F64 { wide(n, c, fused_doubles) } else { wide(n, c, |[a, b, c]| a * b + c) }
+        }
         "ipowi" => |n, c| Ok(integer_power(n, c.x[0], c.x[1])),
         "ctlz" => |n, c| Ok(leading_zeros(n, c.x[0])),
         _ => return None,
@@ -63,106 +56,44 @@ fn plain(n: &mut Nest, c: &Call, op: Unary) -> Result<NodeId> {
     Ok(n.unary(op, c.x[0]))
 }
 
-fn wide(n: &mut Nest, c: &Call, compute: fn(&mut Nest, &[NodeId]) -> NodeId) -> Result<NodeId> {
-    let operands: Vec<NodeId> = c.x.iter().map(|&x| n.cast(DType::F64, x)).collect();
-    let result = compute(n, &operands);
-    Ok(n.cast(c.dtype, result))
-}
-
-fn from_left(n: &mut Nest, lhs: f64, op: Binary, rhs: NodeId) -> NodeId {
-    let lhs = n.constant(n.dtype(rhs), Scalar::Float(lhs));
-    n.binary(op, lhs, rhs)
-}
-
-/// The product of two narrower floats is exact in f64.
-fn fused_singles(n: &mut Nest, x: &[NodeId]) -> NodeId {
-    let product = n.binary(Mul, x[0], x[1]);
-    n.binary(Add, product, x[2])
+fn wide<const N: usize>(
+    n: &mut Nest,
+    c: &Call,
+    formula: impl for<'n> FnOnce([Term<'n>; N]) -> Term<'n>,
+) -> Result<NodeId> {
+    let operands = std::array::from_fn(|index| c.x[index]);
+    Ok(n.formula(operands, |x| formula(x.map(|x| x.cast(DType::F64))).cast(c.dtype)))
 }
 
 /// Adds back what rounding took from the product, by Dekker's method, and from the sum, by Knuth's.
-fn fused_doubles(n: &mut Nest, x: &[NodeId]) -> NodeId {
-    let [[a_high, a_low], [b_high, b_low]] = [x[0], x[1]].map(|factor| {
-        let spread = from_left(n, f64::from((1 << 27) + 1), Mul, factor);
-        let excess = n.binary(Sub, spread, factor);
-        let high = n.binary(Sub, spread, excess);
-        [high, n.binary(Sub, factor, high)]
+fn fused_doubles([a, b, addend]: [Term; 3]) -> Term {
+    let [[a_high, a_low], [b_high, b_low]] = [a, b].map(|factor| {
+        let spread = factor * f64::from((1 << 27) + 1);
+        let high = spread - (spread - factor);
+        [high, factor - high]
     });
-    let product = n.binary(Mul, x[0], x[1]);
-    let mut lost = n.unary(Neg, product);
-    for (a, b) in [(a_high, b_high), (a_high, b_low), (a_low, b_high), (a_low, b_low)] {
-        lost = fused_singles(n, &[a, b, lost]);
-    }
-    let sum = n.binary(Add, product, x[2]);
-    let addend_kept = n.binary(Sub, sum, product);
-    let product_kept = n.binary(Sub, sum, addend_kept);
-    for (whole, kept) in [(product, product_kept), (x[2], addend_kept)] {
-        let part = n.binary(Sub, whole, kept);
-        lost = n.binary(Add, lost, part);
-    }
+    let product = a * b;
+    let lost = -product + a_high * b_high + a_high * b_low + a_low * b_high + a_low * b_low;
+    let sum = product + addend;
+    let addend_kept = sum - product;
+    let lost = lost + (product - (sum - addend_kept)) + (addend - addend_kept);
     // Near the ends of the range the parts overflow, and the plain sum is the better answer.
-    let (is_finite, corrected) = (compare_with_infinity(n, Lt, lost), n.binary(Add, sum, lost));
-    n.select(is_finite, corrected, sum)
+    is_finite(lost).select(sum + lost, sum)
 }
 
-fn compare_with_infinity(n: &mut Nest, op: merlin_buffer::generic::Comparison, x: NodeId) -> NodeId {
-    let (magnitude, infinity) = (n.unary(Abs, x), n.constant(n.dtype(x), Scalar::Float(f64::INFINITY)));
-    n.compare(op, magnitude, infinity)
+fn is_finite(x: Term) -> Term {
+    x.abs().is(Lt, f64::INFINITY)
 }
 
-fn truncate(n: &mut Nest, x: NodeId) -> NodeId {
-    let (is_negative, up, down) = (n.compare_with(Lt, x, 0), n.unary(Ceil, x), n.unary(Floor, x));
-    n.select(is_negative, up, down)
+fn truncate(x: Term) -> Term {
+    x.is(Lt, 0.0).select(x.unary(Ceil), x.unary(Floor))
 }
 
 /// Twice the fraction is exact, and reaches one just when the value is at least half way.
-fn round_away(n: &mut Nest, x: NodeId) -> NodeId {
-    let whole = truncate(n, x);
-    let fraction = n.binary(Sub, x, whole);
-    let doubled = n.binary(Add, fraction, fraction);
-    let step = truncate(n, doubled);
-    let (is_whole, rounded) = (n.compare(Eq, x, whole), n.binary(Add, whole, step));
-    n.select(is_whole, x, rounded)
-}
-
-fn copy_sign(n: &mut Nest, magnitude: NodeId, sign: NodeId) -> NodeId {
-    let (positive, bits) = (n.unary(Abs, magnitude), n.push(DType::I64, Expr::Bitcast(sign)));
-    let (is_negative, negative) = (n.compare_with(Lt, bits, 0), n.unary(Neg, positive));
-    n.select(is_negative, negative, positive)
-}
-
-/// `x + curvature * x * x` near zero, where the plain formula would cancel, and `elsewhere` beyond.
-fn near_zero(n: &mut Nest, x: NodeId, curvature: f64, elsewhere: NodeId) -> NodeId {
-    let (magnitude, limit) = (n.unary(Abs, x), n.constant(DType::F64, Scalar::Float(1e-5)));
-    let slope = from_left(n, curvature, Mul, x);
-    let slope = n.binary_with(Add, slope, 1);
-    let (is_near, series) = (n.compare(Lt, magnitude, limit), n.binary(Mul, x, slope));
-    n.select(is_near, series, elsewhere)
-}
-
-fn exp_minus_one(n: &mut Nest, x: NodeId) -> NodeId {
-    let power = n.unary(Exp, x);
-    let plain = n.binary_with(Sub, power, 1);
-    near_zero(n, x, 0.5, plain)
-}
-
-fn log_one_plus(n: &mut Nest, x: NodeId) -> NodeId {
-    let sum = n.binary_with(Add, x, 1);
-    let plain = n.unary(Log, sum);
-    near_zero(n, x, -0.5, plain)
-}
-
-fn scaled_log(n: &mut Nest, factor: f64, x: NodeId) -> NodeId {
-    let natural = n.unary(Log, x);
-    from_left(n, factor, Mul, natural)
-}
-
-/// Half of `exp(x) op exp(-x)`.
-fn hyperbolic(n: &mut Nest, exp: fn(&mut Nest, NodeId) -> NodeId, op: Binary, x: NodeId) -> NodeId {
-    let negated = n.unary(Neg, x);
-    let (rising, falling) = (exp(n, x), exp(n, negated));
-    let both = n.binary(op, rising, falling);
-    n.binary_with(Div, both, 2)
+fn round_away(x: Term) -> Term {
+    let whole = truncate(x);
+    let fraction = x - whole;
+    x.is(Eq, whole).select(x, whole + truncate(fraction + fraction))
 }
 
 /// Squares and multiplies. A negative exponent gives the reciprocal, rounded towards zero.

@@ -1,6 +1,6 @@
 //! Emits the scalar code of a loop nest, folding constants and noting which values are affine in the loops.
 
-use crate::builder::Value;
+use crate::builder::{Term, Value, append_formula};
 use merlin_buffer::checks::Rule;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
 use merlin_buffer::reference::scalar;
@@ -28,6 +28,19 @@ impl Nest {
         let expr = self.fold(dtype, &expr).map_or(expr, Expr::Const);
         self.forms.push(if dtype == DType::I64 { self.affine(&expr) } else { None });
         self.body.push(dtype, expr)
+    }
+
+    pub fn formula<const N: usize>(
+        &mut self,
+        operands: [NodeId; N],
+        formula: impl for<'n> FnOnce([Term<'n>; N]) -> Term<'n>,
+    ) -> NodeId {
+        let result = append_formula(&mut self.body, operands, formula);
+        // Pushing the new nodes again folds them, and each keeps its number.
+        for node in self.body.nodes.split_off(self.forms.len()) {
+            self.push(node.dtype, node.expr);
+        }
+        result
     }
 
     pub fn dtype(&self, node: NodeId) -> DType {
@@ -189,6 +202,9 @@ impl Nest {
             Expr::Unary(op, x) => scalar::unary(op, dtype, self.known(x)?),
             Expr::Binary(op, lhs, rhs) => scalar::binary(op, dtype, self.known(lhs)?, self.known(rhs)?),
             Expr::Compare(op, lhs, rhs) => Scalar::Int(scalar::compare(op, self.known(lhs)?, self.known(rhs)?).into()),
+            Expr::Select { condition, then, otherwise } => {
+                self.known(if self.known(condition)? == Scalar::Int(0) { otherwise } else { then })?
+            }
             Expr::Cast(x) => self.known(x)?.cast(dtype),
             Expr::Bitcast(x) => scalar::bitcast(self.known(x)?, self.dtype(x), dtype),
             _ => return None,

@@ -1,6 +1,7 @@
 //! One program for each way of spelling a computation.
 
 use crate::{check, check_bufferized, through};
+use merlin_buffer::{Scalar, Tensor, reference};
 
 #[test]
 fn bytes_wrap_and_outs_are_accumulated_into() {
@@ -159,4 +160,19 @@ fn a_fused_multiply_add_of_doubles_keeps_the_whole_product() {
     let (a, b, c) = ([0.1, 1e305, 1. / 3.], [10., 0.5, 0.7], [-1., 1., 5.]);
     let fused: Vec<f64> = (0..3).map(|at| f64::mul_add(a[at], b[at], c[at])).collect();
     check(text, &[(&[3], &a), (&[3], &b), (&[3], &c)], &[&fused]);
+}
+
+#[test]
+fn composed_functions_of_doubles_neither_cancel_nor_overflow() {
+    let points = [-0.9, -2e-5, 0., 1e-300, 1.1e-5, 0.3, 0.99, 5., 40., 710.];
+    let functions = [f64::exp_m1, f64::ln_1p, f64::sinh, f64::cosh];
+    for (name, exact) in ["expm1", "log1p", "sinh", "cosh"].into_iter().zip(functions) {
+        let ty = "tensor<10xf64>";
+        let text = format!("func.func @f(%a: {ty}) -> {ty} {{ %r = math.{name} %a : {ty}\nreturn %r : {ty} }}");
+        let program = crate::import(&text, &crate::options(&[])).unwrap();
+        let input = Tensor::from_fn(program.type_of(&program.inputs()[0]).clone(), |at| Scalar::Float(points[at]));
+        for (x, found) in points.into_iter().zip(reference::run(&program, &[input])[0].values().map(Scalar::as_f64)) {
+            assert!(found.to_bits().abs_diff(exact(x).to_bits()) <= 4, "{name}({x}) is {}, not {found}", exact(x));
+        }
+    }
 }

@@ -4,6 +4,7 @@ use super::elementwise::{self, arithmetic, bitwise, compare, of_number, variadic
 use super::functions::{self, after_bias, in_f64, of_float};
 use super::reductions::{self, reduce, sum_of};
 use super::{Operator, normalization};
+use crate::builder::functions::{cosh, exp_m1, ln_1p, sinh, tan};
 use merlin_buffer::generic::{Binary, Comparison, Unary};
 
 const REDUCE: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
@@ -32,7 +33,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Celu" => row(1, &["alpha"], functions::celu),
         "Clip" => row(3, &[], elementwise::clip),
         "Cos" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Cos))),
-        "Cosh" => row(1, &[], |node| in_f64(node, functions::cosh)),
+        "Cosh" => row(1, &[], |node| in_f64(node, cosh)),
         "CumProd" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Mul, 1)),
         "CumSum" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Add, 0)),
         "Div" => row(2, &[], elementwise::divide),
@@ -40,7 +41,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Equal" => row(2, &[], |node| compare(node, Comparison::Eq)),
         "Erf" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Erf))),
         "Exp" => row(1, &[], |node| of_float(node, |x| x.exp())),
-        "Expm1" => row(1, &[], |node| in_f64(node, functions::exp_m1)),
+        "Expm1" => row(1, &[], |node| in_f64(node, exp_m1)),
         "Floor" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Floor))),
         "Gelu" => row(1, &["approximate"], functions::gelu),
         "Greater" => row(2, &[], |node| compare(node, Comparison::Gt)),
@@ -58,7 +59,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Less" => row(2, &[], |node| compare(node, Comparison::Lt)),
         "LessOrEqual" => row(2, &[], |node| compare(node, Comparison::Le)),
         "Log" => row(1, &[], |node| of_float(node, |x| x.ln())),
-        "Log1p" => row(1, &[], |node| in_f64(node, functions::ln_1p)),
+        "Log1p" => row(1, &[], |node| in_f64(node, ln_1p)),
         "LogSoftmax" => row(1, &["axis"], reductions::log_softmax),
         "LpNormalization" => row(1, &["axis", "p"], normalization::lp),
         "Max" => row(usize::MAX, &[], |node| variadic(node, Binary::Max)),
@@ -91,7 +92,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Sigmoid" => row(1, &[], |node| of_float(node, functions::sigmoid)),
         "Sign" => row(1, &[], |node| of_number(node, elementwise::sign)),
         "Sin" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Sin))),
-        "Sinh" => row(1, &[], |node| in_f64(node, functions::sinh)),
+        "Sinh" => row(1, &[], |node| in_f64(node, sinh)),
         "Softmax" => row(1, &["axis"], reductions::softmax),
         "Softplus" => row(1, &[], |node| of_float(node, functions::softplus)),
         "Softsign" => row(1, &[], |node| of_float(node, |x| x / (x.abs() + 1.0))),
@@ -99,7 +100,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Sub" => row(2, &[], |node| arithmetic(node, Binary::Sub)),
         "Sum" => row(usize::MAX, &[], |node| variadic(node, Binary::Add)),
         "Swish" => row(1, &["alpha"], |node| functions::swish(node, 1.0)),
-        "Tan" => row(1, &[], |node| in_f64(node, functions::tan)),
+        "Tan" => row(1, &[], |node| in_f64(node, tan)),
         "Tanh" => row(1, &[], |node| of_float(node, |x| x.tanh())),
         "ThresholdedRelu" => row(1, &["alpha"], functions::thresholded_relu),
         "Where" => row(3, &[], elementwise::select),

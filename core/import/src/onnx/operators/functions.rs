@@ -2,9 +2,10 @@
 
 use super::Node;
 use super::elementwise::{arithmetic, sign};
+use crate::builder::functions::{exp_m1, ln_1p, tan};
 use crate::builder::{Result, Term, Value};
 use merlin_buffer::DType;
-use merlin_buffer::generic::Comparison::{Eq, Gt, Lt};
+use merlin_buffer::generic::Comparison::{Gt, Lt};
 use merlin_buffer::generic::{Binary, Unary};
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, LN_2};
 
@@ -101,30 +102,6 @@ pub fn sigmoid(x: Term) -> Term {
 
 pub fn softplus(x: Term) -> Term {
     x.max(0.0) + ln_1p((-x.abs()).exp())
-}
-
-/// The quotient makes up for what the sum rounded away.
-pub fn ln_1p(x: Term) -> Term {
-    let sum = x + 1.0;
-    (sum.is(Eq, 1.0) | sum.is(Eq, f64::INFINITY)).select(x, sum.ln() * (x / (sum - 1.0)))
-}
-
-pub fn exp_m1(x: Term) -> Term {
-    let half = (x * 0.5).tanh();
-    x.abs().is(Lt, 1.0).select(half * 2.0 / (-half + 1.0), x.exp() - 1.0)
-}
-
-pub fn tan(x: Term) -> Term {
-    x.unary(Unary::Sin) / x.unary(Unary::Cos)
-}
-
-pub fn cosh(x: Term) -> Term {
-    let root = (x.abs() * 0.5).exp();
-    root * 0.5 * root + (root * root).recip() * 0.5
-}
-
-pub fn sinh(x: Term) -> Term {
-    x.tanh() * cosh(x)
 }
 
 /// Each step adds the tangent of the error, which cubes it; three reach f64's precision.

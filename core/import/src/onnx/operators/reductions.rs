@@ -1,7 +1,7 @@
 //! Operators that combine the elements along axes: Reduce*, ArgMax, Softmax and running sums.
 
 use super::Node;
-use super::functions::ln_1p;
+use crate::builder::functions::ln_1p;
 use crate::builder::{Builder, Result, Term, Value};
 use crate::onnx::node::axes_of;
 use merlin_buffer::generic::Comparison::{Eq, Lt, Ne};
