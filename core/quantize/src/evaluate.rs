@@ -1,11 +1,9 @@
 //! Runs a model, or a few of its nodes, through the importer and the reference.
 
-use bytes::Bytes;
 use merlin_buffer::passes::{self, Pass};
 use merlin_buffer::{Tensor, Verified, reference};
 use merlin_import::onnx::proto::{self, Graph, Model, Node, ValueInfo};
 use merlin_import::{ImportError, Options};
-use prost::Message;
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::thread;
@@ -20,8 +18,8 @@ pub struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    pub fn import(&self, bytes: Bytes, options: &Options) -> Result<Verified, ImportError> {
-        let buffer = merlin_import::onnx::translate(self.path, bytes, options)?;
+    pub fn import(&self, model: Model, options: &Options) -> Result<Verified, ImportError> {
+        let buffer = merlin_import::onnx::load_model(self.path, model, options)?.buffer;
         let program = buffer.verify().map_err(|error| ImportError::new(self.path, error))?;
         // Lowering rearranges the weights once, instead of once for each sample.
         let lowered = passes::lower(&program, &Pass::standard(), &mut |_, _| {});
@@ -33,7 +31,7 @@ impl Evaluator<'_> {
         let mut graph = Graph::default();
         graph.initializer.push(initializer.clone());
         graph.output.push(ValueInfo::new(&initializer.name, None));
-        let program = self.import(self.encode(graph), &Options::default())?;
+        let program = self.import(self.around(graph), &Options::default())?;
         Ok(reference::run(&program, &[]).remove(0))
     }
 
@@ -58,11 +56,11 @@ impl Evaluator<'_> {
                 (None, None) => return Err(ImportError::new(self.path, format!("'{name}' has no value"))),
             }
         }
-        self.import(self.encode(graph), &options)
+        self.import(self.around(graph), &options)
     }
 
-    fn encode(&self, graph: Graph) -> Bytes {
-        Model { graph: Some(graph), ..self.shell.clone() }.encode_to_vec().into()
+    fn around(&self, graph: Graph) -> Model {
+        Model { graph: Some(graph), ..self.shell.clone() }
     }
 }
 

@@ -4,17 +4,10 @@ use crate::fields::Fields;
 use crate::values::float_tensor;
 use bytes::Bytes;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
+use merlin_import::onnx::proto::tag::*;
 use merlin_import::onnx::proto::{self, Attribute, AttributeKind, Graph, Model, Node, ValueInfo};
 use prost::Message;
 use std::collections::{HashMap, HashSet};
-
-// Tags of `onnx.proto`.
-const MODEL_GRAPH: u32 = 7;
-const GRAPH_NODE: u32 = 1;
-const GRAPH_INITIALIZER: u32 = 5;
-const GRAPH_INPUT: u32 = 11;
-const GRAPH_VALUE_INFO: u32 = 13;
-const NODE_ATTRIBUTE: u32 = 5;
 
 /// Before this version, every initializer had to be an input too.
 const OLDEST_IR_VERSION: i64 = 4;

@@ -2,21 +2,31 @@
 
 use super::proto;
 use crate::builder::Result;
-use crate::file::{BINARY_LIMIT, read};
+use crate::file::{self, BINARY_LIMIT};
 use bytes::Bytes;
 use std::collections::HashMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Seek, SeekFrom};
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
-/// The weight files of one model. Each is read once, and shared by its tensors.
+/// The weight files of one model.
 pub struct WeightFiles<'p> {
     model: &'p Path,
-    contents: HashMap<PathBuf, Bytes>,
+    files: HashMap<PathBuf, WeightFile>,
+}
+
+/// The ranges of one file that have been read. Each has memory of its own, which is freed with its last tensor.
+#[derive(Default)]
+struct WeightFile {
+    ranges: HashMap<Range<usize>, Bytes>,
+    /// The sum of the ranges' lengths.
+    held: usize,
 }
 
 impl<'p> WeightFiles<'p> {
     pub fn of(model: &'p Path) -> Self {
-        Self { model, contents: HashMap::new() }
+        Self { model, files: HashMap::new() }
     }
 
     /// Gives every external tensor of the graph its data.
@@ -31,7 +41,7 @@ impl<'p> WeightFiles<'p> {
 
     /// The files that have been read.
     pub fn paths(self) -> impl Iterator<Item = PathBuf> {
-        self.contents.into_keys()
+        self.files.into_keys()
     }
 
     fn fill(&mut self, tensor: &mut proto::Tensor) -> Result<()> {
@@ -49,17 +59,18 @@ impl<'p> WeightFiles<'p> {
             entry(key).map(parse).transpose()
         };
         let location = entry("location").ok_or("its data is in another file, which it does not name")?;
-        let file = self.read(location).map_err(|cause| format!("the weight file '{location}' {cause}"))?;
+        let path = self.find(location).map_err(|cause| format!("the weight file '{location}' {cause}"))?;
+        let unreadable = |error| format!("the weight file '{location}' cannot be read: {error}");
+        let found = file::length(&path, BINARY_LIMIT).map_err(unreadable)? as usize;
         let start = number("offset")?.unwrap_or(0);
-        let end = number("length")?.map_or(file.len().max(start), |length| start.saturating_add(length));
-        if end > file.len() {
-            let found = file.len();
+        let end = number("length")?.map_or(found.max(start), |length| start.saturating_add(length));
+        if end > found {
             return Err(format!("the weight file '{location}' has {found} bytes, but needs {end}; copy it again"));
         }
-        Ok(file.slice(start..end))
+        self.files.entry(path.clone()).or_default().read(&path, found, start..end).map_err(unreadable)
     }
 
-    fn read(&mut self, location: &str) -> Result<Bytes> {
+    fn find(&self, location: &str) -> Result<PathBuf> {
         let outside = || "is outside the model's folder; save the model with its weights beside it".to_owned();
         let unreadable = |error| format!("cannot be read: {error}; keep it beside the model");
         if !Path::new(location).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
@@ -75,10 +86,21 @@ impl<'p> WeightFiles<'p> {
         if !file.is_file() {
             return Err("is not an ordinary file".into());
         }
-        if !self.contents.contains_key(&file) {
-            let bytes = read(&file, BINARY_LIMIT).map_err(|error| format!("cannot be read: {error}"))?;
-            self.contents.insert(file.clone(), bytes.into());
+        Ok(file)
+    }
+}
+
+impl WeightFile {
+    /// Ranges that overlap could add up to any size, so once they outgrow the file they share one copy of it.
+    fn read(&mut self, path: &Path, length: usize, wanted: Range<usize>) -> io::Result<Bytes> {
+        let fits = self.ranges.contains_key(&wanted) || self.held + wanted.len() <= length;
+        let range = if fits { wanted.clone() } else { 0..length };
+        if !self.ranges.contains_key(&range) {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start(range.start as u64))?;
+            self.ranges.insert(range.clone(), file::read_exactly(file, range.len())?.into());
+            self.held += range.len();
         }
-        Ok(self.contents[&file].clone())
+        Ok(self.ranges[&range].slice(wanted.start - range.start..wanted.end - range.start))
     }
 }

@@ -7,6 +7,7 @@ mod operators;
 pub mod proto;
 mod scope;
 mod signature;
+mod stream;
 mod tensors;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,8 @@ use external::WeightFiles;
 use merlin_buffer::CommandBuffer;
 use prost::Message;
 use scope::Scope;
+use std::fmt::Display;
+use std::fs::File;
 use std::path::Path;
 
 const OLDEST_OPSET: i64 = 11;
@@ -30,20 +33,24 @@ pub fn import(path: &Path, options: &Options) -> Result<CommandBuffer, ImportErr
     Ok(load(path, options)?.buffer)
 }
 
-/// As [`import`], and names the model's weight files too.
+/// As [`import`], and names the model's weight files too. Each weight is read once, into memory of its own.
 pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
-    let bytes = file::read(path, file::BINARY_LIMIT).map_err(|error| ImportError::new(path, error))?;
-    load_bytes(path, bytes.into(), options)
+    let decode = |length| stream::decode(File::open(path)?, length, |stream| proto::Model::decode(stream));
+    let decoded =
+        file::length(path, file::BINARY_LIMIT).and_then(decode).map_err(|error| ImportError::new(path, error))?;
+    load_model(path, decoded.map_err(|error| damaged(path, error))?, options)
 }
 
-/// As [`import`], for a model in memory that stands for the file at `path`.
+/// As [`import`], for the bytes of a model that stands for the file at `path`. The buffer's weights share them.
 pub fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<CommandBuffer, ImportError> {
-    Ok(load_bytes(path, bytes, options)?.buffer)
+    let model = proto::Model::decode(bytes).map_err(|error| damaged(path, error))?;
+    Ok(load_model(path, model, options)?.buffer)
 }
 
-fn load_bytes(path: &Path, bytes: Bytes, options: &Options) -> Result<Loaded, ImportError> {
+/// As [`load`], for a decoded model that stands for the file at `path`. The buffer shares its weights.
+pub fn load_model(path: &Path, model: proto::Model, options: &Options) -> Result<Loaded, ImportError> {
     let refusal = |cause: String| ImportError::new(path, cause);
-    let (mut graph, functions, opset) = decode(path, bytes)?;
+    let (mut graph, functions, opset) = check_versions(path, model)?;
     inline::inline(&mut graph, &functions).map_err(refusal)?;
     operators::check_supported(&graph.node).map_err(|cause| {
         refusal(cause).next_step("replace these nodes, or cut the model before them with onnx.utils.extract_model")
@@ -70,15 +77,17 @@ fn load_bytes(path: &Path, bytes: Bytes, options: &Options) -> Result<Loaded, Im
     Ok(Loaded { buffer: scope.builder.finish(&outputs), files: weights.paths().chain([path.into()]).collect() })
 }
 
-fn decode(path: &Path, bytes: Bytes) -> Result<(proto::Graph, Vec<proto::Function>, i64), ImportError> {
-    let damaged = |detail: &str| {
-        ImportError::new(path, format!("this is not an ONNX model, or it is truncated ({detail})"))
-            .next_step("export or download it again")
-    };
-    let model = proto::Model::decode(bytes).map_err(|error| damaged(&error.to_string()))?;
+fn damaged(path: &Path, detail: impl Display) -> ImportError {
+    ImportError::new(path, format!("this is not an ONNX model, or it is truncated ({detail})"))
+        .next_step("export or download it again")
+}
+
+/// The graph, its functions and its opset, if we know that opset.
+fn check_versions(path: &Path, model: proto::Model) -> Result<(proto::Graph, Vec<proto::Function>, i64), ImportError> {
     let (version, of_runtime) = (model.opset(proto::is_standard), model.opset(|domain| domain == RUNTIME_DOMAIN));
-    let graph = model.graph.filter(|graph| !graph.output.is_empty()).ok_or_else(|| damaged("it has no outputs"))?;
-    let version = version.ok_or_else(|| damaged("it names no opset"))?;
+    let graph =
+        model.graph.filter(|graph| !graph.output.is_empty()).ok_or_else(|| damaged(path, "it has no outputs"))?;
+    let version = version.ok_or_else(|| damaged(path, "it names no opset"))?;
     if version < OLDEST_OPSET {
         let error = ImportError::new(path, format!("opset {version} is too old"));
         return Err(error.next_step(format!("export the model with opset {OLDEST_OPSET} or later")));

@@ -4,6 +4,16 @@ use bytes::Bytes;
 use prost::Message;
 use std::collections::HashSet;
 
+/// The tags of the fields that an editor replaces while it keeps all others as they were encoded.
+pub mod tag {
+    pub const MODEL_GRAPH: u32 = 7;
+    pub const GRAPH_NODE: u32 = 1;
+    pub const GRAPH_INITIALIZER: u32 = 5;
+    pub const GRAPH_INPUT: u32 = 11;
+    pub const GRAPH_VALUE_INFO: u32 = 13;
+    pub const NODE_ATTRIBUTE: u32 = 5;
+}
+
 #[derive(Clone, PartialEq, Message)]
 pub struct Model {
     #[prost(int64, tag = "1")]

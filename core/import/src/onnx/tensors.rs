@@ -2,6 +2,7 @@
 
 use super::proto;
 use crate::builder::{Result, check_shape};
+use crate::file::allocate;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, limits};
 
 const ELEMENT_TYPES: [(i32, DType); 12] = [
@@ -53,24 +54,32 @@ pub fn integers(shape: &[usize], values: &[i64]) -> Tensor {
     Tensor::from_fn(TensorType::new(shape, DType::I64), |index| Scalar::Int(values[index]))
 }
 
-/// Raw data is shared with the file's bytes, not copied.
+/// Raw data is shared with the message, not copied.
 pub fn constant(tensor: &proto::Tensor) -> Result<Tensor> {
     let shape: Option<Vec<usize>> = tensor.dims.iter().copied().map(extent).collect();
     let shape = shape.ok_or_else(|| format!("{:?} is not a shape", tensor.dims))?;
     let ty = TensorType::new(shape, dtype(tensor.data_type.into())?);
     check_shape(&ty)?;
-    let bytes = tensor.raw_data.clone().unwrap_or_else(|| typed_data(tensor, ty.dtype).into());
+    let bytes = match &tensor.raw_data {
+        Some(raw) => raw.clone(),
+        None => typed_data(tensor, ty.dtype)?.into(),
+    };
     let found = bytes.len();
     Tensor::from_bytes(ty.clone(), bytes).ok_or_else(|| format!("{ty} takes {} bytes, but it has {found}", ty.bytes()))
 }
 
 /// Types narrower than 32 bits, the 16-bit floats among them, lie in the low bits of `int32_data`.
-fn typed_data(tensor: &proto::Tensor, dtype: DType) -> Vec<u8> {
+fn typed_data(tensor: &proto::Tensor, dtype: DType) -> Result<Vec<u8>> {
+    fn low_bytes<T: Copy, const N: usize>(values: &[T], size: usize, encode: fn(T) -> [u8; N]) -> Result<Vec<u8>> {
+        let mut bytes = allocate(values.len() * size).map_err(|error| error.to_string())?;
+        values.iter().for_each(|&value| bytes.extend_from_slice(&encode(value)[..size]));
+        Ok(bytes)
+    }
     match dtype {
-        DType::F32 => tensor.float_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
-        DType::F64 => tensor.double_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
-        DType::I64 => tensor.int64_data.iter().flat_map(|value| value.to_le_bytes()).collect(),
-        DType::U32 => tensor.uint64_data.iter().flat_map(|&value| (value as u32).to_le_bytes()).collect(),
-        _ => tensor.int32_data.iter().flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())).collect(),
+        DType::F32 => low_bytes(&tensor.float_data, dtype.size(), f32::to_le_bytes),
+        DType::F64 => low_bytes(&tensor.double_data, dtype.size(), f64::to_le_bytes),
+        DType::I64 => low_bytes(&tensor.int64_data, dtype.size(), i64::to_le_bytes),
+        DType::U32 => low_bytes(&tensor.uint64_data, dtype.size(), u64::to_le_bytes),
+        _ => low_bytes(&tensor.int32_data, dtype.size(), i32::to_le_bytes),
     }
 }

@@ -236,3 +236,27 @@ fn weight_files_stay_inside_the_folder() {
     assert_eq!(refusal("data", "0"), "tensor 'c0': the weight file 'data' is not an ordinary file");
     assert!(refusal("gone", "0").starts_with("tensor 'c0': the weight file 'gone' cannot be read"));
 }
+
+#[test]
+fn a_weight_keeps_no_other_alive_unless_their_ranges_overlap() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("w"), floats(&[4], &[1., 2., 3., 4.]).bytes()).unwrap();
+    // For each weight: its first value, and whether its memory is shared.
+    let import = |offsets: &[usize]| {
+        let mut model = Model::of_node("Sum", &[2], &[1., 3., 5.].map(|first| floats(&[2], &[first])), &[]);
+        for (weights, offset) in model.graph.initializer.iter_mut().zip(offsets) {
+            let entries = [("location", "w"), ("offset", &offset.to_string()), ("length", "8")];
+            weights.external_data =
+                entries.map(|(key, value)| proto::Entry { key: key.into(), value: value.into() }).into();
+            (weights.is_external, weights.raw_data) = (true, None);
+        }
+        fs::write(folder.path().join("m.onnx"), model.bytes()).unwrap();
+        let buffer = crate::onnx::import(&folder.path().join("m.onnx"), &Options::default()).unwrap();
+        let weights = ["c0", "c1", "c2"].map(|name| buffer.tensors[name].data.as_ref().unwrap());
+        weights.map(|weights| (weights.get(0).as_f64(), !weights.bytes().is_unique()))
+    };
+    assert_eq!(import(&[]), [(1., false), (3., false), (5., false)]);
+    assert_eq!(import(&[8, 0]), [(3., false), (1., false), (5., false)]);
+    assert_eq!(import(&[8, 8, 0]), [(3., true), (3., true), (1., false)]);
+    assert_eq!(import(&[0, 8, 4]).map(|(first, _)| first), [1., 3., 2.]);
+}
