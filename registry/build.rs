@@ -9,9 +9,10 @@ use walkdir::WalkDir;
 /// The crates inherit from the manifest, and the lock file pins what they depend on.
 const WORKSPACE_FILES: [&str; 2] = ["Cargo.toml", "Cargo.lock"];
 /// What a plugin may depend on.
-const CRATES: [&str; 9] = [
+const CRATES: [&str; 11] = [
     "contracts",
     "core/buffer",
+    "core/cases",
     "core/codegen",
     "core/import",
     "core/llvm",
@@ -19,6 +20,7 @@ const CRATES: [&str; 9] = [
     "core/plugin",
     "core/sim",
     "core/testbed",
+    "core/vector",
 ];
 const LEFT_OUT: [&str; 4] = ["benches", "examples", "target", "tests"];
 

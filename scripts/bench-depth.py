@@ -1,7 +1,7 @@
 """Measures how compiling grows with depth. Usage: bench-depth.py MERLIN RESNET_FILE
 
 The large model holds ten copies of the network, each with its own weights, and adds up their results.
-Linear growth is a ratio of ten or less.
+Then chains of 2,000 and 20,000 small layers are compiled for each target. Linear growth is a ratio of ten or less.
 """
 
 import subprocess
@@ -14,6 +14,7 @@ import onnx
 from onnx import compose, helper, numpy_helper
 
 COPIES = 10
+CHAINS = (2_000, 20_000)
 
 
 def repeated(model: onnx.ModelProto, copies: int) -> onnx.ModelProto:
@@ -32,11 +33,24 @@ def repeated(model: onnx.ModelProto, copies: int) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=model.opset_import)
 
 
-def compile_cost(merlin: str, model: Path) -> tuple[float, float]:
+def chain(layers: int) -> onnx.ModelProto:
+    """Products of a row of 16 bytes, each with weights of its own."""
+    random = np.random.default_rng(0)
+    constants = {"scale": np.float32(0.05), "zero": np.int8(0)}
+    constants |= {f"w{layer}": random.integers(-127, 128, (16, 16), np.int8) for layer in range(layers)}
+    grid = ["scale", "zero"]
+    nodes = [helper.make_node("QLinearMatMul", [f"x{n}", *grid, f"w{n}", *grid, *grid], [f"x{n + 1}"]) for n in range(layers)]
+    source, result = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.INT8, [1, 16]) for n in (0, layers))
+    initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
+    graph = helper.make_graph(nodes, "chain", [source], [result], initializers)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
+
+
+def compile_cost(merlin: str, model: Path, target: str = "gemmini") -> tuple[float, float]:
     """CPU seconds, clang's and lld's included, and the peak MB of the largest process."""
     usage = model.with_suffix(".usage")
     timer = ["/usr/bin/time", "-o", str(usage), "-f", "%U %S %M"]
-    command = [merlin, "compile", str(model), "--target", "gemmini", "-o", str(model.with_suffix(".elf"))]
+    command = [merlin, "compile", str(model), "--target", target, "-o", str(model.with_suffix(".elf"))]
     subprocess.run(timer + command, check=True, stdout=subprocess.DEVNULL)
     user, system, kibibytes = map(float, usage.read_text().split())
     return user + system, kibibytes * 1024 / 1e6
@@ -55,7 +69,13 @@ def main() -> None:
             budget = 5 * model.stat().st_size / 1e6 + 200
             print(f"  {copies:2} x layers, CPU seconds  {time:.2f}")
             print(f"  {copies:2} x layers, peak MB      {peak:.0f} of {budget:.0f} allowed")
-    print(f"  ratio of times            {seconds[1] / seconds[0]:.1f}")
+        print(f"  ratio of times            {seconds[1] / seconds[0]:.1f}")
+        models = [Path(folder, f"chain{layers}.onnx") for layers in CHAINS]
+        for layers, model in zip(CHAINS, models):
+            onnx.save(chain(layers), model)
+        for target in ("gemmini", "rvv"):
+            short, long = (compile_cost(merlin, model, target)[0] for model in models)
+            print(f"  chains on {target:8} CPU seconds {short:.2f} and {long:.2f}, ratio {long / short:.1f} of 12 allowed")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// Every buffer starts on a cache line.
 pub const ALIGNMENT: usize = 64;
 
-/// A buffer that is live from the start of layer `first` to the end of layer `last`.
+/// A buffer that is live from the start of region `first` to the end of region `last`.
 #[derive(Clone, Copy, Debug)]
 pub struct Lifetime {
     pub bytes: usize,
@@ -13,26 +13,34 @@ pub struct Lifetime {
     pub last: usize,
 }
 
-/// The offset of each buffer, and the size of the arena. Lifetimes come in order of `first`.
-pub fn plan(lifetimes: &[Lifetime]) -> (Vec<usize>, usize) {
-    let mut live = BTreeMap::<usize, Lifetime>::new();
-    let mut size = 0;
-    let place = |buffer: &Lifetime| {
-        live.retain(|_, other| other.last >= buffer.first);
+#[derive(Default)]
+pub struct Arena {
+    /// By offset.
+    live: BTreeMap<usize, Lifetime>,
+    size: usize,
+}
+
+impl Arena {
+    /// The offset of the first gap that holds a buffer. Lifetimes come in order of `first`.
+    pub fn place(&mut self, buffer: Lifetime) -> usize {
+        self.live.retain(|_, other| other.last >= buffer.first);
         // An empty buffer takes a line too, since `live` holds one buffer for each offset.
         let bytes = buffer.bytes.max(1).next_multiple_of(ALIGNMENT);
         let mut offset = 0;
-        for (&start, other) in &live {
+        for (&start, other) in &self.live {
             if offset + bytes <= start {
                 break;
             }
             offset = start + other.bytes;
         }
-        live.insert(offset, Lifetime { bytes, ..*buffer });
-        size = size.max(offset + bytes);
+        self.live.insert(offset, Lifetime { bytes, ..buffer });
+        self.size = self.size.max(offset + bytes);
         offset
-    };
-    (lifetimes.iter().map(place).collect(), size)
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
 }
 
 #[cfg(test)]
@@ -40,8 +48,10 @@ mod tests {
     use super::*;
 
     fn check(buffers: &[(usize, usize, usize)], offsets: &[usize], size: usize) {
-        let lifetimes: Vec<_> = buffers.iter().map(|&(bytes, first, last)| Lifetime { bytes, first, last }).collect();
-        assert_eq!(plan(&lifetimes), (offsets.to_vec(), size));
+        let mut arena = Arena::default();
+        let placed = buffers.iter().map(|&(bytes, first, last)| arena.place(Lifetime { bytes, first, last }));
+        assert_eq!(placed.collect::<Vec<_>>(), offsets);
+        assert_eq!(arena.size(), size);
     }
 
     #[test]

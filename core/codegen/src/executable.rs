@@ -1,12 +1,10 @@
 //! Wraps a kernel in a harness that holds its inputs and prints its results, and builds the ELF.
 
 use crate::arena::ALIGNMENT;
+use crate::data::{self, Contents};
+use crate::ir::Constant;
 use crate::{Kernel, Record, Toolchain, ToolchainError};
-use bytes::Bytes;
 use merlin_buffer::{Tensor, Verified};
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
-use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
@@ -49,18 +47,15 @@ impl<'a> Executable<'a> {
         let folder = tempfile::tempdir()?;
         let (folder, toolchain) = (folder.path(), toolchain.for_cpu(self.kernel.cpu));
         let kernel = toolchain.print(folder, self.kernel)?;
-        self.write_main(folder)?;
+        self.write_main(folder, Contents::Room)?;
         link(&toolchain, folder, &kernel, &[])
     }
 
     /// Where the file that [`Self::elf`] made holds each input of each sample.
     pub fn input_offsets(&self, elf: &[u8]) -> Option<Vec<Vec<usize>>> {
-        let file = ElfFile64::<LittleEndian>::parse(elf).ok()?;
-        let symbols: HashMap<_, _> = file.symbols().filter_map(|it| Some((it.name().ok()?, it.address()))).collect();
-        let data = file.section_by_name(".rodata")?;
+        let offsets = data::offsets(elf)?;
         let offset = |sample: usize, (number, input): (usize, &Tensor)| {
-            let first = data.file_range()?.0 + symbols.get(&*format!("input{number}"))?.checked_sub(data.address())?;
-            Some(first as usize + sample * input.bytes().len().next_multiple_of(ALIGNMENT))
+            Some(offsets.get(&*format!("input{number}"))? + sample * input.bytes().len().next_multiple_of(ALIGNMENT))
         };
         let samples = self.samples.iter().enumerate();
         samples.map(|(sample, inputs)| inputs.iter().enumerate().map(|input| offset(sample, input)).collect()).collect()
@@ -71,19 +66,16 @@ impl<'a> Executable<'a> {
     pub fn write_hosted(&self, folder: &Path, prelude: &str) -> io::Result<Vec<&'static str>> {
         write_runtime(folder)?;
         fs::write(folder.join("kernel.c"), format!("{prelude}\n{}", self.kernel.to_c()))?;
-        self.write_main(folder)?;
+        self.write_main(folder, Contents::Bytes)?;
         Ok(vec!["harness.c", "main.c", "kernel.c", "data.S"])
     }
 
     /// Writes `main.c` and the data that it names.
-    fn write_main(&self, folder: &Path) -> io::Result<()> {
+    fn write_main(&self, folder: &Path, contents: Contents) -> io::Result<()> {
         fs::write(folder.join("main.c"), self.main())?;
-        let constants = self.kernel.constants.iter().enumerate();
-        let constants = constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes]));
-        let inputs = (0..self.program.inputs().len()).map(|number| {
-            (format!("input{number}"), self.samples.iter().map(|sample| sample[number].bytes()).collect())
-        });
-        write_data(folder, constants.chain(inputs))
+        let inputs = (0..self.program.inputs().len())
+            .map(|number| input_symbol(number, self.samples.iter().map(|sample| &sample[number])));
+        data::write(folder, self.kernel.constant_symbols().chain(inputs), contents)
     }
 
     /// The kernel alone, as the compiler leaves it.
@@ -120,7 +112,14 @@ pub(crate) fn link(
     let objects = ["start.o", "harness.o", "main.o", "kernel.o", "data.o"];
     toolchain
         .link(folder, &[linker_flags, &["-T", "link.ld", "--gc-sections", "-o", "program.elf"], &objects].concat())?;
-    Ok(fs::read(folder.join("program.elf"))?)
+    let mut elf = fs::read(folder.join("program.elf"))?;
+    data::fill(folder, &mut elf)?;
+    Ok(elf)
+}
+
+/// An input's name in the data, and its value in each sample.
+pub(crate) fn input_symbol<'a>(number: usize, values: impl IntoIterator<Item = &'a Tensor>) -> (String, Vec<Constant>) {
+    (format!("input{number}"), values.into_iter().map(|value| value.bytes().clone().into()).collect())
 }
 
 /// Adds to a file of assembly, which saves starting the assembler once more.
@@ -130,24 +129,6 @@ pub(crate) fn append_record(record: &Record, file: &Path) -> io::Result<()> {
 
 fn write_runtime(folder: &Path) -> io::Result<()> {
     RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
-}
-
-/// Constants and inputs go in one binary file, because compilers are slow to read long arrays.
-pub(crate) fn write_data<'a>(folder: &Path, symbols: impl Iterator<Item = (String, Vec<&'a Bytes>)>) -> io::Result<()> {
-    let mut data = io::BufWriter::new(File::create(folder.join("data.bin"))?);
-    let mut source = String::from(".section .rodata.data, \"a\"\n.balign 64\ndata:\n.incbin \"data.bin\"\n");
-    let mut offset = 0;
-    for (symbol, pieces) in symbols {
-        source += &format!(".globl {symbol}\n.set {symbol}, data + {offset}\n");
-        for bytes in pieces {
-            let padded = bytes.len().next_multiple_of(ALIGNMENT);
-            data.write_all(bytes)?;
-            data.write_all(&[0; ALIGNMENT][..padded - bytes.len()])?;
-            offset += padded;
-        }
-    }
-    data.flush()?;
-    fs::write(folder.join("data.S"), source)
 }
 
 /// Declares `output0` and so on for the results. `before` and `after` run outside the measured call.

@@ -1,7 +1,8 @@
 //! Puts a kernel that another compiler wrote, in MLIR's LLVM dialect, into our harness.
 
 use crate::arena::ALIGNMENT;
-use crate::executable::{link, main_source, write_data};
+use crate::data::{self, Contents};
+use crate::executable::{input_symbol, link, main_source};
 use crate::{Toolchain, ToolchainError};
 use merlin_buffer::{Tensor, TensorType, Verified};
 use std::fs;
@@ -41,7 +42,7 @@ impl ForeignExecutable<'_> {
         toolchain.translate(folder, &["--mlir-to-llvmir", "kernel.mlir", "-o", "kernel.ll"])?;
         fs::write(folder.join("main.c"), self.main())?;
         let inputs = self.buffers.iter().enumerate();
-        write_data(folder, inputs.map(|(number, buffer)| (number, buffer.values)).map(input_symbol))?;
+        data::write(folder, inputs.map(|(number, buffer)| input_symbol(number, buffer.values)), Contents::Room)?;
         // The start-up code clears no memory, and the kernel may count on its globals being zero.
         let compile = ["-fno-zero-initialized-in-bss", "-Wno-override-module", "kernel.ll"];
         link(toolchain, folder, &compile, &[&format!("--defsym=stack_bytes={STACK_BYTES}")])
@@ -82,10 +83,6 @@ impl ForeignExecutable<'_> {
         let pitch = columns.next_multiple_of(multiple) * size;
         Layout { rows, row_bytes: columns * size, pitch, bytes: rows.next_multiple_of(multiple) * pitch }
     }
-}
-
-fn input_symbol((number, values): (usize, &[Tensor])) -> (String, Vec<&bytes::Bytes>) {
-    (format!("input{number}"), values.iter().map(Tensor::bytes).collect())
 }
 
 struct Layout {

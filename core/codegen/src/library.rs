@@ -2,7 +2,7 @@
 
 use crate::arena::ALIGNMENT;
 use crate::c::{c_type, comment};
-use crate::executable::write_data;
+use crate::data::{self, Contents};
 use crate::ir::{Argument, Base, FunctionKind, Stmt};
 use crate::vector_unit::check_name;
 use crate::{Kernel, Record, Route, Toolchain, ToolchainError};
@@ -73,8 +73,7 @@ impl<'a> Library<'a> {
         // Not with the data, which a linker leaves in the archive if the model has no constants.
         let record = if toolchain.route() == Route::C { self.record.source() } else { self.record.llvm() };
         File::options().append(true).open(folder.join(kernel[kernel.len() - 1]))?.write_all(record.as_bytes())?;
-        let constants = self.kernel.constants.iter().enumerate();
-        write_data(folder, constants.map(|(number, bytes)| (self.kernel.constant_symbol(number), vec![bytes])))?;
+        data::write(folder, self.kernel.constant_symbols(), Contents::Bytes)?;
         toolchain.for_cpu(self.kernel.cpu).clang(folder, &[&["-c", "data.S"], &kernel[..]].concat())?;
         toolchain.run("llvm-ar", folder, &["--format=gnu", "rcsD", "library.a", "kernel.o", "data.o"])?;
         Ok(fs::read(folder.join("library.a"))?)
@@ -118,11 +117,12 @@ impl<'a> Library<'a> {
 
     fn write_header(&self, out: &mut String) -> fmt::Result {
         let upper = self.prefix().to_uppercase();
-        let constants: usize = self.kernel.constants.iter().map(|bytes| bytes.len().next_multiple_of(ALIGNMENT)).sum();
+        let constants: usize = self.kernel.constants.iter().map(|data| data.size().next_multiple_of(ALIGNMENT)).sum();
         writeln!(
             out,
-            "/* A model that Merlin compiled for {} and the lp64d ABI. */",
-            self.kernel.cpu.arch.to_uppercase()
+            "/* A model that Merlin compiled for {} and the {} ABI. */",
+            self.kernel.cpu.arch.to_uppercase(),
+            self.kernel.cpu.abi
         )?;
         writeln!(out, "#ifndef MERLIN_{upper}_H\n#define MERLIN_{upper}_H\n\n#include <stdint.h>\n")?;
         writeln!(out, "/* Every buffer starts at a multiple of this many bytes. */")?;
@@ -167,8 +167,8 @@ impl<'a> Library<'a> {
     /// As strings, which compilers read many times faster than lists of numbers.
     fn write_constants(&self, out: &mut String) -> fmt::Result {
         writeln!(out, "/* The weights and tables of {}_run, laid out as its layers read them. */", self.prefix())?;
-        for (number, (bytes, reader)) in self.kernel.constants.iter().zip(self.first_readers()).enumerate() {
-            let symbol = self.kernel.constant_symbol(number);
+        for (number, (constant, reader)) in self.kernel.constants.iter().zip(self.first_readers()).enumerate() {
+            let (symbol, bytes) = (self.kernel.constant_symbol(number), constant.bytes());
             write!(out, "\n/* For {reader}. */\n_Alignas({ALIGNMENT}) const char {symbol}[{}] =", bytes.len())?;
             for line in bytes.chunks(BYTES_PER_LINE) {
                 out.push_str("\n  \"");
@@ -183,7 +183,7 @@ impl<'a> Library<'a> {
     /// For each constant, the first function that is given it.
     fn first_readers(&self) -> Vec<&str> {
         let mut readers = vec![RUN_LAYERS; self.kernel.constants.len()];
-        for statement in self.kernel.functions.last().iter().flat_map(|entry| entry.body.iter().rev()) {
+        for statement in self.kernel.functions.iter().flat_map(|caller| &caller.body).rev() {
             let Stmt::Call { function, arguments } = statement else { continue };
             for argument in arguments {
                 if let Argument::Address(address) = argument

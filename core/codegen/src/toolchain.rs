@@ -92,11 +92,9 @@ impl Toolchain {
         self.run("mlir-translate", folder, arguments)
     }
 
-    /// Runs clang for a bare-metal RV64 in `folder`.
+    /// Runs clang for the bare CPU in `folder`.
     pub(crate) fn clang(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
         const FLAGS: &[&str] = &[
-            "--target=riscv64-unknown-elf",
-            "-mabi=lp64d",
             "-mcmodel=medany",
             "-ffreestanding",
             "-ffunction-sections",
@@ -107,10 +105,11 @@ impl Toolchain {
         // LLVM's schedulers gather loads together, where an in-order core needs them between its long instructions.
         const AS_WRITTEN: &[&str] =
             &["-fno-vectorize", "-fno-slp-vectorize", "-mllvm=-enable-misched=0", "-mllvm=-enable-post-misched=0"];
-        let Cpu { arch, tune, level, auto_vectorise, .. } = self.cpu;
+        let Cpu { triple, abi, arch, tune, level, auto_vectorise, .. } = self.cpu;
         let [arch, tune, level] = [format!("-march={arch}"), format!("-mtune={tune}"), format!("-O{level}")];
+        let [triple, abi] = [format!("--target={triple}"), format!("-mabi={abi}")];
         let as_written = if auto_vectorise { &[] } else { AS_WRITTEN };
-        Ok(self.clang.run(folder, [FLAGS, &[&arch, &tune, &level], as_written, arguments].concat())?)
+        Ok(self.clang.run(folder, [FLAGS, &[&triple, &abi, &arch, &tune, &level], as_written, arguments].concat())?)
     }
 
     pub(crate) fn link(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {

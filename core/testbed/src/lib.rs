@@ -41,14 +41,17 @@ mod board;
 pub mod cases;
 mod fit;
 mod link;
+mod outside;
 mod profile;
 mod simulate;
 pub mod timing;
+mod vector_core;
 
 pub use board::{Board, CPU, Detail, Totals};
-pub use fit::check_hardware;
-pub use link::{executable, executable_for, link_foreign, link_foreign_for};
+pub use link::{compile_for, executable, link_foreign};
+pub use outside::{description_with, run_on, variable};
 pub use simulate::{SIMULATOR, run};
+pub use vector_core::VectorCore;
 
 use merlin_buffer::passes::Pass;
 use merlin_codegen::artifact;

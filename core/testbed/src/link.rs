@@ -1,6 +1,7 @@
 //! Makes executables that [`crate::run`] can measure.
 
 use crate::timing;
+use merlin_codegen::ir::Marker;
 use merlin_codegen::{Cpu, ForeignBuffer, ForeignExecutable, Kernel, Record, Toolchain, artifact};
 use merlin_plugin::{Artifact, Error, ForeignKernel, Job, Result, Target};
 use serde::{Deserialize, Serialize};
@@ -13,8 +14,22 @@ pub fn executable(target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifac
     executable_for(&Record::default(), target, kernel, job)
 }
 
-/// As [`executable`], with a record of the hardware for [`crate::check_hardware`].
-pub fn executable_for(hardware: &Record, target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
+/// A plugin's whole `compile` stage: it links the job's foreign kernel for `cpu`, or else what `kernel` makes.
+/// The executable has a record of the hardware for [`crate::run_on`].
+pub fn compile_for(
+    hardware: &Record,
+    target: &Target,
+    cpu: Cpu,
+    job: &Job,
+    kernel: impl FnOnce() -> Result<Kernel>,
+) -> Result<Artifact> {
+    match &job.kernel {
+        Some(foreign) => link_foreign_for(hardware, target, cpu, foreign, job),
+        None => executable_for(hardware, target, &kernel()?, job),
+    }
+}
+
+fn executable_for(hardware: &Record, target: &Target, kernel: &Kernel, job: &Job) -> Result<Artifact> {
     // A mistyped option should not wait for a long compile.
     timing::chosen(target)?;
     let notes = serde_json::json!(Landmarks::of(kernel, job.samples.len()));
@@ -26,8 +41,7 @@ pub fn link_foreign(target: &Target, cpu: Cpu, kernel: &ForeignKernel, job: &Job
     link_foreign_for(&Record::default(), target, cpu, kernel, job)
 }
 
-/// As [`link_foreign`], with a record of the hardware.
-pub fn link_foreign_for(
+fn link_foreign_for(
     hardware: &Record,
     target: &Target,
     cpu: Cpu,
@@ -61,6 +75,7 @@ pub fn link_foreign_for(
 #[derive(Default, Serialize, Deserialize)]
 pub struct Landmarks {
     pub entry: Option<String>,
+    /// For each layer, the function whose call marks its start.
     pub layers: Vec<String>,
     /// How often the entry is called.
     pub samples: usize,
@@ -72,8 +87,9 @@ impl Landmarks {
         Self { entry: Some(kernel.entry.clone()), layers, samples }
     }
 
-    /// The layers, then the entry.
-    pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.layers.iter().chain(&self.entry).map(String::as_str)
+    /// The function of each region, and then the entry, with the number of the first layer that it stands for.
+    pub fn calls(&self) -> impl Iterator<Item = (usize, &str)> {
+        let symbols = self.layers.iter().chain(&self.entry).map(String::as_str).enumerate();
+        symbols.filter(|(_, symbol)| Marker::of_symbol(symbol).is_none())
     }
 }

@@ -2,41 +2,72 @@
 
 use crate::link::Landmarks;
 use crate::{CPU, Totals};
+use merlin_codegen::ir::Marker;
 use merlin_plugin::{Metrics, Span};
 use std::collections::{HashMap, VecDeque};
 
+/// A layer is charged from a marker of its own until the next marker, or until its region returns.
 pub struct Profile<'a> {
-    /// For each function, the stretches that its next calls will be. Identical layers may share a function.
+    /// For each function, the first layers of the regions that its next calls will be. Regions may share a function.
     awaited: HashMap<&'a str, VecDeque<usize>>,
-    started: HashMap<usize, Counts>,
+    kernel_start: Option<Counts>,
+    running: Option<Running>,
     /// The layers, then the kernel.
     stretches: Vec<Option<Stretch>>,
+}
+
+struct Running {
+    /// The first layer of the region.
+    region: usize,
+    layer: usize,
+    since: Counts,
 }
 
 impl<'a> Profile<'a> {
     pub fn new(landmarks: &'a Landmarks) -> Self {
         let mut awaited = HashMap::<_, VecDeque<_>>::new();
-        for (number, function) in landmarks.functions().enumerate() {
+        for (number, function) in landmarks.calls() {
             awaited.entry(function).or_default().push_back(number);
         }
-        Self { awaited, started: HashMap::new(), stretches: vec![None; landmarks.layers.len() + 1] }
+        Self { awaited, kernel_start: None, running: None, stretches: vec![None; landmarks.layers.len() + 1] }
     }
 
-    pub fn enter(&mut self, function: &str, now: impl FnOnce() -> Counts) {
-        if let Some(&number) = self.awaited.get(function).and_then(VecDeque::front) {
-            self.started.insert(number, now());
+    pub fn enter(&mut self, function: &str, now: impl Fn() -> Counts) {
+        if let Some(Marker(number)) = Marker::of_symbol(function) {
+            self.running = self.stop(&now).map(|region| Running { region, layer: region + number, since: now() });
+            return;
+        }
+        match self.awaited.get(function).and_then(VecDeque::front) {
+            Some(&number) if number == self.kernel() => self.kernel_start = Some(now()),
+            Some(&region) => self.running = Some(Running { region, layer: region, since: now() }),
+            None => {}
         }
     }
 
-    pub fn leave(&mut self, function: &str, now: impl FnOnce() -> Counts) {
-        if let Some(number) = self.awaited.get_mut(function).and_then(VecDeque::pop_front) {
-            self.stretches[number] = self.started.remove(&number).map(|start| Stretch::between(&start, now()));
+    pub fn leave(&mut self, function: &str, now: impl Fn() -> Counts) {
+        match self.awaited.get_mut(function).and_then(VecDeque::pop_front) {
+            Some(number) if number == self.kernel() => {
+                self.stretches[number] = self.kernel_start.take().map(|start| Stretch::between(&start, now()));
+            }
+            Some(_) => _ = self.stop(now),
+            None => {}
         }
     }
 
     /// The kernel and the layers, of those that ran.
     pub fn finish(mut self) -> (Option<Stretch>, Vec<Option<Stretch>>) {
         (self.stretches.pop().flatten(), self.stretches)
+    }
+
+    fn kernel(&self) -> usize {
+        self.stretches.len() - 1
+    }
+
+    /// Charges the layer that is running, and returns its region.
+    fn stop(&mut self, now: impl Fn() -> Counts) -> Option<usize> {
+        let Running { region, layer, since } = self.running.take()?;
+        self.stretches.get_mut(layer)?.get_or_insert_default().extend(Stretch::between(&since, now()));
+        Some(region)
     }
 }
 
@@ -76,6 +107,16 @@ impl Stretch {
         let unaccounted = span.map_or(0, |span| span.cycles).saturating_sub(busy.values().sum());
         busy.insert(CPU.into(), issuing.max(unaccounted));
         Self { metrics, classes: since(&start.totals.classes, end.totals.classes), busy, span }
+    }
+
+    /// Adds a later part. The span then covers whatever lay between them too.
+    fn extend(&mut self, later: Self) {
+        let pairs =
+            [(&mut self.metrics, later.metrics), (&mut self.classes, later.classes), (&mut self.busy, later.busy)];
+        for (totals, more) in pairs {
+            more.into_iter().for_each(|(name, count)| *totals.entry(name).or_default() += count);
+        }
+        self.span = later.span.map(|end| Span::between(self.span.unwrap_or(end).start, end.start + end.cycles));
     }
 }
 

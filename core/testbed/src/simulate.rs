@@ -3,9 +3,11 @@
 use crate::link::Landmarks;
 use crate::profile::{Counts, Profile, Stretch};
 use crate::{Board, Detail, timing};
+use merlin_codegen::ir::Marker;
 use merlin_plugin::{Context, Error, ErrorKind, Execution, Host, Oracle, Result, Run, Span, Timeline, Track};
 use merlin_sim::{Event, EventKind, Machine};
 use serde::Deserialize;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 
@@ -52,8 +54,13 @@ impl<B: Board> Simulation<'_, B> {
     pub fn run(&self, timing: Option<timing::Settings>, extent: Extent) -> Result<Execution> {
         let Self { board, landmarks, host, .. } = self;
         let mut machine = Machine::load(self.elf).map_err(Error::failed)?;
+        let markers: Vec<_> =
+            machine.functions().filter(|it| Marker::of_symbol(it).is_some()).map(String::from).collect();
+        let calls = || landmarks.calls().map(|(_, function)| function);
+        let mut functions: BTreeSet<_> = calls().chain(markers.iter().map(String::as_str)).collect();
         // The compiler may drop a function that does nothing.
-        let watched = landmarks.functions().filter(|function| machine.watch(function).is_ok()).count();
+        functions.retain(|function| machine.watch(function).is_ok());
+        let watched = calls().filter(|function| functions.contains(function)).count();
         let detail = match timing {
             None => Detail::Untimed,
             Some(_) if self.traced => Detail::Traced,
@@ -72,7 +79,7 @@ impl<B: Board> Simulation<'_, B> {
                 EventKind::Entered(function) => profile.enter(function, now),
                 EventKind::Returned(function) => {
                     profile.leave(function, now);
-                    returns += 1;
+                    returns += u64::from(Marker::of_symbol(function).is_none());
                     done = extent == Extent::FirstCall && landmarks.entry.as_deref() == Some(function);
                 }
                 EventKind::Progress => {}

@@ -3,9 +3,9 @@
 use merlin_buffer::op::ZeroPoints;
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::ir::{Argument, Instruction};
-use merlin_codegen::{Contraction, Kernel, KernelBuilder, Placement, Refusal, host};
+use merlin_codegen::{Contraction, Kernel, KernelBuilder, LayerError, Placement, host};
 use merlin_sim::{Clock, Command, Coprocessor, Machine, Memory, Response};
-use merlin_testbed::cases::{Case, Form, Program, Subject};
+use merlin_testbed::cases::{Case, Check, Form, Program, Subject};
 use merlin_testbed::{Board, Detail};
 
 const MULTIPLY: Instruction = Instruction { op: "test.multiply", custom: 1, funct: 127 };
@@ -40,7 +40,7 @@ impl Board for Dot {
 }
 
 impl Subject for Dot {
-    fn compile(&self, program: &Verified) -> Result<Kernel, Refusal> {
+    fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
         KernelBuilder::new(program, Vec::new()).build("kernel", |layer| {
             let op = Contraction::of(layer.program(), layer.command).unwrap();
             let outcome = host::by_dot_products(layer, &op, self.lanes, |code, addresses| {

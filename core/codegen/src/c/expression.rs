@@ -8,7 +8,7 @@ use merlin_buffer::{DType, Scalar};
 impl Printer<'_> {
     pub(super) fn compute(&self, dtype: DType, compute: &Compute) -> String {
         let expression = match compute {
-            Compute::Const(value) => literal(dtype, *value),
+            Compute::Const(value) => literal(dtype, value.0),
             Compute::Index(index) => self.index(index),
             Compute::Load(address) => format!("*(const any_{} *)({})", c_type(dtype), self.address(address)),
             Compute::Variable(value) | Compute::Convert(value) => self.value(value),

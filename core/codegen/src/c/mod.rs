@@ -23,6 +23,10 @@ impl Kernel {
     pub(crate) fn constant_symbol(&self, number: usize) -> String {
         format!("{}_constant{number}", self.entry)
     }
+
+    pub(crate) fn constant_symbols(&self) -> impl Iterator<Item = (String, Vec<Constant>)> {
+        self.constants.iter().enumerate().map(|(number, data)| (self.constant_symbol(number), vec![data.clone()]))
+    }
 }
 
 struct Unit<'a>(&'a Kernel);
@@ -33,8 +37,8 @@ impl Display for Unit<'_> {
         if let Some(header) = kernel.cpu.header {
             writeln!(out, "#include <{header}>\n")?;
         }
-        for (number, bytes) in kernel.constants.iter().enumerate() {
-            writeln!(out, "extern const char {}[{}];", kernel.constant_symbol(number), bytes.len())?;
+        for (number, constant) in kernel.constants.iter().enumerate() {
+            writeln!(out, "extern const char {}[{}];", kernel.constant_symbol(number), constant.size())?;
         }
         if kernel.arena_bytes > 0 {
             writeln!(out, "static _Alignas({ALIGNMENT}) char arena[{}];", kernel.arena_bytes)?;

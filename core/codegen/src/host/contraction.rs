@@ -11,20 +11,20 @@ use merlin_buffer::op::Stage;
 const FILTERS_AT_ONCE: usize = 8;
 
 pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>) {
-    let nest = Nest::new(layer, op);
-    let (shape, dtype) = (op.sums_shape(), nest.dtype);
+    let loops = SumLoops::new(layer, op);
+    let (shape, dtype) = (op.sums_shape(), loops.dtype);
     // Pooling windows may overlap, so their sums are stored rather than computed again.
     if op.epilogue.iter().any(|stage| matches!(stage, Stage::MaxPool { .. })) {
         let sums = Dense::sums(layer, shape, dtype);
-        nest.run(&mut layer.code, &|code, at, sum| code.write(&sums, at, sum));
+        loops.run(&mut layer.code, &|code, at, sum| code.write(&sums, at, sum));
         finish_sums(layer, sums.address, shape, dtype, op.epilogue);
     } else {
         let epilogue = Epilogue::new(layer, shape, dtype, op.epilogue, true);
-        nest.run(&mut layer.code, &|code, at, sum| epilogue.write(code, at, &|_, _| sum));
+        loops.run(&mut layer.code, &|code, at, sum| epilogue.write(code, at, &|_, _| sum));
     }
 }
 
-struct Nest<'a> {
+struct SumLoops<'a> {
     op: &'a Contraction<'a>,
     input: Dense,
     weights: Dense,
@@ -33,13 +33,12 @@ struct Nest<'a> {
     dtype: DType,
 }
 
-impl<'n> Nest<'n> {
+impl<'n> SumLoops<'n> {
     fn new<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'n Contraction<'a>) -> Self {
         let input = Dense::operand(layer, op.input).viewed_as(&[op.batch, op.image[0], op.image[1], op.all_channels()]);
         let weights = Dense::operand(layer, op.weights).viewed_as(&[op.batch, op.depth(), op.all_filters()]);
         let weight_zero_points = op.zero_points.rhs.iter().any(|&point| point != 0).then(|| {
-            let points = (0..op.all_filters()).flat_map(|filter| op.zero_points.of_channel(filter).to_le_bytes());
-            let address = layer.constant("zero_points", points.collect::<Vec<_>>());
+            let address = layer.constant("zero_points", op.weight_zero_point_table());
             Dense { address, shape: vec![op.all_filters()], dtype: DType::I32 }
         });
         let dtype = input.dtype.of_sums();

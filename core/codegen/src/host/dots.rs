@@ -70,7 +70,7 @@ impl<'a> Rows<'_, 'a> {
     /// A row for each filter and, if the input's zero point calls for them, the sum of each row.
     fn filters(&self, layer: &mut LayerBuilder<'_, 'a>) -> (Address, Option<Address>) {
         let (op, width, wants_totals) = (self.op, self.width, self.padding != 0);
-        let shape = [if op.batched_weights { op.batch } else { 1 }, op.depth(), op.all_filters()];
+        let shape = [op.weight_sets(), op.depth(), op.all_filters()];
         let count = shape[0] * shape[2];
         if let Some(weights) = layer.program().constant(op.weights) {
             let (mut rows, centre) = (vec![0; count * width], centre(weights.ty().dtype) as u8);

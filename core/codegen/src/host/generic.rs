@@ -27,7 +27,7 @@ pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'a Generic) {
         })
     };
     let (parallel, reduce) = (merged(&result.shape, 0), merged(&op.reduce, result.shape.len()));
-    let nest = Nest { op, tensors: &tensors, reduce: &reduce };
+    let nest = Evaluator { op, tensors: &tensors, reduce: &reduce };
     lanes::nest(&mut layer.code, &parallel, width(op, &parallel), &|code, lanes| {
         for (at, element) in lanes.iter().zip(nest.elements(code, lanes)) {
             code.write(&result, at, element);
@@ -73,7 +73,7 @@ fn width(op: &Generic, parallel: &[usize]) -> usize {
     most.min((work / 2).isqrt()).max(1)
 }
 
-struct Nest<'a> {
+struct Evaluator<'a> {
     op: &'a Generic,
     tensors: &'a HashMap<&'a str, Dense>,
     reduce: &'a [usize],
@@ -87,7 +87,7 @@ struct Lane {
     values: HashMap<NodeId, Value>,
 }
 
-impl Nest<'_> {
+impl Evaluator<'_> {
     fn elements(&self, code: &mut Builder, at: &Lanes) -> Vec<Value> {
         let lane = |at: &Vec<Index>| Lane { loops: at.clone(), accumulators: Vec::new(), values: HashMap::new() };
         let (op, mut lanes) = (self.op, at.iter().map(lane).collect::<Vec<_>>());

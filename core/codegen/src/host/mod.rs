@@ -17,11 +17,15 @@ pub use quantise::{Quantisation, Reciprocal};
 pub use scalar::register_type;
 
 use crate::ir::{Address, Builder, Compute, Index};
-use crate::{Contraction, LayerBuilder, Refusal};
+use crate::{Contraction, LayerBuilder, LayerError};
 use merlin_buffer::{DType, Op};
 
-/// Compiles the layer's command for the CPU.
-pub fn compile(layer: &mut LayerBuilder) -> Result<(), Refusal> {
+/// Compiles the layer's command for the CPU: with its [feature](crate::CpuFeature) if it can, or else in scalars.
+pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
+    if let Some(claim) = layer.claim_of_cpu_feature() {
+        claim.emit(layer);
+        return Ok(());
+    }
     let (program, command) = (layer.program(), layer.command);
     match (&command.op, Contraction::of(program, command)) {
         (_, Some(op)) => contraction::compile(layer, &op),

@@ -3,7 +3,7 @@
 //! Values of f16 and bf16 are held as f32 and rounded after each operation.
 
 use super::Dense;
-use crate::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
+use crate::ir::{Address, Arithmetic, Builder, Compute, Index, Literal, Value};
 use merlin_buffer::generic::{Binary, Comparison, Unary};
 use merlin_buffer::{DType, Scalar};
 
@@ -25,7 +25,7 @@ impl Builder {
     pub fn constant(&mut self, dtype: DType, value: Scalar) -> Value {
         // Straight to its own type: rounding to the register's first could land on a tie.
         let value = if dtype.is_float() { value.cast(dtype) } else { Scalar::Int(value.as_i64()) };
-        let constant = self.define(register_type(dtype), Compute::Const(value));
+        let constant = self.define(register_type(dtype), Compute::Const(Literal(value)));
         self.rounded(dtype, constant)
     }
 
@@ -214,13 +214,13 @@ impl Builder {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ir::{FunctionKind, Stmt};
+    use crate::ir::{FunctionKind, Literal, Stmt};
 
     #[test]
     fn a_constant_just_above_a_tie_rounds_up() {
         let mut code = Builder::default();
         code.constant(DType::F16, Scalar::Float(2049.000000001));
         let body = code.finish("f", FunctionKind::Layer, "").body;
-        assert!(matches!(body[0], Stmt::Define(_, Compute::Const(Scalar::Float(2050.0)))), "{body:?}");
+        assert!(matches!(body[0], Stmt::Define(_, Compute::Const(Literal(Scalar::Float(2050.0))))), "{body:?}");
     }
 }

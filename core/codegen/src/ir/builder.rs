@@ -1,12 +1,17 @@
 //! Writes the body of one function, leaving out what cannot run.
 
+use super::fences::Task;
 use super::*;
 
 /// A function in the making. Nested blocks are closures.
 #[derive(Default)]
 pub struct Builder {
-    parameters: Vec<Parameter>,
-    block: Vec<Stmt>,
+    pub(super) parameters: Vec<Parameter>,
+    pub(super) block: Vec<Stmt>,
+    /// How many blocks lie around `block`.
+    pub(super) depth: usize,
+    /// Those whose fences are still to be placed.
+    pub(super) tasks: Vec<Task>,
     names: Vec<&'static str>,
 }
 
@@ -21,8 +26,10 @@ impl Counter {
 }
 
 impl Builder {
-    pub fn finish(self, name: impl Into<String>, kind: FunctionKind, summary: impl Into<String>) -> Function {
-        let Self { parameters, block: body, names } = self;
+    /// Any tasks get the fences that are right whatever the caller does, and wherever the pointers point.
+    pub fn finish(mut self, name: impl Into<String>, kind: FunctionKind, summary: impl Into<String>) -> Function {
+        self.insert_fences(Caller::Unknown);
+        let Self { parameters, block: body, names, .. } = self;
         Function { name: name.into(), kind, summary: summary.into(), parameters, body, names }
     }
 
@@ -231,9 +238,11 @@ impl Builder {
         Var(self.names.len() - 1)
     }
 
-    fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+    pub(super) fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
         let outer = std::mem::take(&mut self.block);
+        self.depth += 1;
         fill(self);
+        self.depth -= 1;
         std::mem::replace(&mut self.block, outer)
     }
 }

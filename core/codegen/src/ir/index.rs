@@ -8,14 +8,14 @@ use std::ops::{Add, Div, Mul, Rem, Sub};
 use std::sync::Arc;
 
 /// A 64-bit expression. Conditions are 0 or 1.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Index {
     kind: Arc<IndexKind>,
     low: i64,
     high: i64,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub enum IndexKind {
     Const(i64),
     Var(Var),
@@ -23,7 +23,7 @@ pub enum IndexKind {
     Select(Index, Index, Index),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum IndexOp {
     Add,
     Sub,

@@ -1,7 +1,7 @@
 //! A target's own RISC-V instructions.
 
 /// An instruction in the RoCC format: it reads two registers, may write a third, and may touch any memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Instruction {
     /// The op of the target's dialect that stands for it, as in `%r = npu.dot %a, %b : (i64, !llvm.ptr) -> i32`.
     pub op: &'static str,

@@ -4,20 +4,25 @@
 //! is the program's data and has one of the CPU's own types. A [`Vector`] holds many values.
 
 mod builder;
+mod constant;
+mod fences;
 mod index;
 mod instruction;
+mod marker;
 mod vector;
 
 pub use builder::{Builder, Counter};
+pub use constant::{Constant, Literal};
+pub(crate) use fences::Caller;
 pub(crate) use index::reciprocal;
 pub use index::{Index, IndexKind, IndexOp};
 pub use instruction::Instruction;
+pub use marker::Marker;
 pub use vector::{Input, Intrinsic, Llvm, Output, Spelling, Vector, VectorType};
 
 use crate::mlir::{Dialect, INLINED};
-use bytes::Bytes;
+use merlin_buffer::DType;
 use merlin_buffer::generic::Comparison;
-use merlin_buffer::{DType, Scalar};
 
 /// A whole compiled program.
 #[derive(Clone, Debug)]
@@ -27,7 +32,7 @@ pub struct Kernel {
     pub layers: Vec<Layer>,
     /// Callees come before their callers.
     pub functions: Vec<Function>,
-    pub constants: Vec<Bytes>,
+    pub constants: Vec<Constant>,
     pub arena_bytes: usize,
     pub cpu: Cpu,
     /// How MLIR spells the target's ops.
@@ -44,6 +49,10 @@ impl Default for Kernel {
 /// The core that runs a kernel, and how clang compiles for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
+    /// As `--target` names it.
+    pub triple: &'static str,
+    /// As `-mabi` names it.
+    pub abi: &'static str,
     /// As `-march` names it.
     pub arch: &'static str,
     /// As `-mtune` names it.
@@ -58,13 +67,22 @@ pub struct Cpu {
 
 impl Cpu {
     /// Without a model of an in-order core, clang puts each float next to its use, where it stalls.
-    pub const ROCKET: Self = Self { arch: "rv64gc", tune: "rocket", level: 2, auto_vectorise: true, header: None };
+    pub const ROCKET: Self = Self {
+        triple: "riscv64-unknown-elf",
+        abi: "lp64d",
+        arch: "rv64gc",
+        tune: "rocket",
+        level: 2,
+        auto_vectorise: true,
+        header: None,
+    };
 }
 
-/// The function that computes one command.
+/// Where one command runs. Those of a region come together, in order.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layer {
     pub command: usize,
+    /// The function whose call marks the start of its work: its region's, or else a [`Marker`].
     pub symbol: String,
     pub placement: Placement,
 }
@@ -96,7 +114,7 @@ pub enum FunctionKind {
     Entry,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Parameter {
     /// Memory that is written through one pointer is not reached through another.
     Pointer {
@@ -107,23 +125,23 @@ pub enum Parameter {
 }
 
 /// A name that is local to one function.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var(pub usize);
 
 /// Data of any type but f16, bf16 and the minifloats.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Value {
     pub var: Var,
     pub dtype: DType,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Address {
     pub base: Base,
     pub offset: Index,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     Pointer(Var),
     Constant(usize),
@@ -141,21 +159,21 @@ impl Address {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Argument {
     Address(Address),
     Index(Index),
 }
 
 /// What an instruction finds in one of its registers.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Register {
     Address(Address),
     /// Fields that do not overlap, each with the position of its lowest bit.
     Fields(Vec<(Index, u32)>),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Stmt {
     Let(Var, Index),
     /// Changes a [`Counter`].
@@ -229,9 +247,9 @@ impl Stmt {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Compute {
-    Const(Scalar),
+    Const(Literal),
     Index(Index),
     Load(Address),
     /// A copy that can be assigned to.
@@ -248,7 +266,7 @@ pub enum Compute {
 }
 
 /// Integers wrap. Only floats divide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arithmetic {
     Add,
     Sub,

@@ -6,7 +6,7 @@ use super::{Address, Index, Value, Var};
 use merlin_buffer::DType;
 
 /// A vector of `lanes` elements times a factor that only the running machine knows. One of i1 is a mask.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct VectorType {
     pub element: DType,
     pub lanes: usize,
@@ -14,33 +14,33 @@ pub struct VectorType {
     pub c_name: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Vector {
     pub var: Var,
     pub ty: VectorType,
 }
 
 /// One operation, as C and as LLVM spell it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Intrinsic {
     pub c: Spelling,
     pub llvm: Llvm,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spelling {
     pub function: String,
     pub inputs: Vec<Input>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Llvm {
     /// The name has no suffixes for types.
     Call(Spelling),
     Bitcast(Vector),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Input {
     Vector(Vector),
     Value(Value),
@@ -50,7 +50,7 @@ pub enum Input {
     Poison(VectorType),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Output {
     Vector(Vector),
     Value(Value),

@@ -3,7 +3,7 @@
 use super::statement::{Printer, parameter_type};
 use super::{Dialect, Operand};
 use crate::arena::ALIGNMENT;
-use crate::ir::{Function, FunctionKind, Kernel, Parameter};
+use crate::ir::{Constant, Function, FunctionKind, Kernel, Parameter};
 use std::collections::HashMap;
 
 /// The most bytes of a constant that stand among the code of a whole module.
@@ -40,11 +40,11 @@ impl<'a> Unit<'a> {
         let constants = self.kernel.constants.iter().enumerate();
         let mut separator = "\n{-#\n  dialect_resources: {\n    builtin: {\n";
         let code = text.len();
-        for (number, bytes) in constants.filter(|(_, bytes)| self.is_resource(bytes)) {
+        for (number, constant) in constants.filter(|(_, constant)| self.is_resource(constant)) {
             text += &format!("{separator}      {}: \"0x", self.kernel.constant_symbol(number));
             // A resource starts with its alignment.
             push_hex(&mut text, &(ALIGNMENT as u32).to_le_bytes());
-            push_hex(&mut text, bytes);
+            push_hex(&mut text, &constant.bytes());
             text.push('"');
             separator = ",\n";
         }
@@ -57,7 +57,7 @@ impl<'a> Unit<'a> {
     pub fn definitions(&self) -> String {
         let (kernel, callees) = (self.kernel, self.callees());
         let mut text: String =
-            kernel.constants.iter().enumerate().map(|(number, bytes)| self.constant(number, bytes)).collect();
+            kernel.constants.iter().enumerate().map(|(number, constant)| self.constant(number, constant)).collect();
         if kernel.arena_bytes > 0 {
             text += &global("internal", &self.arena_symbol(), "#llvm.zero", kernel.arena_bytes);
         }
@@ -84,21 +84,21 @@ impl<'a> Unit<'a> {
         format!("{}_arena", self.kernel.entry)
     }
 
-    fn is_resource(&self, bytes: &[u8]) -> bool {
-        self.form == Form::Whole && bytes.len() > SHORT
+    fn is_resource(&self, constant: &Constant) -> bool {
+        self.form == Form::Whole && constant.size() > SHORT
     }
 
-    fn constant(&self, number: usize, bytes: &[u8]) -> String {
-        let (symbol, length) = (self.kernel.constant_symbol(number), bytes.len());
+    fn constant(&self, number: usize, constant: &Constant) -> String {
+        let (symbol, length) = (self.kernel.constant_symbol(number), constant.size());
         let value = if self.form == Form::Code {
             return global("external constant", &symbol, "", length);
-        } else if self.is_resource(bytes) {
+        } else if self.is_resource(constant) {
             format!("dense_resource<{symbol}> : tensor<{length}xi8>")
-        } else if bytes.is_empty() {
+        } else if length == 0 {
             "#llvm.zero".into()
         } else {
             let mut hex = String::new();
-            push_hex(&mut hex, bytes);
+            push_hex(&mut hex, &constant.bytes());
             format!("dense<\"0x{hex}\"> : tensor<{length}xi8>")
         };
         global("internal constant", &symbol, &value, length)

@@ -15,7 +15,7 @@ impl Printer<'_> {
     pub fn compute(&mut self, stem: &str, dtype: DType, compute: &Compute) -> String {
         let ty = mlir_type(dtype);
         let op = match *compute {
-            Compute::Const(value) => return self.literal(dtype, value),
+            Compute::Const(value) => return self.literal(dtype, value.0),
             Compute::Variable(value) => return self.value(value),
             Compute::Index(ref index) => {
                 let index = self.index_value(stem, index);

@@ -1,10 +1,11 @@
 //! Residual adds: both operands pass through the array against diagonal weights, and the store rounds their sum once.
 
-use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, Block, Feeding, Instructions, Narrowing, Slot};
+use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, Block, Feeding, Instructions, Narrowing, Slot, task};
 use crate::readout::NO_SCALING;
+use merlin_buffer::Verified;
 use merlin_buffer::passes::ScaledSum;
-use merlin_codegen::LayerBuilder;
 use merlin_codegen::ir::{Address, Builder, Index};
+use merlin_codegen::{Claim, Decline, LayerBuilder};
 use merlin_gemmini_hardware::Hardware;
 
 const MAX_WEIGHT: usize = i8::MAX as usize;
@@ -15,24 +16,30 @@ const DIAGONALS: usize = 3;
 /// Loads run this many units ahead of the array.
 const AHEAD: usize = 2;
 
-/// Schedules the add, or says why not without having written anything.
-pub fn emit<'a>(
-    layer: &mut LayerBuilder<'_, 'a>,
+pub fn claim<'a>(
+    program: &Verified,
     sum: ScaledSum,
     operands: [&'a str; 2],
     hardware: &Hardware,
-) -> Result<(), String> {
+) -> Result<Claim<'a>, Decline> {
     if !hardware.features.scaled_reads {
-        return Err(NO_SCALING.into());
+        return Err(Decline::cannot(NO_SCALING));
     }
-    let in_range = sum.multipliers.iter().all(|multiplier| (1..=MAX_MULTIPLIER).contains(multiplier));
-    if !(in_range && sum.scale.is_normal() && sum.scale > 0.0) {
-        return Err(format!("the array adds with a positive scale and multipliers from 1 to {MAX_MULTIPLIER}"));
+    let limits = || format!("the array adds with a positive scale and multipliers from 1 to {MAX_MULTIPLIER}");
+    if !(sum.multipliers.iter().all(|&multiplier| multiplier > 0) && sum.scale.is_normal() && sum.scale > 0.0) {
+        return Err(Decline::cannot(limits()));
     }
-    let units = Units::of(layer.program().type_of(operands[0]).elements(), hardware)
-        .ok_or("the add is shorter than a row of the array, or the local memories are too small for it")?;
+    if sum.multipliers.iter().any(|&multiplier| multiplier > MAX_MULTIPLIER) {
+        return Err(Decline::not_worth_it(limits()));
+    }
+    let units = Units::of(program.type_of(operands[0]).elements(), hardware).ok_or_else(|| {
+        Decline::cannot("the add is shorter than a row of the array, or the local memories are too small for it")
+    })?;
+    Ok(Claim::new(move |layer| emit(layer, sum, operands, units)))
+}
 
-    let dim = hardware.dim;
+fn emit<'a>(layer: &mut LayerBuilder<'_, 'a>, sum: ScaledSum, operands: [&'a str; 2], units: Units) {
+    let dim = units.dim;
     let multipliers = sum.multipliers.map(|multiplier| multiplier as usize);
     let [rest_a, rest_b] = multipliers.map(|multiplier| (multiplier - 1) % MAX_WEIGHT + 1);
     let diagonal = |weight: usize| (0..dim * dim).map(move |cell| if cell % (dim + 1) == 0 { weight as u8 } else { 0 });
@@ -42,21 +49,18 @@ pub fn emit<'a>(
     let operands = operands.map(|name| layer.operand(name));
     let pipeline = Pipeline { units, multipliers, operands, seed, result: layer.result() };
 
-    let code = &mut layer.code;
-    code.fence();
-    code.flush();
-    code.configure_array(Feeding::PLAIN);
-    code.configure_load(Slot::Input, units.width(), dim);
-    code.configure_load(Slot::Weights, dim, dim);
-    code.configure_load(Slot::Broadcast, 0, dim);
-    let (scale, activation) = (sum.scale.to_bits().into(), Activation::relu_if(sum.relu));
-    code.configure_store(Narrowing { stride: units.width(), scale, activation }, None);
-    for number in 0..DIAGONALS {
-        code.mvin(Slot::Weights, diagonals.plus(number * dim * dim), units.diagonal(number.into()));
-    }
-    pipeline.emit(code);
-    code.fence();
-    Ok(())
+    task(&mut layer.code, |code| {
+        code.configure_array(Feeding::PLAIN);
+        code.configure_load(Slot::Input, units.width(), dim);
+        code.configure_load(Slot::Weights, dim, dim);
+        code.configure_load(Slot::Broadcast, 0, dim);
+        let (scale, activation) = (sum.scale.to_bits().into(), Activation::relu_if(sum.relu));
+        code.configure_store(Narrowing { stride: units.width(), scale, activation }, None);
+        for number in 0..DIAGONALS {
+            code.mvin(Slot::Weights, diagonals.plus(number * dim * dim), units.diagonal(number.into()));
+        }
+        pipeline.emit(code);
+    });
 }
 
 /// Flat memory cut into units that one load or store moves: `rows` lines of `blocks` times the array's width.

@@ -2,48 +2,55 @@
 
 use crate::emit::Memory;
 use crate::isa::Conversion;
+use crate::known_terms::KnownTerms;
 use crate::operands::Operands;
-use crate::plan::{Loops, NO_ROOM, Plan};
-use crate::problem::{Axis, Pool, Problem, Strides, WeightStrides, safe_pass_depth};
+use crate::problem::{Axis, Pool, Problem, Strides, safe_pass_depth};
 use crate::readout::{Store, exact_store};
+use crate::strategy::{Loops, NO_ROOM, Strategy};
 use merlin_buffer::DType;
-use merlin_buffer::op::{Stage, Window};
+use merlin_buffer::op::Window;
 use merlin_codegen::ir::{Address, Base};
-use merlin_codegen::{Contraction, LayerBuilder, host};
+use merlin_codegen::{Claim, Contraction, Decline, LayerBuilder, Offer, host};
 use merlin_gemmini_hardware::Hardware;
 
-pub fn contraction<'a>(
-    layer: &mut LayerBuilder<'_, 'a>,
-    op: &Contraction<'a>,
-    hardware: &Hardware,
+pub fn claim<'a>(
+    Offer { program, command, .. }: Offer<'_, 'a>,
+    op: Contraction<'a>,
+    hardware: &'a Hardware,
     loops: Loops,
-) -> Result<(), String> {
-    let program = layer.program();
-    let (bias, stages) = match op.epilogue {
-        [Stage::Bias(name), rest @ ..] => (Some(name.as_str()), rest),
-        stages => (None, stages),
-    };
+) -> Result<Claim<'a>, Decline> {
+    let (name, (bias, stages)) = (command.name(), op.leading_bias());
     let operands = Operands::new(program, op, bias)?;
-    let known = operands.known_terms().map(|terms| KnownWeights::new(op, &operands, terms, hardware.dim));
-    let name = layer.command.name();
-    let plan_with =
-        |store: &Store| Plan::best(name, problem(op, &operands, known.as_ref(), store, hardware), hardware, loops);
-    let exact = exact_store(stages, program.type_of(&layer.command.dst).dtype);
+    let known = KnownTerms::of(&operands, hardware.dim);
+    let strategy_with =
+        |store: &Store| Strategy::best(name, problem(&operands, known.as_ref(), store, hardware), hardware, loops);
+    let exact = exact_store(stages, program.type_of(&command.dst).dtype);
     let lacking = exact.as_ref().and_then(|store| store.supported(&hardware.features).err());
-    let complete = exact.as_ref().filter(|_| lacking.is_none()).and_then(plan_with);
-    let cpu_finishes = complete.is_none();
-    if cpu_finishes {
-        Store::SUMS.supported(&hardware.features).map_err(|reason| lacking.unwrap_or(reason))?;
-    }
-    let plan = complete.or_else(|| plan_with(&Store::SUMS)).ok_or(NO_ROOM)?;
-    if cpu_finishes {
-        tracing::debug!(layer = name, "the CPU finishes the sums");
-    }
-    let store = exact.filter(|_| !cpu_finishes).unwrap_or(Store::SUMS);
+    let (strategy, store) = match exact.as_ref().filter(|_| lacking.is_none()).and_then(strategy_with) {
+        Some(strategy) => (strategy, exact),
+        None => {
+            Store::SUMS.supported(&hardware.features).map_err(|reason| Decline::cannot(lacking.unwrap_or(reason)))?;
+            let strategy = strategy_with(&Store::SUMS).ok_or_else(|| Decline::cannot(NO_ROOM))?;
+            tracing::debug!(layer = name, "the CPU finishes the sums");
+            (strategy, None)
+        }
+    };
+    Ok(Claim::new(move |layer| emit(layer, &operands, known, &strategy, store, hardware)))
+}
 
+/// With no `store` that completes the result, the array leaves sums for the CPU to finish.
+fn emit<'a>(
+    layer: &mut LayerBuilder<'_, 'a>,
+    operands: &Operands<'a>,
+    known: Option<KnownTerms>,
+    strategy: &Strategy,
+    store: Option<Store>,
+    hardware: &Hardware,
+) {
+    let (op, cpu_finishes, store) = (&operands.op, store.is_none(), store.unwrap_or(Store::SUMS));
     let input = operands.input(layer);
     let weights = match known {
-        Some(known) => layer.constant("weights", plan.arrange_weights(known.terms)),
+        Some(known) => layer.constant("weights", strategy.arrange_weights(known)),
         None => operands.runtime_terms(layer),
     };
     let bias = operands.bias(layer);
@@ -58,51 +65,18 @@ pub fn contraction<'a>(
     };
     let sums_bytes = op.sums_shape().iter().product::<usize>() * DType::I32.size();
     let output = if cpu_finishes { layer.scratch("sums", sums_bytes) } else { layer.result() };
-    let copies = plan
+    let copies = strategy
         .scratch_bytes()
         .map(|bytes| if bytes > 0 { layer.scratch("copy", bytes) } else { Address::of(Base::Null) });
     let memory = Memory { input, weights, bias, padding, scales, least, output: output.clone() };
-    plan.emit(&mut layer.code, hardware, memory, copies);
+    strategy.emit(&mut layer.code, hardware, memory, copies);
     if cpu_finishes {
-        host::finish_sums(layer, output, op.sums_shape(), DType::I32, stages);
-    }
-    Ok(())
-}
-
-/// Constant int8 terms. Narrow groups are merged into block-diagonal ones that fill the array.
-struct KnownWeights {
-    terms: Vec<u8>,
-    strides: WeightStrides,
-    merged_groups: usize,
-}
-
-impl KnownWeights {
-    fn new(op: &Contraction, operands: &Operands, terms: Vec<u8>, dim: usize) -> Self {
-        let fills = |count: &usize| op.groups.is_multiple_of(*count) && count * op.channels.min(op.filters) <= dim;
-        let (merged_groups, strides) = ((1..=dim).rfind(fills).unwrap_or(1), operands.weight_strides());
-        if merged_groups == 1 {
-            return Self { terms, strides, merged_groups };
-        }
-        let mut diagonal = vec![0; terms.len() * merged_groups];
-        for (run, weights) in terms.chunks(op.filters).enumerate() {
-            let (row, group) = (run / op.groups, run % op.groups);
-            let merged_row =
-                (row / op.channels * merged_groups + group % merged_groups) * op.channels + row % op.channels;
-            diagonal[merged_row * strides.channel + group * op.filters..][..op.filters].copy_from_slice(weights);
-        }
-        let (instance, term) = (strides.instance * merged_groups, strides.term * merged_groups);
-        let tap = strides.tap.map(|stride| stride * merged_groups);
-        Self { terms: diagonal, strides: WeightStrides { instance, term, tap, ..strides }, merged_groups }
+        host::finish_sums(layer, output, op.sums_shape(), DType::I32, op.leading_bias().1);
     }
 }
 
-fn problem(
-    op: &Contraction,
-    operands: &Operands,
-    known: Option<&KnownWeights>,
-    store: &Store,
-    hardware: &Hardware,
-) -> Problem {
+fn problem(operands: &Operands, known: Option<&KnownTerms>, store: &Store, hardware: &Hardware) -> Problem {
+    let op = if store.pool.is_some() { &operands.op } else { &operands.op.flattened() };
     let merged = known.map_or(1, |known| known.merged_groups);
     let (channels, filters, bytes) = (op.channels * merged, op.filters * merged, store.readout.element_bytes());
     let (pool_window, pools) = store.pool.unwrap_or((Window::dense([1, 1]), [Pool::NONE; 2]));
@@ -123,7 +97,7 @@ fn problem(
     if op.batched_weights {
         (input.instance, output.instance) = (input.image, output.image);
     }
-    let can_overflow = known.is_none_or(|known| hardware.dim > 32 || known.terms.contains(&(i8::MIN as u8)));
+    let can_overflow = known.is_none_or(|known| hardware.dim > 32 || known.reach_the_least());
     Problem {
         instances,
         images,

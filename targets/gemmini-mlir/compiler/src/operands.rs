@@ -1,19 +1,19 @@
 //! Rewrites operands with zero points, or of type u8, as the plain int8 that the array multiplies.
 //!
 //! `sum (x - zx)(w - zw)` is `sum x w'` with `w' = w - zw`, plus a bias of `-zx sum w'`. A `w'` that
-//! needs nine bits is split into int8 terms. Known weights are rewritten now, and others by the CPU.
+//! needs nine bits is split into int8 terms. Known weights are rewritten by the compiler, and others by the CPU.
 
 use crate::problem::WeightStrides;
-use merlin_buffer::{DType, Tensor, Verified};
+use merlin_buffer::{DType, Verified};
 use merlin_codegen::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
-use merlin_codegen::{Contraction, LayerBuilder};
+use merlin_codegen::{Contraction, Decline, KnownWeights, LayerBuilder};
 
 /// Enough for any 8-bit weight less any 8-bit zero point.
 const MOST_TERMS: i64 = 3;
 
 /// A contraction's operands as the array will see them.
-pub struct Operands<'a, 'o> {
-    op: &'o Contraction<'a>,
+pub struct Operands<'a> {
+    pub op: Contraction<'a>,
     program: &'a Verified,
     bias: Option<&'a str>,
     /// What the int8 input holds where the real one is zero.
@@ -21,9 +21,9 @@ pub struct Operands<'a, 'o> {
     pub terms: usize,
 }
 
-impl<'a, 'o> Operands<'a, 'o> {
-    pub fn new(program: &'a Verified, op: &'o Contraction<'a>, bias: Option<&'a str>) -> Result<Self, String> {
-        let too_wide = || "a zero point does not fit its 8-bit operand".to_owned();
+impl<'a> Operands<'a> {
+    pub fn new(program: &'a Verified, op: Contraction<'a>, bias: Option<&'a str>) -> Result<Self, Decline> {
+        let too_wide = || Decline::cannot("a zero point does not fit its 8-bit operand");
         let shift = if program.type_of(op.input).dtype == DType::U8 { 128 } else { 0 };
         let input_zero = i8::try_from(i64::from(op.zero_points.lhs) - shift).map_err(|_| too_wide())?;
         let mut operands = Self { op, program, bias, input_zero, terms: 1 };
@@ -33,50 +33,29 @@ impl<'a, 'o> Operands<'a, 'o> {
         Ok(operands)
     }
 
-    pub fn known_weights(&self) -> Option<&'a Tensor> {
-        self.program.constant(self.op.weights)
+    pub fn known_weights(&self) -> Option<KnownWeights> {
+        self.op.known_weights(self.program)
     }
 
     /// Whether the weights in memory are already plain int8.
-    fn weights_are_plain(&self) -> bool {
+    pub fn weights_are_plain(&self) -> bool {
         self.program.type_of(self.op.weights).dtype == DType::I8
             && self.op.zero_points.rhs.iter().all(|&zero| zero == 0)
-    }
-
-    /// Each known weight less its zero point, in order.
-    fn centred(&self, weights: &'a Tensor) -> impl Iterator<Item = i64> + use<'a> {
-        let zeros: Vec<_> = (0..self.op.all_filters()).map(|filter| self.op.zero_points.of_channel(filter)).collect();
-        let centre = move |(index, weight): (usize, merlin_buffer::Scalar)| {
-            weight.as_i64() - i64::from(zeros[index % zeros.len()])
-        };
-        weights.values().enumerate().map(centre)
     }
 
     fn weight_range(&self) -> (i64, i64) {
         let widen = |(low, high): (i64, i64), value: i64| (low.min(value), high.max(value));
         if let Some(weights) = self.known_weights().filter(|_| !self.weights_are_plain()) {
-            return self.centred(weights).fold((0, 0), widen);
+            return weights.centred().fold((0, 0), widen);
         }
         let (least, most) = self.program.type_of(self.op.weights).dtype.range().unwrap_or_default();
         let zeros = (0..self.op.all_filters()).map(|filter| i64::from(self.op.zero_points.of_channel(filter)));
         zeros.flat_map(|zero| [least - zero, most - zero]).fold((0, 0), widen)
     }
 
-    /// The known weights as int8, one whole tensor for each term.
-    pub fn known_terms(&self) -> Option<Vec<u8>> {
-        let weights = self.known_weights()?;
-        if self.weights_are_plain() {
-            return Some(weights.bytes().to_vec());
-        }
-        let within = |weight: i64, terms: i64| weight.clamp(-128 * terms, 127 * terms);
-        let term =
-            |term| self.centred(weights).map(move |weight| (within(weight, term + 1) - within(weight, term)) as u8);
-        Some((0..self.terms as i64).flat_map(term).collect())
-    }
-
     /// The layout of the terms, whether known or made by [`runtime_terms`](Self::runtime_terms).
     pub fn weight_strides(&self) -> WeightStrides {
-        let (op, row) = (self.op, self.op.all_filters());
+        let (op, row) = (&self.op, self.op.all_filters());
         let instance = if op.batched_weights { op.depth() * row } else { op.filters };
         let term = self.program.type_of(op.weights).elements();
         WeightStrides::dense(instance, term, op.window.size[1], op.channels, row)
@@ -84,11 +63,6 @@ impl<'a, 'o> Operands<'a, 'o> {
 
     pub fn has_bias(&self) -> bool {
         self.bias.is_some() || self.input_zero != 0
-    }
-
-    /// Sets of weights, each with a bias of its own.
-    fn sets(&self) -> usize {
-        if self.op.batched_weights { self.op.batch } else { 1 }
     }
 
     pub fn input(&self, layer: &mut LayerBuilder<'_, 'a>) -> Address {
@@ -110,7 +84,7 @@ impl<'a, 'o> Operands<'a, 'o> {
         if self.weights_are_plain() {
             return layer.operand(self.op.weights);
         }
-        let (weights, strides) = (RuntimeWeights::new(layer, self.op), self.weight_strides());
+        let (weights, strides) = (RuntimeWeights::new(layer, &self.op), self.weight_strides());
         let terms = layer.scratch("terms", self.terms * strides.term);
         layer.code.nest(&[strides.term / strides.channel, strides.channel], |code, at| {
             let mut rest = weights.centred(code, &at[0], &at[1]);
@@ -127,38 +101,30 @@ impl<'a, 'o> Operands<'a, 'o> {
     /// The i32 seeds of the sums, `[sets, filters]`, with the input's zero point folded in.
     pub fn bias(&self, layer: &mut LayerBuilder<'_, 'a>) -> Option<Address> {
         let given = self.bias.map(|name| (name, self.program.type_of(name).dtype));
-        match (given, self.known_bias()) {
+        match given {
             _ if !self.has_bias() => None,
-            (Some((name, DType::I32)), _) if self.input_zero == 0 && self.sets() == 1 => Some(layer.operand(name)),
-            (_, Some(bias)) => {
-                Some(layer.constant("bias", bias.into_iter().flat_map(i32::to_le_bytes).collect::<Vec<_>>()))
-            }
-            (_, None) => Some(self.runtime_bias(layer, given)),
+            Some((name, DType::I32)) if self.input_zero == 0 && self.op.weight_sets() == 1 => Some(layer.operand(name)),
+            _ => Some(match self.known_bias() {
+                Some(bias) => layer.constant("bias", bias),
+                None => self.runtime_bias(layer, given),
+            }),
         }
     }
 
-    fn known_bias(&self) -> Option<Vec<i32>> {
-        let filters = self.op.all_filters();
-        let mut bias = match self.bias {
-            Some(name) => self.program.constant(name)?.values().map(|value| value.as_i64() as i32).collect(),
-            None => vec![0; filters],
-        }
-        .repeat(self.sets());
-        if self.input_zero != 0 {
-            for (index, weight) in self.centred(self.known_weights()?).enumerate() {
-                let seed = &mut bias[index / (self.op.depth() * filters) * filters + index % filters];
-                *seed = seed.wrapping_sub(i32::from(self.input_zero) * weight as i32);
-            }
-        }
-        Some(bias)
+    fn known_bias(&self) -> Option<Vec<u8>> {
+        let bias = match self.bias {
+            Some(name) => Some(self.program.constant(name)?),
+            None => None,
+        };
+        self.op.starting_sums(self.program, bias, self.input_zero.into())
     }
 
     fn runtime_bias(&self, layer: &mut LayerBuilder<'_, 'a>, given: Option<(&'a str, DType)>) -> Address {
         let (filters, depth) = (self.op.all_filters(), self.op.depth());
         let given = given.map(|(name, dtype)| (layer.operand(name), dtype));
-        let weights = (self.input_zero != 0).then(|| RuntimeWeights::new(layer, self.op));
-        let bias = layer.scratch("bias", self.sets() * filters * 4);
-        layer.code.nest(&[self.sets(), filters], |code, at| {
+        let weights = (self.input_zero != 0).then(|| RuntimeWeights::new(layer, &self.op));
+        let bias = layer.scratch("bias", self.op.weight_sets() * filters * 4);
+        layer.code.nest(&[self.op.weight_sets(), filters], |code, at| {
             let start = match &given {
                 Some((address, dtype)) => load_i32(code, address, &at[1], *dtype),
                 None => code.integer(DType::I32, 0),
@@ -189,11 +155,10 @@ struct RuntimeWeights {
 
 impl RuntimeWeights {
     fn new<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>) -> Self {
-        let zeros = (0..op.all_filters()).flat_map(|filter| op.zero_points.of_channel(filter).to_le_bytes());
         Self {
             values: layer.operand(op.weights),
             dtype: layer.program().type_of(op.weights).dtype,
-            zeros: layer.constant("zero_points", zeros.collect::<Vec<_>>()),
+            zeros: layer.constant("zero_points", op.weight_zero_point_table()),
             filters: op.all_filters(),
         }
     }

@@ -1,7 +1,7 @@
 //! Commands that loads and stores compute by themselves, without the array.
 
 use crate::emit::{PaddedRows, piece};
-use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Conversion, FULL_WIDTH, Instructions, Narrowing, Slot};
+use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Conversion, FULL_WIDTH, Instructions, Narrowing, Slot, task};
 use merlin_buffer::generic::{Affine, Binary, Expr, NodeId};
 use merlin_buffer::{Command, DType, Op, Verified};
 use merlin_codegen::LayerBuilder;
@@ -48,42 +48,36 @@ impl<'a> Transfer<'a> {
         let (Self::Copy(src) | Self::Widen(src) | Self::AddBias { src, .. }) = self;
         let ty = layer.program().type_of(src);
         let ((rows, columns), from, to) = (ty.as_matrix(), layer.operand(src), layer.result());
-        let bias = if let Self::AddBias { bias, .. } = self { Some(layer.operand(bias)) } else { None };
-        let (code, stride) = (&mut layer.code, columns * ty.dtype.size());
-        code.fence();
-        code.flush();
-        match self {
+        let (dim, stride) = (hardware.dim, columns * ty.dtype.size());
+        let (bias, widens) = match self {
             Self::Copy(_) => {
-                return PaddedRows::unpadded(rows, stride).emit(code, hardware, &from, &Address::of(Base::Null), &to);
+                let (rows, no_padding) = (PaddedRows::unpadded(rows, stride), Address::of(Base::Null));
+                return task(&mut layer.code, |code| rows.emit(code, hardware, &from, &no_padding, &to));
             }
-            Self::Widen(_) => code.configure_converting_load(
-                Slot::Input,
-                stride,
-                hardware.dim,
-                Conversion { widens: true, ..Conversion::NONE },
-            ),
-            Self::AddBias { .. } => code.configure_load(Slot::Input, stride, hardware.dim),
-        }
-        code.configure_load(Slot::Broadcast, 0, hardware.dim);
-        code.configure_store(Narrowing::unscaled(columns * DType::I32.size()), None);
-
-        let blocks = Blocks { rows, columns, dim: hardware.dim, at_once: hardware.accumulator.rows() / hardware.dim };
-        code.repeat("batch", blocks.count().div_ceil(blocks.at_once), |code, batch| {
-            blocks.each(code, &batch, 0, |code, element, _, block| {
-                code.mvin(Slot::Input, from.plus(element * ty.dtype.size()), block);
-            });
-            if let Some(bias) = &bias {
-                // Only a fence keeps an accumulating load behind the load that it adds to.
-                code.fence();
-                blocks.each(code, &batch, ADD_TO_ACCUMULATOR, |code, _, column, block| {
-                    code.mvin(Slot::Broadcast, bias.plus(column * DType::I32.size()), block);
+            Self::Widen(_) => (None, true),
+            Self::AddBias { bias, .. } => (Some(layer.operand(bias)), false),
+        };
+        let blocks = Blocks { rows, columns, dim, at_once: hardware.accumulator.rows() / dim };
+        task(&mut layer.code, |code| {
+            code.configure_converting_load(Slot::Input, stride, dim, Conversion { widens, ..Conversion::NONE });
+            code.configure_load(Slot::Broadcast, 0, dim);
+            code.configure_store(Narrowing::unscaled(columns * DType::I32.size()), None);
+            code.repeat("batch", blocks.count().div_ceil(blocks.at_once), |code, batch| {
+                blocks.each(code, &batch, 0, |code, element, _, block| {
+                    code.mvin(Slot::Input, from.plus(element * ty.dtype.size()), block);
                 });
-            }
-            blocks.each(code, &batch, FULL_WIDTH, |code, element, _, block| {
-                code.mvout(to.plus(element * DType::I32.size()), block);
+                if let Some(bias) = &bias {
+                    // Only a fence keeps an accumulating load behind the load that it adds to.
+                    code.fence();
+                    blocks.each(code, &batch, ADD_TO_ACCUMULATOR, |code, _, column, block| {
+                        code.mvin(Slot::Broadcast, bias.plus(column * DType::I32.size()), block);
+                    });
+                }
+                blocks.each(code, &batch, FULL_WIDTH, |code, element, _, block| {
+                    code.mvout(to.plus(element * DType::I32.size()), block);
+                });
             });
         });
-        code.fence();
     }
 }
 

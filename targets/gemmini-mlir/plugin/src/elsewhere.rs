@@ -1,23 +1,21 @@
 //! Finds the simulators that are not ours, where upstream Merlin and Chipyard put them.
 
-use merlin_plugin::external::{COMMAND, ELF, Simulator};
+use merlin_plugin::external::{ELF, Simulator};
 use merlin_plugin::{Context, Error, Oracle, Result};
-use std::env;
-use std::ffi::OsString;
+use merlin_testbed::variable;
 use std::path::PathBuf;
 
 const SPIKE: &str = "spike";
 const VERILATOR: &str = "verilator";
-pub const NAMES: [&str; 3] = [SPIKE, VERILATOR, COMMAND];
+pub const NAMES: [&str; 2] = [SPIKE, VERILATOR];
 
 const CHIPYARD: &str = "MERLIN_CHIPYARD";
 
-pub fn simulator(context: &Context, name: &str) -> Result<Simulator> {
-    match name.split_once(':').unwrap_or((name, "")) {
-        (COMMAND, template) => Simulator::from_template(context, template),
-        (SPIKE, "") => Ok(spike()),
-        (VERILATOR, "") => verilator(context),
-        _ => Err(Error::refused(format!("there is no simulator {name:?}; only `{COMMAND}:` takes an argument"))),
+pub fn simulator(context: &Context, name: &str) -> Option<Result<Simulator>> {
+    match name {
+        SPIKE => Some(Ok(spike())),
+        VERILATOR => Some(verilator(context)),
+        _ => None,
     }
 }
 
@@ -55,8 +53,4 @@ fn verilator(context: &Context) -> Result<Simulator> {
         environment: Vec::new(),
         advice,
     })
-}
-
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }

@@ -17,9 +17,8 @@ use merlin_codegen::{Cpu, Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_plugin::{
     Artifact, Claim, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Source, Translation,
-    external,
 };
-use merlin_testbed::{SIMULATOR, timing};
+use merlin_testbed::SIMULATOR;
 
 /// The home's data, for a host that bundles it.
 pub const HOME_FILES: &[(&str, &str)] = &[
@@ -37,18 +36,11 @@ pub struct Gemmini;
 
 impl Plugin for Gemmini {
     fn describe(_: &Context) -> Result<Description> {
-        let mut options = instance::options();
-        options.extend(timing::options(merlin_sim::Timing::default().memory_latency));
-        options.extend([artifact::codegen_option(), external::rtl_option()]);
+        let latency = merlin_sim::Timing::default().memory_latency;
         Ok(Description {
-            artifact: artifact::EXECUTABLE.into(),
-            emits: artifact::EMITS.map(String::from).into(),
             claims: vec![program::EXTENSION.into()],
-            simulators: [SIMULATOR].into_iter().chain(elsewhere::NAMES).map(String::from).collect(),
             passes: Pass::standard().iter().chain(&EXTRA_PASSES).map(Pass::to_string).collect(),
-            options,
-            links_kernels: true,
-            ..Description::default()
+            ..merlin_testbed::description_with(&elsewhere::NAMES, instance::options(), latency)
         })
     }
 
@@ -60,27 +52,19 @@ impl Plugin for Gemmini {
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
         let (target, record) = (context.target, record::of_model(context.target)?);
-        let artifact = match &job.kernel {
-            Some(kernel) => merlin_testbed::link_foreign_for(&record, target, Cpu::ROCKET, kernel, &job)?,
-            None => merlin_testbed::executable_for(&record, target, &kernel(context, &job)?, &job)?,
-        };
+        let artifact = merlin_testbed::compile_for(&record, target, Cpu::ROCKET, &job, || kernel(context, &job))?;
         memory::check_executable(context, &artifact);
         Ok(artifact)
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
         let hardware = instance::hardware(context.target)?;
-        for warning in merlin_testbed::check_hardware(&record::of(&hardware), &run.artifact.contents)? {
-            context.host.log(tracing::Level::WARN, &warning);
+        // A program with notes has just been compiled, which gave the same warning.
+        if run.simulator != SIMULATOR && run.artifact.notes.is_null() {
+            memory::check_executable(context, &run.artifact);
         }
-        if run.simulator != SIMULATOR {
-            // A program with notes has just been compiled, which gave the same warning.
-            if run.artifact.notes.is_null() {
-                memory::check_executable(context, &run.artifact);
-            }
-            return elsewhere::simulator(context, &run.simulator)?.run(context, &run.artifact);
-        }
-        merlin_testbed::run(&Chip(&hardware), context, &run)
+        let named = |name: &str| elsewhere::simulator(context, name);
+        merlin_testbed::run_on(&record::of(&hardware), &Chip(&hardware), context, &run, named)
     }
 
     fn claim(_: &Context, source: Source) -> Result<Claim> {

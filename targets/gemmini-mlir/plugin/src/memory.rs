@@ -14,7 +14,7 @@ pub fn check_executable(context: &Context, executable: &Artifact) {
 
 /// Counts the buffers that its caller must bring, too.
 pub fn check_kernel(context: &Context, kernel: &Kernel, program: &Verified) {
-    let constants = kernel.constants.iter().map(|bytes| bytes.len());
+    let constants = kernel.constants.iter().map(|constant| constant.size());
     let buffers = program.inputs().iter().chain(program.results()).map(|name| program.type_of(name).bytes());
     check(context, (kernel.arena_bytes + constants.chain(buffers).sum::<usize>()) as u64);
 }

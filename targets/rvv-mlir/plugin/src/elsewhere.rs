@@ -1,19 +1,17 @@
 //! Starts the simulators that are not ours on a core with the chosen VLEN.
 
-use merlin_plugin::external::{COMMAND, ELF, Simulator};
-use merlin_plugin::{Context, Error, Oracle, Result};
-use std::env;
+use merlin_plugin::Oracle;
+use merlin_plugin::external::{ELF, Simulator};
 
 const QEMU: &str = "qemu";
 const SPIKE: &str = "spike";
-pub const NAMES: [&str; 3] = [QEMU, SPIKE, COMMAND];
+pub const NAMES: [&str; 2] = [QEMU, SPIKE];
 
-pub fn simulator(context: &Context, name: &str, vlen: usize) -> Result<Simulator> {
-    match name.split_once(':').unwrap_or((name, "")) {
-        (COMMAND, template) => Simulator::from_template(context, template),
-        (QEMU, "") => Ok(qemu(vlen)),
-        (SPIKE, "") => Ok(spike(vlen)),
-        _ => Err(Error::refused(format!("there is no simulator {name:?}; only `{COMMAND}:` takes an argument"))),
+pub fn simulator(name: &str, vlen: usize) -> Option<Simulator> {
+    match name {
+        QEMU => Some(qemu(vlen)),
+        SPIKE => Some(spike(vlen)),
+        _ => None,
     }
 }
 
@@ -37,7 +35,7 @@ fn spike(vlen: usize) -> Simulator {
 fn functional(kind: &str, program: &str, variable: &str, arguments: &str, install: &str) -> Simulator {
     Simulator {
         oracle: Oracle { kind: kind.into(), derived_from_rtl: false },
-        program: env::var_os(variable).filter(|path| !path.is_empty()).unwrap_or(program.into()),
+        program: merlin_testbed::variable(variable).unwrap_or(program.into()),
         arguments: arguments.split(' ').map(String::from).collect(),
         environment: Vec::new(),
         advice: format!("{install}, or set {variable} to its `{program}`"),

@@ -1,22 +1,20 @@
 //! Which vector core the user means: the contract's, with their options applied.
 
-use crate::Core;
 use merlin_buffer::DType;
-use merlin_codegen::artifact;
 use merlin_contracts::{CONTRACT_FILE, Contract, Family, UnitKind};
-use merlin_plugin::{Error, Result, Target, TargetOption, external};
-use merlin_rvv_compiler::VLENS;
-use merlin_testbed::timing;
+use merlin_plugin::{Error, Result, Target, TargetOption};
+use merlin_testbed::VectorCore;
+use merlin_vector::VLENS;
 use serde::Deserialize;
 
 /// For a contract that gives none.
-const USUAL_VLEN: usize = 256;
+pub const USUAL_VLEN: usize = 256;
 const DLENS: [usize; 5] = [64, 128, 256, 512, 1024];
 
 pub fn options() -> Vec<TargetOption> {
     let option = |name: &str, help: &str, choices| TargetOption { name: name.into(), help: help.into(), choices };
     let words = |bits: &[usize]| bits.iter().map(usize::to_string).collect();
-    let mut options = vec![
+    vec![
         option("vlen", "the bits in a vector register; the contract's by default, or 256", words(&VLENS)),
         option("dlen", "the bits in the datapath, for the timing model; half of vlen by default", words(&DLENS)),
         option(
@@ -24,20 +22,17 @@ pub fn options() -> Vec<TargetOption> {
             "Merlin's vector kernels, or as a baseline its plain loops, which clang -O3 vectorises",
             vec!["vector".into(), "plain".into()],
         ),
-    ];
-    options.extend(timing::options(Core::with_vlen(USUAL_VLEN).timing().memory_latency));
-    options.extend([artifact::codegen_option(), external::rtl_option()]);
-    options
+    ]
 }
 
-pub fn core(target: &Target) -> Result<Core> {
+pub fn core(target: &Target) -> Result<VectorCore> {
     let bits = |name: &str| target.options.get(name).and_then(|text| text.parse().ok());
-    let core = Core::with_vlen(bits("vlen").map_or_else(|| stated_vlen(target), Ok)?);
+    let core = VectorCore::with_vlen(bits("vlen").map_or_else(|| stated_vlen(target), Ok)?);
     match bits("dlen") {
         Some(dlen) if dlen > core.vlen => {
             Err(Error::refused(format!("«set dlen={dlen}» is wider than a register; give at most {}", core.vlen)))
         }
-        dlen => Ok(Core { dlen: dlen.unwrap_or(core.dlen), ..core }),
+        dlen => Ok(VectorCore { dlen: dlen.unwrap_or(core.dlen), ..core }),
     }
 }
 

@@ -1,16 +1,17 @@
-//! The RVV target: its compiler and the simulator's vector core behind the plugin table.
+//! The RVV target: a CPU whose vector unit stands in the accelerator's place.
 
 mod elsewhere;
 mod instance;
-mod vector_core;
 
-pub use vector_core::Core;
-
-use merlin_codegen::{Kernel, Need, Property, Record, artifact};
+use merlin_buffer::DType;
+use merlin_codegen::{Claim, Contraction, CpuFeature, Decline, Kernel, KernelBuilder, Offer, Unit};
+use merlin_codegen::{Need, Placement, Property, Record, artifact, host};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, RESIDUAL_FILE};
 use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Target};
-use merlin_rvv_compiler as compiler;
-use merlin_testbed::SIMULATOR;
+use merlin_testbed::VectorCore;
+use merlin_vector::Vectors;
+
+const ENTRY: &str = "rvv_kernel";
 
 /// The home's data, for a host that bundles it.
 pub const HOME_FILES: &[(&str, &str)] = &[
@@ -24,14 +25,10 @@ pub struct Rvv;
 
 impl Plugin for Rvv {
     fn describe(_: &Context) -> Result<Description> {
+        let latency = VectorCore::with_vlen(instance::USUAL_VLEN).timing().memory_latency;
         Ok(Description {
-            artifact: artifact::EXECUTABLE.into(),
-            emits: artifact::EMITS.map(String::from).into(),
-            simulators: [SIMULATOR].into_iter().chain(elsewhere::NAMES).map(String::from).collect(),
-            passes: compiler::passes().iter().map(ToString::to_string).collect(),
-            options: instance::options(),
-            links_kernels: true,
-            ..Description::default()
+            passes: merlin_vector::passes().iter().map(ToString::to_string).collect(),
+            ..merlin_testbed::description_with(&elsewhere::NAMES, instance::options(), latency)
         })
     }
 
@@ -41,19 +38,13 @@ impl Plugin for Rvv {
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
         let (target, vlen) = (context.target, instance::core(context.target)?.vlen);
-        match &job.kernel {
-            Some(kernel) => merlin_testbed::link_foreign_for(&record(vlen), target, compiler::cpu(vlen), kernel, &job),
-            None => merlin_testbed::executable_for(&record(vlen), target, &kernel(target, &job)?, &job),
-        }
+        merlin_testbed::compile_for(&record(vlen), target, Vectors { vlen }.cpu(), &job, || kernel(target, &job))
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
         let core = instance::core(context.target)?;
-        merlin_testbed::check_hardware(&record(core.vlen), &run.artifact.contents)?;
-        if run.simulator != SIMULATOR {
-            return elsewhere::simulator(context, &run.simulator, core.vlen)?.run(context, &run.artifact);
-        }
-        merlin_testbed::run(&core, context, &run)
+        let named = |name: &str| elsewhere::simulator(name, core.vlen).map(Ok);
+        merlin_testbed::run_on(&record(core.vlen), &core, context, &run, named)
     }
 }
 
@@ -63,11 +54,30 @@ fn record(vlen: usize) -> Record {
 }
 
 fn kernel(target: &Target, job: &Job) -> Result<Kernel> {
-    let vlen = instance::core(target)?.vlen;
-    let kernel = if instance::wants_plain_loops(target) {
-        compiler::compile_plainly(&job.program, vlen)
-    } else {
-        compiler::compile(&job.program, vlen, &instance::multiplies(target)?)
-    };
-    kernel.map_err(Error::refused)
+    let vectors = Vectors { vlen: instance::core(target)?.vlen };
+    let builder = KernelBuilder::new(&job.program, Vec::new()).sharing_functions();
+    if instance::wants_plain_loops(target) {
+        let placement = Placement::Host { reason: "--set kernels=plain leaves vectorising to clang".into() };
+        let kernel = builder.build(ENTRY, |layer| host::compile(layer).map(|()| placement.clone()));
+        return Ok(Kernel { cpu: vectors.left_to_llvm(), ..kernel.map_err(Error::refused)? });
+    }
+    let unit = WithinContract { vectors, multiplies: instance::multiplies(target)? };
+    Ok(Kernel { cpu: vectors.cpu(), ..builder.offloading_to(&unit).compile(ENTRY).map_err(Error::refused)? })
+}
+
+/// The vector unit, less the contractions that the home's contract does not give it. Those stay scalar.
+struct WithinContract<F> {
+    vectors: Vectors,
+    multiplies: F,
+}
+
+impl<F: Fn(DType) -> bool> Unit for WithinContract<F> {
+    fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> std::result::Result<Claim<'a>, Decline> {
+        match Contraction::of(offer.program, offer.command).map(|op| offer.program.type_of(op.input).dtype) {
+            Some(dtype) if !(self.multiplies)(dtype) => {
+                Err(Decline::cannot(format!("the contract claims no {dtype} contraction")))
+            }
+            _ => self.vectors.claim(offer),
+        }
+    }
 }

@@ -38,7 +38,6 @@ pub fn loops(code: &mut Builder, schedule: &LoopSchedule, memory: &Memory) {
         });
         code.when(schedule.tiles_differ().into(), |code| code.fence());
     });
-    code.fence();
 }
 
 fn configure(code: &mut Builder, schedule: &LoopSchedule) {

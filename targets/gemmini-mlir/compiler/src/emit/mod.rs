@@ -5,7 +5,7 @@
 //! transfers are spread evenly among the passes instead of being issued in bursts.
 //!
 //! The hardware orders instructions that touch the same local rows, except for two loads. Here a pass or a
-//! store always comes between two loads of a row whose value matters, and a fence ends each problem.
+//! store always comes between two loads of a row whose value matters, and each problem is a task of its own.
 
 mod inputs;
 mod loops;
@@ -19,7 +19,7 @@ mod weights;
 pub use loops::loops;
 pub use padded_rows::PaddedRows;
 pub use step::piece;
-pub use weights::pack as pack_weights;
+pub use weights::{pack as pack_weights, packed_bytes};
 
 use crate::isa::{Instructions, Slot};
 use crate::schedule::Schedule;
@@ -59,7 +59,6 @@ pub fn pipeline(code: &mut Builder, schedule: &Schedule, memory: &Memory) {
     });
     let last = Tile::at(code, schedule, &(schedule.tiles() - 1).into());
     sums::store(code, schedule, memory, &last).issue_all(code);
-    code.fence();
 }
 
 fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: &dyn Fn(&mut Builder, &Index)) {

@@ -1,7 +1,7 @@
 //! Copies an image through the scratchpad into rows that have their padding at the sides.
 
 use super::step::piece;
-use crate::isa::{Block, Instructions, Narrowing, Slot};
+use crate::isa::{Block, Instructions, Narrowing, Slot, task};
 use crate::schedule::transfer_blocks;
 use merlin_codegen::ir::{Address, Base, Builder};
 use merlin_gemmini_hardware::Hardware;
@@ -31,13 +31,14 @@ impl PaddedRows {
         Self { count, pitch: length, before: 0, length, after: 0 }
     }
 
-    /// Copies flat memory, as rows of one transfer each and then the rest.
+    /// Copies flat memory, as rows of one transfer each and then the rest. Each is a task.
     pub fn copy_bytes(code: &mut Builder, hardware: &Hardware, from: &Address, to: &Address, bytes: usize) {
         let (row, rest) = (hardware.dma_bytes, bytes % hardware.dma_bytes);
         for (start, count, length) in [(0, bytes / row, row), (bytes - rest, 1, rest)] {
             if count * length > 0 {
                 let (from, to) = (from.plus(start), to.plus(start));
-                Self::unpadded(count, length).emit(code, hardware, &from, &Address::of(Base::Null), &to);
+                let rows = Self::unpadded(count, length);
+                task(code, |code| rows.emit(code, hardware, &from, &Address::of(Base::Null), &to));
             }
         }
     }
@@ -85,6 +86,5 @@ impl PaddedRows {
                 });
             }
         });
-        code.fence();
     }
 }

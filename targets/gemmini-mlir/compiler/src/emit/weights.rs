@@ -20,10 +20,13 @@ fn packed_chunk_bytes(schedule: &Schedule) -> usize {
     (schedule.weights.chunk_rows / schedule.dim).div_ceil(schedule.transfer_blocks) * packed_load_bytes(schedule)
 }
 
+pub fn packed_bytes(schedule: &Schedule) -> usize {
+    schedule.problem.instances * schedule.filter_groups() * schedule.chunks() * packed_chunk_bytes(schedule)
+}
+
 /// Lays known weights out so that each load reads consecutive whole cache lines.
 pub fn pack(schedule: &Schedule, terms: &[u8]) -> Vec<u8> {
-    let chunks = schedule.problem.instances * schedule.filter_groups() * schedule.chunks();
-    let mut packed = vec![0; chunks * packed_chunk_bytes(schedule)];
+    let mut packed = vec![0; packed_bytes(schedule)];
     for (number, chunk) in packed.chunks_mut(packed_chunk_bytes(schedule)).enumerate() {
         for (block, (source, rows, columns)) in blocks_of_chunk(schedule, number).into_iter().enumerate() {
             let (load, lane) = (block / schedule.transfer_blocks, block % schedule.transfer_blocks);

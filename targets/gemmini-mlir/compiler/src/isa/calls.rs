@@ -144,7 +144,7 @@ pub trait Instructions {
     /// Calls an op's definition. The attributes that are not named take their defaults.
     fn issue(&mut self, op: &Op, pointers: &[Address], operands: &[Index], attributes: &[(&str, Index)]);
 
-    /// Waits for the accelerator, and orders its memory accesses with the CPU's.
+    /// Waits for the accelerator. A schedule needs it only for the local memories, within a [`task`].
     fn fence(&mut self) {
         self.issue(&FENCE, &[], &[], &[]);
     }
@@ -223,6 +223,15 @@ pub trait Instructions {
         self.issue(&PRELOAD, &[], &pair(Block::nothing(), sums), &[]);
         self.issue(&COMPUTE_PRELOADED, &[], &pair(input, weights), &[]);
     }
+}
+
+/// Writes work for the accelerator. The fences around it follow from the memory that it uses.
+pub fn task(code: &mut Builder, body: impl FnOnce(&mut Builder)) {
+    let is_first = !code.has_tasks();
+    code.task(Builder::fence, |code| {
+        code.when(is_first.into(), Builder::flush);
+        body(code);
+    });
 }
 
 impl Instructions for Builder {

@@ -8,7 +8,7 @@ mod loops;
 mod singles;
 
 pub(crate) use calls::*;
-pub use calls::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, FULL_WIDTH, MEASURE, NOWHERE};
+pub use calls::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, FULL_WIDTH, MEASURE, NOWHERE, task};
 pub(crate) use loops::{LOOP_CONV_WS, LOOP_WS};
 
 use merlin_codegen::ir::{Builder, Function, FunctionKind, Register};

@@ -5,6 +5,7 @@
 
 use crate::isa::LOOP_CONV_WS;
 use crate::problem::{Problem, Readout, WeightStrides};
+use merlin_codegen::Decline;
 use merlin_gemmini_hardware::{Hardware, Isa};
 
 type Attributes = Vec<(&'static str, usize)>;
@@ -19,7 +20,7 @@ pub struct ConvolutionLoop {
 
 impl ConvolutionLoop {
     /// Fails with what the loop lacks.
-    pub(super) fn of(problem: &Problem, hardware: &Hardware) -> Result<Self, String> {
+    pub(super) fn of(problem: &Problem, hardware: &Hardware) -> Result<Self, Decline> {
         let Problem { axes: [rows, columns], input, output, weights, .. } = *problem;
         let lacks = [
             (problem.readout == Readout::Sums, "stores no int32 sums"),
@@ -30,9 +31,9 @@ impl ConvolutionLoop {
             ((rows.stride, rows.dilation) != (columns.stride, columns.dilation), "has one stride and one dilation"),
         ];
         if let Some((_, lack)) = lacks.into_iter().find(|(applies, _)| *applies) {
-            return Err(format!("the convolution loop {lack}"));
+            return Err(Decline::cannot(format!("the convolution loop {lack}")));
         }
-        let strange = || "the convolution loop has no such layout".to_owned();
+        let strange = || Decline::cannot("the convolution loop has no such layout");
         let input_columns = quotient(input.pixel[0], input.pixel[1]).ok_or_else(strange)?;
         let mut attributes = weight_layout(weights).ok_or_else(strange)?;
         let images = [
@@ -63,7 +64,7 @@ impl ConvolutionLoop {
         let padding = [("upad", rows.pad), ("lpad", columns.pad), ("dpad", below), ("rpad", right)];
         LOOP_CONV_WS
             .holds(&[&attributes[..], &padding].concat(), hardware)
-            .map_err(|cause| format!("in the convolution loop, {cause}"))?;
+            .map_err(|cause| Decline::cannot(format!("in the convolution loop, {cause}")))?;
         let is_plain = rows.dilation == 1 && !weights.is_rotated && !weights.is_transposed();
         Ok(Self { attributes, repeats_pixels: is_plain && hardware.features.first_layer_optimisation })
     }

@@ -8,6 +8,7 @@ use super::search::{block_counts, tile_sizes};
 use super::{is_in_one_bank, pools_in_time, transfer_blocks};
 use crate::isa::{COUNT_LIMIT, LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
 use crate::problem::{Problem, Readout};
+use merlin_codegen::Decline;
 use merlin_codegen::ir::Index;
 use merlin_gemmini_hardware::Hardware;
 
@@ -40,15 +41,15 @@ pub struct Cut {
 
 impl LoopSchedule {
     /// The cheapest tiling, or why the loops cannot compute the problem.
-    pub fn search(problem: &Problem, hardware: &Hardware, may_convolve: bool) -> Result<Self, String> {
+    pub fn search(problem: &Problem, hardware: &Hardware, may_convolve: bool) -> Result<Self, Decline> {
         if problem.output_stationary {
-            return Err("the loops are weight-stationary".into());
+            return Err(Decline::cannot("the loops are weight-stationary"));
         }
         if matches!(problem.readout, Readout::PerFilter { .. }) {
-            return Err("a loop stores with one scale, not one for each channel".into());
+            return Err(Decline::cannot("a loop stores with one scale, not one for each channel"));
         }
         let with = |convolution| Self::cheapest(problem, hardware, convolution);
-        let no_room = || "no tile of a loop fits half of the scratchpad and of the accumulator".to_owned();
+        let no_room = || Decline::cannot("no tile of a loop fits half of the scratchpad and of the accumulator");
         let as_products = || {
             let is_plain = !problem.is_pooled() && !problem.axes.iter().any(|axis| axis.is_padded());
             is_plain.then(|| with(None)).flatten()

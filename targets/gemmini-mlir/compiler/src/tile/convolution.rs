@@ -3,9 +3,9 @@
 use super::operation::{Operation, kernel};
 use super::tensor::{BYTE_LIMIT, Body, Tensor};
 use super::{Finish, View};
-use crate::isa::{Instructions, POOL_LIMIT};
-use crate::plan::Loops;
+use crate::isa::POOL_LIMIT;
 use crate::problem::{Axis, Pool, Readout};
+use crate::strategy::Loops;
 use merlin_buffer::DType::{I8, I32};
 use merlin_codegen::Kernel;
 use merlin_codegen::ir::{Arithmetic, Builder, Compute};
@@ -98,7 +98,6 @@ impl Convolution {
         self.shape_output(&mut output, axes.map(|axis| axis.outputs))?;
         bias.shape = output.shape;
         if !output.shape.contains(&0) {
-            body.code.fence();
             if self.input_dilation > 1 {
                 input = body.dilated(&input, self.input_dilation);
             }

@@ -3,9 +3,8 @@
 use super::operation::{Operation, kernel};
 use super::tensor::{Body, Tensor};
 use super::{Finish, View};
-use crate::isa::Instructions;
-use crate::plan::Loops;
 use crate::problem::Axis;
+use crate::strategy::Loops;
 use merlin_buffer::DType::{I8, I32};
 use merlin_codegen::Kernel;
 use merlin_gemmini_hardware::Hardware;
@@ -62,7 +61,6 @@ impl Matmul {
             }
             let Self { load_scales, output_stationary, .. } = *self;
             let (axes, is_rotated) = ([1, rows].map(Axis::pointwise), false);
-            body.code.fence();
             Operation { input, weights, bias, output, axes, is_rotated, load_scales, readout, output_stationary }
                 .emit(&mut body, entry, hardware, loops)?;
         }

@@ -3,8 +3,8 @@
 use super::tensor::{Body, Tensor};
 use crate::emit::Memory;
 use crate::isa::{self, Conversion};
-use crate::plan::{Loops, NO_ROOM, Plan};
 use crate::problem::{Axis, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
+use crate::strategy::{Loops, NO_ROOM, Strategy};
 use merlin_buffer::DType;
 use merlin_codegen::Kernel;
 use merlin_codegen::ir::{Address, Base, FunctionKind};
@@ -26,7 +26,6 @@ pub(super) struct Operation {
 }
 
 impl Operation {
-    /// The CPU may have to copy operands, so a fence must come before.
     pub fn emit(mut self, body: &mut Body, name: &str, hardware: &Hardware, loops: Loops) -> Result<(), String> {
         let dataflows = hardware.features.dataflows;
         self.output_stationary =
@@ -36,7 +35,7 @@ impl Operation {
         if !result.is_adjacent(3) {
             self.output = body.dense(result.shape, result.dtype);
         }
-        let plan = Plan::best(name, self.problem(hardware), hardware, loops).ok_or_else(|| {
+        let strategy = Strategy::best(name, as_one_row(self.problem(hardware)), hardware, loops).ok_or_else(|| {
             let whole = if self.readout.needs_whole_rows() { " of whole rows, as the normaliser needs" } else { "" };
             // Single stores know the right-hand border only from the tile's width.
             let could_loop = self.axes[1].pool_is_padded() && loops != Loops::Cisc;
@@ -51,8 +50,8 @@ impl Operation {
             least: None,
             output: self.output.address.clone(),
         };
-        let scratch = plan.scratch_bytes().map(|bytes| body.scratch(bytes));
-        plan.emit(&mut body.code, hardware, memory, scratch);
+        let scratch = strategy.scratch_bytes().map(|bytes| body.scratch(bytes));
+        strategy.emit(&mut body.code, hardware, memory, scratch);
         if !result.is_adjacent(3) {
             body.copy(&self.output, &result);
         }
@@ -108,6 +107,17 @@ impl Operation {
             output_stationary: self.output_stationary,
         }
     }
+}
+
+/// A pointwise convolution is a matrix product only if the caller's strides space all its pixels evenly.
+fn as_one_row(mut problem: Problem) -> Problem {
+    let image = problem.axes.map(|axis| axis.input);
+    let mut tensors = [problem.input, problem.output].into_iter().chain(problem.bias);
+    if problem.is_pointwise() && tensors.all(|strides| strides.is_one_run(problem.images, image)) {
+        let pixels = problem.images * image[0] * image[1];
+        (problem.images, problem.axes) = (1, [1, pixels].map(Axis::pointwise));
+    }
+    problem
 }
 
 pub(super) fn kernel(body: Body, entry: &str, summary: &str, hardware: &Hardware) -> Kernel {

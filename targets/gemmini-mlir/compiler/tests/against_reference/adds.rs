@@ -6,7 +6,7 @@ use merlin_buffer::DType::I8;
 use merlin_buffer::passes::ScaledSum;
 use merlin_codegen::Placement;
 use merlin_gemmini_hardware::Hardware;
-use merlin_testbed::cases::Program;
+use merlin_testbed::cases::{Check, Program};
 
 fn offloaded(hardware: &Hardware, cases: &[(usize, [i32; 2], i32)]) -> Vec<bool> {
     let mut program = Program::new(0);

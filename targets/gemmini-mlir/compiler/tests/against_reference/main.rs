@@ -5,6 +5,7 @@ mod subject;
 mod tile_reference;
 mod tiles;
 mod transfers;
+mod vector_cpu;
 
 use merlin_buffer::DType;
 use merlin_buffer::Scalar::Int;
@@ -12,7 +13,7 @@ use merlin_buffer::op::{Stage, Window};
 use merlin_codegen::Placement;
 use merlin_gemmini_compiler::Loops;
 use merlin_gemmini_hardware::{Features, Hardware, Isa, Memory};
-use merlin_testbed::cases::{Case, Program, nests};
+use merlin_testbed::cases::{Case, Check, Program, nests};
 use std::ops::Range;
 use subject::{Gemmini, on};
 

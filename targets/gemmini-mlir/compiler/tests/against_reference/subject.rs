@@ -2,7 +2,7 @@
 
 use merlin_buffer::{DType, Op, Tensor, TensorType, Verified};
 use merlin_codegen::ir::{Argument, Builder, Compute, Function, FunctionKind};
-use merlin_codegen::{Kernel, Refusal, Route};
+use merlin_codegen::{Kernel, LayerError, Route};
 use merlin_gemmini::Chip;
 use merlin_gemmini_compiler::{Claims, Loops, isa};
 use merlin_gemmini_hardware::Hardware;
@@ -20,7 +20,7 @@ pub fn on(hardware: &Hardware) -> Gemmini<'_> {
 }
 
 impl Subject for Gemmini<'_> {
-    fn compile(&self, program: &Verified) -> Result<Kernel, Refusal> {
+    fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
         merlin_gemmini_compiler::compile(program, self.hardware, Claims::ALL, self.loops)
     }
 

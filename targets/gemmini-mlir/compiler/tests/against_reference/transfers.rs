@@ -9,7 +9,7 @@ use merlin_buffer::op::Window;
 use merlin_codegen::Placement;
 use merlin_gemmini_compiler::Loops;
 use merlin_gemmini_hardware::{Hardware, Memory};
-use merlin_testbed::cases::{Case, Program};
+use merlin_testbed::cases::{Case, Check, Program};
 
 #[test]
 fn loads_and_stores_move_widen_and_add_a_bias() {

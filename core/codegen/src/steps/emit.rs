@@ -1,0 +1,219 @@
+//! The third step: a function for each region, with the fences and the markers that it needs.
+
+use super::calls::{self, Call};
+use super::dataflow::Dataflow;
+use super::plan::{Memory, Storage};
+use super::sharing::Functions;
+use super::{Claim, CpuFeature, LayerError, Offer};
+use crate::arena::Lifetime;
+use crate::host;
+use crate::ir::{Address, Builder, Caller, Constant, Cpu, FunctionKind, Kernel, Layer, Marker, Placement};
+use merlin_buffer::{Command, Verified};
+use std::collections::BTreeSet;
+
+pub(super) struct Emitter<'f, 'a> {
+    flow: &'f Dataflow<'a>,
+    memory: Memory<'a>,
+    functions: Functions,
+    cpu_feature: Option<&'a dyn CpuFeature>,
+    markers: BTreeSet<Marker>,
+    layers: Vec<Layer>,
+    calls: Vec<Call>,
+}
+
+impl<'f, 'a> Emitter<'f, 'a> {
+    pub fn new(
+        flow: &'f Dataflow<'a>,
+        memory: Memory<'a>,
+        functions: Functions,
+        cpu_feature: Option<&'a dyn CpuFeature>,
+    ) -> Self {
+        let (markers, layers, calls) = Default::default();
+        Self { flow, memory, functions, cpu_feature, markers, layers, calls }
+    }
+
+    /// Adds the next region, whose body `write` gives.
+    pub fn region(
+        &mut self,
+        commands: &[usize],
+        write: impl FnOnce(&mut LayerBuilder<'_, 'a>) -> Result<Placement, LayerError>,
+    ) -> Result<(), LayerError> {
+        let first = self.flow.command(commands[0]);
+        let mut layer = LayerBuilder {
+            command: first,
+            code: Builder::default(),
+            flow: self.flow,
+            memory: &mut self.memory,
+            cpu_feature: self.cpu_feature,
+            commands,
+            turn: self.calls.len(),
+            arguments: Vec::new(),
+            written: Vec::new(),
+            markers: Vec::new(),
+            mistake: None,
+        };
+        let placement = write(&mut layer)?;
+        layer.check()?;
+        let LayerBuilder { code, arguments, markers, .. } = layer;
+        for marker in markers.into_iter().filter(|&marker| self.markers.insert(marker)) {
+            self.functions.add(marker.function());
+        }
+        let names: Vec<_> = commands.iter().map(|&position| self.flow.command(position).name()).collect();
+        let name = format!("layer{}_{}", self.layers.len(), first.op.kind());
+        let function = self.call(code, name, &names.join(", "), arguments);
+        self.layers.extend(commands.iter().enumerate().map(|(number, &command)| Layer {
+            command,
+            symbol: if number == 0 { function.clone() } else { Marker(number).symbol() },
+            placement: placement.clone(),
+        }));
+        Ok(())
+    }
+
+    pub fn finish(mut self, entry: &str) -> Kernel {
+        self.copy_shared_results();
+        let mut functions = self.functions.into_list();
+        functions.extend(calls::entry(entry, self.flow.program, self.calls));
+        Kernel {
+            entry: entry.to_owned(),
+            layers: self.layers,
+            functions,
+            constants: self.memory.constants,
+            arena_bytes: self.memory.arena.size(),
+            cpu: self.cpu_feature.map_or(Cpu::ROCKET, CpuFeature::cpu),
+            ..Kernel::default()
+        }
+    }
+
+    /// A result that is an input, a constant or another result has not been written to its own buffer yet.
+    fn copy_shared_results(&mut self) {
+        let program = self.flow.program;
+        for (number, name) in program.results().iter().enumerate() {
+            let from = self.memory.tensor(self.flow, name, self.calls.len());
+            let to = Storage::Argument(program.inputs().len() + number);
+            if from != to {
+                let mut code = Builder::default();
+                let (source, result) = (code.pointer_parameter("in", false), code.pointer_parameter("out", true));
+                host::copy(&mut code, &source, &result, program.type_of(name).bytes());
+                self.call(code, format!("copy_result{number}"), name, vec![from, to]);
+            }
+        }
+    }
+
+    /// Returns the name of the function that is called, which may be an earlier one.
+    fn call(&mut self, mut code: Builder, name: String, summary: &str, arguments: Vec<Storage>) -> String {
+        code.insert_fences(Caller::Kernel);
+        let function = self.functions.add(code.finish(name, FunctionKind::Layer, summary));
+        self.calls.push(Call { function: function.clone(), arguments });
+        function
+    }
+}
+
+/// The function of one region, which is often one command. Memory that it asks for becomes a parameter.
+pub struct LayerBuilder<'k, 'a> {
+    /// The command whose code is being written: the region's first, until [`begin`](Self::begin) names another.
+    pub command: &'a Command,
+    pub code: Builder,
+    flow: &'k Dataflow<'a>,
+    memory: &'k mut Memory<'a>,
+    cpu_feature: Option<&'a dyn CpuFeature>,
+    commands: &'k [usize],
+    turn: usize,
+    arguments: Vec<Storage>,
+    /// The results so far. What is written through one pointer must not be read through another.
+    written: Vec<(&'a str, Address)>,
+    markers: Vec<Marker>,
+    mistake: Option<LayerError>,
+}
+
+impl<'a> LayerBuilder<'_, 'a> {
+    pub fn program(&self) -> &'a Verified {
+        self.flow.program
+    }
+
+    /// A dense tensor that the region reads.
+    pub fn operand(&mut self, name: &'a str) -> Address {
+        let root = self.flow.root(name);
+        if self.memory.has_expired(root, self.turn) {
+            self.mistake = Some(self.refusal(format!(
+                "the target reads `{name}`, which is no operand of it; claim it in one region with the last reader"
+            )));
+        }
+        self.written_to(root).unwrap_or_else(|| {
+            let storage = self.memory.tensor(self.flow, name, self.turn);
+            self.parameter("in", storage, false)
+        })
+    }
+
+    /// The dense tensor that [`command`](Self::command) writes.
+    pub fn result(&mut self) -> Address {
+        let name = self.command.dst.as_str();
+        self.written_to(name).unwrap_or_else(|| {
+            let storage = self.memory.tensor(self.flow, name, self.turn);
+            let address = self.parameter("out", storage, true);
+            self.written.push((name, address.clone()));
+            address
+        })
+    }
+
+    /// Read-only data made at compile time, such as packed weights.
+    pub fn constant(&mut self, name: &'static str, bytes: impl Into<Constant>) -> Address {
+        let storage = self.memory.constant(bytes.into());
+        self.parameter(name, storage, false)
+    }
+
+    /// Memory that lasts for this region only, and starts with any contents.
+    pub fn scratch(&mut self, name: &'static str, bytes: usize) -> Address {
+        let storage = self.memory.buffer(Lifetime { bytes, first: self.turn, last: self.turn });
+        self.parameter(name, storage, true)
+    }
+
+    /// Turns to another of the region's commands, and charges it with the cycles from here on.
+    pub fn begin(&mut self, command: &'a Command) {
+        let marker = self.marker(command);
+        self.code.mark(marker);
+        self.command = command;
+    }
+
+    /// The marker of one of the region's commands, for [`Builder::mark`] in a loop that alternates between them.
+    ///
+    /// # Panics
+    ///
+    /// If the command is not in the region.
+    pub fn marker(&mut self, command: &Command) -> Marker {
+        let number = self.commands.iter().position(|&position| Some(position) == self.flow.position(command));
+        let marker = Marker(number.expect("a region marks only its own commands"));
+        self.markers.push(marker);
+        marker
+    }
+
+    pub fn refusal(&self, reason: impl Into<String>) -> LayerError {
+        LayerError::new(self.command, reason)
+    }
+
+    /// What the CPU's feature, if it has one, makes of the command alone.
+    pub(crate) fn claim_of_cpu_feature(&self) -> Option<Claim<'a>> {
+        let offer = Offer { program: self.program(), command: self.command, flow: self.flow, free: &[] };
+        self.cpu_feature?.claim(offer).ok()
+    }
+
+    /// A region of several commands may keep to itself only what nobody else reads.
+    fn check(&mut self) -> Result<(), LayerError> {
+        let is_wanted = |name: &str| {
+            self.flow.is_external(name) || self.flow.readers(name).iter().any(|reader| !self.commands.contains(reader))
+        };
+        let mut commands = self.commands.iter().map(|&position| self.flow.command(position));
+        match commands.find(|it| self.commands.len() > 1 && self.written_to(&it.dst).is_none() && is_wanted(&it.dst)) {
+            Some(command) => Err(LayerError::new(command, "the target does not store its result, which others read")),
+            None => self.mistake.take().map_or(Ok(()), Err),
+        }
+    }
+
+    fn written_to(&self, root: &str) -> Option<Address> {
+        self.written.iter().find(|(name, _)| *name == root).map(|(_, address)| address.clone())
+    }
+
+    fn parameter(&mut self, name: &'static str, storage: Storage, writable: bool) -> Address {
+        self.arguments.push(storage);
+        self.code.pointer_parameter(name, writable)
+    }
+}

@@ -1,0 +1,101 @@
+//! The three steps from a lowered program to a kernel: [`claim`] regions, [`plan`] order and memory, then [`emit`].
+
+mod calls;
+mod claim;
+mod dataflow;
+mod emit;
+mod plan;
+mod sharing;
+
+pub use claim::{Claim, CpuFeature, Decline, Offer, Unit};
+pub use emit::LayerBuilder;
+
+use crate::host;
+use crate::ir::{Function, Kernel, Placement};
+use dataflow::Dataflow;
+use emit::Emitter;
+use merlin_buffer::{Command, Verified, one_line};
+use plan::Plan;
+use sharing::Functions;
+
+/// A command that cannot be compiled correctly on any unit, nor on the CPU.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}: {}", one_line(.layer), one_line(.reason))]
+pub struct LayerError {
+    pub layer: String,
+    /// The cause and the next step.
+    pub reason: String,
+}
+
+impl LayerError {
+    pub fn new(command: &Command, reason: impl Into<String>) -> Self {
+        Self { layer: command.name().to_owned(), reason: reason.into() }
+    }
+}
+
+/// Compiles a lowered program for a CPU and its units.
+pub struct KernelBuilder<'a> {
+    program: &'a Verified,
+    functions: Functions,
+    units: Vec<&'a dyn Unit>,
+    cpu_feature: Option<&'a dyn CpuFeature>,
+}
+
+impl<'a> KernelBuilder<'a> {
+    /// `target_ops` are the functions that layers may call.
+    pub fn new(program: &'a Verified, target_ops: Vec<Function>) -> Self {
+        Self { program, functions: Functions::new(target_ops), units: Vec::new(), cpu_feature: None }
+    }
+
+    /// Adds an accelerator. Each command is offered to the units in the order in which they were added.
+    pub fn offloading_to(mut self, unit: &'a dyn Unit) -> Self {
+        self.units.push(unit);
+        self
+    }
+
+    /// Compiles for a CPU with this feature, which [`host::compile`] then prefers to scalar loops.
+    pub fn with_cpu_feature(self, feature: &'a dyn CpuFeature) -> Self {
+        Self { cpu_feature: Some(feature), ..self }
+    }
+
+    /// Gives regions that differ only in their data one function. LLVM compiles less, and the instruction cache holds
+    /// more, but a fault names the first of them.
+    pub fn sharing_functions(mut self) -> Self {
+        self.functions.share();
+        self
+    }
+
+    /// The kernel in which the CPU runs whatever no unit claims.
+    pub fn compile(self, entry: &str) -> Result<Kernel, LayerError> {
+        self.run(entry, |layer, decline| host::compile(layer).map(|()| Placement::Host { reason: decline.to_string() }))
+    }
+
+    /// The kernel in which `schedule` writes each command that no unit claims. It meets only the views that copy.
+    pub fn build(
+        self,
+        entry: &str,
+        mut schedule: impl FnMut(&mut LayerBuilder<'_, 'a>) -> Result<Placement, LayerError>,
+    ) -> Result<Kernel, LayerError> {
+        self.run(entry, |layer, _| schedule(layer))
+    }
+
+    fn run(
+        self,
+        entry: &str,
+        mut unclaimed: impl FnMut(&mut LayerBuilder<'_, 'a>, Decline) -> Result<Placement, LayerError>,
+    ) -> Result<Kernel, LayerError> {
+        let flow = Dataflow::of(self.program);
+        let Plan { regions, memory } = Plan::new(&flow, claim::regions(&flow, &self.units)?)?;
+        let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);
+        for region in regions {
+            emitter.region(&region.commands, |layer| match region.claim {
+                Ok(claim) => {
+                    claim.emit(layer);
+                    Ok(Placement::Accelerator)
+                }
+                Err(decline) => unclaimed(layer, decline),
+            })?;
+        }
+        Ok(emitter.finish(entry))
+    }
+}

@@ -1,0 +1,118 @@
+//! The second step: the order of the regions, and where each tensor lies and for how long.
+//!
+//! Every tensor is dense and row-major, so a view shares the memory of what it views.
+
+use super::LayerError;
+use super::claim::Region;
+use super::dataflow::Dataflow;
+use crate::arena::{Arena, Lifetime};
+use crate::ir::Constant;
+use std::collections::{BTreeSet, HashMap};
+
+pub(super) struct Plan<'a> {
+    /// In the order in which they run. A region's place here is its *turn*.
+    pub regions: Vec<Region<'a>>,
+    pub memory: Memory<'a>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(flow: &Dataflow<'a>, regions: Vec<Region<'a>>) -> Result<Self, LayerError> {
+        let (program, regions) = (flow.program, ordered(flow, regions)?);
+        let mut memory = Memory::default();
+        for (position, name) in program.inputs().iter().chain(program.results()).enumerate() {
+            if program.constant(name).is_none() {
+                memory.tensors.entry(flow.root(name)).or_insert(Storage::Argument(position));
+            }
+        }
+        for (turn, region) in regions.iter().enumerate() {
+            for command in region.commands.iter().map(|&position| flow.command(position)) {
+                let used = command.op.operands().into_iter().chain([command.dst.as_str()]);
+                memory.last_turns.extend(used.map(|name| (flow.root(name), turn)));
+            }
+        }
+        Ok(Self { regions, memory })
+    }
+}
+
+/// Each region runs after those whose results it reads, and otherwise in the place of its last command.
+fn ordered<'a>(flow: &Dataflow, regions: Vec<Region<'a>>) -> Result<Vec<Region<'a>>, LayerError> {
+    // A region goes by the position of its last command.
+    let last = |region: &Region| region.commands[region.commands.len() - 1];
+    let mut owners = vec![0; flow.program.commands().len()];
+    for region in &regions {
+        region.commands.iter().for_each(|&position| owners[position] = last(region));
+    }
+    let followers = |region: &Region| -> Vec<_> {
+        let readers = region.commands.iter().flat_map(|&position| flow.readers(&flow.command(position).dst));
+        readers.map(|&reader| owners[reader]).filter(|&owner| owner != last(region)).collect()
+    };
+    let mut awaited = vec![0; owners.len()];
+    regions.iter().flat_map(followers).for_each(|follower| awaited[follower] += 1);
+
+    let mut ready: BTreeSet<_> = regions.iter().map(last).filter(|&region| awaited[region] == 0).collect();
+    let mut waiting: HashMap<_, _> = regions.into_iter().map(|region| (last(&region), region)).collect();
+    let mut order = Vec::new();
+    while let Some(region) = ready.pop_first().and_then(|next| waiting.remove(&next)) {
+        for follower in followers(&region) {
+            awaited[follower] -= 1;
+            ready.extend((awaited[follower] == 0).then_some(follower));
+        }
+        order.push(region);
+    }
+    match waiting.values().map(|region| region.commands[0]).min() {
+        Some(stuck) => Err(LayerError::new(flow.command(stuck), "the target's regions wait for each other's results")),
+        None => Ok(order),
+    }
+}
+
+/// The memory that a region is given.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Storage {
+    /// One of the kernel's arguments.
+    Argument(usize),
+    Constant(usize),
+    /// At this offset.
+    Arena(usize),
+}
+
+/// Lifetimes are fixed beforehand. An offset is chosen when a region first asks for the memory, so a tensor that stays
+/// within its region takes none, and scratch memory fills the same gaps as tensors do.
+#[derive(Default)]
+pub(super) struct Memory<'a> {
+    /// By root.
+    tensors: HashMap<&'a str, Storage>,
+    last_turns: HashMap<&'a str, usize>,
+    pub arena: Arena,
+    pub constants: Vec<Constant>,
+}
+
+impl<'a> Memory<'a> {
+    /// Where a tensor lies during `turn`.
+    pub fn tensor(&mut self, flow: &Dataflow<'a>, name: &'a str, turn: usize) -> Storage {
+        let root = flow.root(name);
+        let storage = match (self.tensors.get(root), flow.program.constant(root)) {
+            (Some(storage), _) => return *storage,
+            (None, Some(value)) => self.constant(value.bytes().clone().into()),
+            (None, None) => {
+                let last = *self.last_turns.entry(root).or_insert(turn);
+                self.buffer(Lifetime { bytes: flow.program.type_of(root).bytes(), first: turn, last })
+            }
+        };
+        self.tensors.insert(root, storage);
+        storage
+    }
+
+    /// Whether the plan has given a tensor's memory to others by `turn`.
+    pub fn has_expired(&self, root: &str, turn: usize) -> bool {
+        matches!(self.tensors.get(root), Some(Storage::Arena(_))) && self.last_turns[root] < turn
+    }
+
+    pub fn constant(&mut self, constant: Constant) -> Storage {
+        self.constants.push(constant);
+        Storage::Constant(self.constants.len() - 1)
+    }
+
+    pub fn buffer(&mut self, lifetime: Lifetime) -> Storage {
+        Storage::Arena(self.arena.place(lifetime))
+    }
+}

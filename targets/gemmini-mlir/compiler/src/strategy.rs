@@ -1,0 +1,179 @@
+//! Chooses the form of a problem and the kind of instruction that compute it most cheaply.
+
+use crate::emit::{self, Memory, PaddedRows};
+use crate::isa::task;
+use crate::known_terms::KnownTerms;
+use crate::problem::{Axis, Problem, Strides, WeightStrides};
+use crate::schedule::{self, LoopSchedule, Schedule};
+use merlin_codegen::Decline;
+use merlin_codegen::ir::{Address, Builder, Constant};
+use merlin_gemmini_hardware::Hardware;
+
+/// Whether products and convolutions become single instructions or the hardware's loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Loops {
+    Risc,
+    /// Loops wherever they can express the work.
+    Cisc,
+    /// Whichever is estimated to be quicker.
+    Auto,
+    /// As `Auto`, without the convolution loop, whose encoding differs between versions of Gemmini.
+    #[default]
+    AutoPortable,
+}
+
+impl Loops {
+    pub const NAMES: [&str; 3] = ["risc", "cisc", "auto"];
+
+    /// `None` for an unknown name.
+    pub fn chosen(name: Option<&str>, isa_is_given: bool) -> Option<Self> {
+        match name.unwrap_or("auto") {
+            "risc" => Some(Self::Risc),
+            "cisc" => Some(Self::Cisc),
+            "auto" => Some(if isa_is_given { Self::Auto } else { Self::AutoPortable }),
+            _ => None,
+        }
+    }
+}
+
+pub const NO_ROOM: &str = "the scratchpad or the accumulator cannot hold two tiles";
+
+pub struct Strategy {
+    tiles: Tiles,
+    /// A copy of the input that the tiles read instead.
+    padded: Option<PaddedRows>,
+}
+
+#[expect(clippy::large_enum_variant, reason = "a layer has only a few strategies")]
+enum Tiles {
+    Singles(Schedule),
+    Loops(LoopSchedule),
+}
+
+impl Strategy {
+    /// `None` if no tile fits. `name` is for the log.
+    pub fn best(name: &str, problem: Problem, hardware: &Hardware, loops: Loops) -> Option<Self> {
+        let folded = with_kernel_rows_as_channels(&problem);
+        let forms: Vec<_> = [(problem, None)].into_iter().chain(folded).collect();
+        let singles = || {
+            let strategies = forms.iter().filter_map(|(problem, padded)| {
+                Some(Self { tiles: Tiles::Singles(schedule::search(problem, hardware)?), padded: padded.clone() })
+            });
+            strategies.min_by_key(Self::cost)
+        };
+        let strategy = match loops {
+            Loops::Risc => singles(),
+            Loops::Cisc => Self::looped(&forms, hardware, loops)
+                .inspect_err(|reason| {
+                    tracing::debug!(layer = name, reason = reason.to_string(), "stays in single instructions")
+                })
+                .ok()
+                .or_else(singles),
+            Loops::Auto | Loops::AutoPortable => {
+                singles().into_iter().chain(Self::looped(&forms, hardware, loops).ok()).min_by_key(Self::cost)
+            }
+        }?;
+        let estimate = strategy.cost();
+        match &strategy.tiles {
+            Tiles::Singles(schedule) => tracing::debug!(layer = name, tiling = ?schedule.tiling, estimate, "scheduled"),
+            Tiles::Loops(schedule) => {
+                let (instruction, tiling) = (schedule.op().name, schedule.tiling);
+                tracing::debug!(layer = name, instruction, ?tiling, estimate, "scheduled");
+            }
+        }
+        Some(strategy)
+    }
+
+    /// The best strategy of loops, or why the first form has none.
+    fn looped(forms: &[(Problem, Option<PaddedRows>)], hardware: &Hardware, loops: Loops) -> Result<Self, Decline> {
+        let strategies = forms.iter().map(|(problem, padded)| {
+            let schedule = LoopSchedule::search(problem, hardware, loops != Loops::AutoPortable)?;
+            // Someone who asks for loops expects a convolution to use its own.
+            let is_second_best = loops == Loops::Cisc && schedule.convolution.is_none();
+            Ok((is_second_best, Self { tiles: Tiles::Loops(schedule), padded: padded.clone() }))
+        });
+        let rank = |strategy: &Result<(bool, Self), Decline>| {
+            strategy.as_ref().map_or((true, u64::MAX), |(is_second_best, strategy)| (*is_second_best, strategy.cost()))
+        };
+        strategies.min_by_key(rank).expect("a problem is its own first form").map(|(_, strategy)| strategy)
+    }
+
+    fn cost(&self) -> u64 {
+        let tiles = match &self.tiles {
+            Tiles::Singles(schedule) => schedule.cost(),
+            Tiles::Loops(schedule) => schedule.cost(),
+        };
+        tiles + self.padded.as_ref().map_or(0, PaddedRows::cost)
+    }
+
+    /// Known weights, laid out as the tiles load them.
+    pub fn arrange_weights(&self, terms: KnownTerms) -> Constant {
+        match &self.tiles {
+            Tiles::Singles(schedule) => {
+                let schedule = schedule.clone();
+                Constant::deferred(emit::packed_bytes(&schedule), move || emit::pack_weights(&schedule, &terms.bytes()))
+            }
+            Tiles::Loops(schedule) => {
+                let past = schedule.bytes_read_past_weights();
+                Constant::deferred(terms.size() + past, move || [&terms.bytes()[..], &vec![0; past]].concat())
+            }
+        }
+    }
+
+    /// The sizes of the copies that it makes of the input and of the weights. Zero is none.
+    pub fn scratch_bytes(&self) -> [usize; 2] {
+        let weights = match &self.tiles {
+            Tiles::Singles(_) => None,
+            Tiles::Loops(loops) => loops.copied_weight_bytes().map(|bytes| bytes + loops.bytes_read_past_weights()),
+        };
+        [self.padded.as_ref().map_or(0, |rows| rows.count * rows.pitch), weights.unwrap_or(0)]
+    }
+
+    /// Writes the accelerator's tasks. The last argument has room for the copies.
+    pub fn emit(&self, code: &mut Builder, hardware: &Hardware, mut memory: Memory, [input, weights]: [Address; 2]) {
+        if let Some(rows) = &self.padded {
+            task(code, |code| rows.emit(code, hardware, &memory.input, &memory.padding, &input));
+            memory.input = input;
+        }
+        match &self.tiles {
+            Tiles::Singles(schedule) => task(code, |code| emit::pipeline(code, schedule, &memory)),
+            Tiles::Loops(schedule) => {
+                if let Some(bytes) = schedule.copied_weight_bytes() {
+                    PaddedRows::copy_bytes(code, hardware, &memory.weights, &weights, bytes);
+                    memory.weights = weights;
+                }
+                task(code, |code| emit::loops(code, schedule, &memory));
+            }
+        }
+    }
+}
+
+/// With few channels, the array is fuller if it takes a whole row of the window in one pass. That row is
+/// contiguous in memory, once any padding at the sides is there too.
+fn with_kernel_rows_as_channels(problem: &Problem) -> Option<(Problem, Option<PaddedRows>)> {
+    let ([rows, columns], pixel, weights) = (problem.axes, problem.channels, problem.weights);
+    let passes = |channels: usize| channels.div_ceil(problem.pass_depth);
+    let is_contiguous = columns.dilation == 1
+        && problem.input.pixel[1] == pixel
+        && (weights.tap[1], weights.is_rotated) == (pixel * weights.channel, false)
+        && (!columns.is_padded() || problem.input.is_one_run(problem.images, [rows.input, columns.input]));
+    if !is_contiguous || problem.instances > 1 || passes(columns.taps * pixel) >= columns.taps * passes(pixel) {
+        return None;
+    }
+    let padded = columns.is_padded().then(|| {
+        let count = problem.images * rows.input;
+        PaddedRows::new(count, columns.pad * pixel, columns.input * pixel, columns.reach() * pixel)
+    });
+    let (image, pitch) = match &padded {
+        Some(padded) => (rows.input * padded.pitch, padded.pitch),
+        None => (problem.input.image, problem.input.pixel[0]),
+    };
+    let folded = Problem {
+        axes: [rows, Axis { pool: columns.pool, outputs: columns.outputs, ..Axis::pointwise(columns.sums) }],
+        channels: columns.taps * pixel,
+        input: Strides { instance: 0, image, pixel: [pitch, columns.stride * pixel] },
+        weights: WeightStrides { tap: [weights.tap[0]; 2], ..weights },
+        ..problem.clone()
+    };
+    Some((folded, padded))
+}
