@@ -4,10 +4,10 @@ use crate::blocks::Blocks;
 use crate::elf::{self, Symbols};
 use crate::hart::{Hart, Pause};
 use crate::htif::{Htif, Request};
-use crate::timing::{Pipeline, VectorCore};
+use crate::timing::Model;
 use crate::vector::VectorUnit;
 use crate::watch::{Edge, Watcher};
-use crate::{Coprocessor, Error, Fault, Memory, Timing, Traffic, VectorActivity, VectorTiming};
+use crate::{Coprocessor, Core, Error, Fault, Memory, MemorySystem, Timing, Traffic, VectorActivity, VectorTiming};
 use std::io::Write;
 use std::ops::ControlFlow;
 
@@ -20,6 +20,7 @@ const PAUSE_EFFORT: u64 = 100;
 pub struct Machine {
     hart: Hart,
     memory: Memory,
+    timing: Option<Model>,
     blocks: Blocks,
     symbols: Symbols,
     htif: Htif,
@@ -68,7 +69,16 @@ impl Machine {
         let htif = Htif { tohost: symbols.address("tohost")?, fromhost: symbols.address("fromhost").ok() };
         let mut hart = Hart::new(entry, htif.tohost);
         hart.deadline = PROGRESS_INTERVAL;
-        Ok(Self { hart, memory, blocks: Blocks::new(), symbols, htif, watcher: Watcher::default(), announced: false })
+        Ok(Self {
+            hart,
+            memory,
+            timing: None,
+            blocks: Blocks::new(),
+            symbols,
+            htif,
+            watcher: Watcher::default(),
+            announced: false,
+        })
     }
 
     /// Gives the core the V extension, with registers of `vlen` bits. Without this, vector instructions are illegal.
@@ -77,14 +87,20 @@ impl Machine {
         Ok(())
     }
 
-    /// Estimates time from here on, starting with cold caches and predictors.
-    pub fn set_timing(&mut self, timing: Timing) {
-        (self.hart.pipeline, self.hart.vector_core) = (Some(Box::new(Pipeline::new(timing))), None);
+    /// Estimates time from here on, starting with cold caches and predictors. The core, its vector unit and the
+    /// coprocessor all contend for `system`.
+    pub fn start_timing(&mut self, core: Core, system: MemorySystem) {
+        self.timing = Some(Model::new(core, system));
     }
 
-    /// Likewise, but for a dual-issue core with a vector unit in place of Rocket. A coprocessor then takes no time.
-    pub fn set_vector_timing(&mut self, timing: VectorTiming) {
-        (self.hart.pipeline, self.hart.vector_core) = (None, Some(Box::new(VectorCore::new(timing))));
+    /// Times Rocket on Chipyard's memory system.
+    pub fn set_timing(&mut self, timing: Timing) {
+        self.start_timing(Core::Rocket, MemorySystem::new(timing));
+    }
+
+    /// Times a vector core on a board's memory system.
+    pub fn set_vector_timing(&mut self, VectorTiming { datapath_bits, memory_latency }: VectorTiming) {
+        self.start_timing(Core::Vector { datapath_bits }, MemorySystem::streaming(Timing { memory_latency }));
     }
 
     /// Reports each entry to `function` and each return from it. Other code runs no slower.
@@ -114,18 +130,8 @@ impl Machine {
 
     /// The counts since reset, as a progress event would give them.
     pub fn now(&self) -> Event<'static> {
-        let (traffic, vector) = match (&self.hart.pipeline, &self.hart.vector_core) {
-            (Some(rocket), _) => (rocket.system.traffic(), VectorActivity::default()),
-            (_, Some(core)) => (core.traffic(), core.activity()),
-            _ => Default::default(),
-        };
-        Event {
-            kind: EventKind::Progress,
-            instructions: self.hart.retired,
-            cycles: self.hart.cycles(),
-            traffic,
-            vector,
-        }
+        let (cycles, traffic, vector) = self.timing.as_ref().map(Model::counts).unwrap_or_default();
+        Event { kind: EventKind::Progress, instructions: self.hart.retired, cycles, traffic, vector }
     }
 
     /// Runs until the program exits or faults, or `observer` breaks. After a break, another call resumes.
@@ -153,7 +159,7 @@ impl Machine {
     /// Not generic, so that it is compiled with this crate's optimisation level and not the caller's.
     fn advance(&mut self, coprocessor: &mut dyn Coprocessor, console: &mut dyn Write) -> Result<Outcome, Error> {
         loop {
-            let Self { hart, memory, blocks, watcher, symbols, .. } = self;
+            let Self { hart, memory, timing, blocks, watcher, symbols, .. } = self;
             let at = |pc, fault: Fault| Error::Fault { location: symbols.locate(pc), fault };
             if !std::mem::replace(&mut self.announced, true) && watcher.arrive(hart.pc, hart.x[1], hart.x[2]) {
                 blocks.clear();
@@ -170,7 +176,7 @@ impl Machine {
             // A wild jump is the fault of the instruction that made it.
             let first = blocks.prepare(hart.pc, memory, watcher).map_err(|fault| at(hart.last_pc, fault))?;
             self.announced = false;
-            match hart.run(first, blocks, memory, coprocessor).map_err(|fault| at(hart.pc, fault))? {
+            match hart.run(first, blocks, memory, coprocessor, timing.as_mut()).map_err(|fault| at(hart.pc, fault))? {
                 Pause::Continue => {}
                 Pause::CodeChanged => blocks.clear(),
                 Pause::HostRequest => {

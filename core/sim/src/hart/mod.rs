@@ -7,7 +7,7 @@ use crate::blocks::{Block, Blocks};
 use crate::csr::Csrs;
 use crate::float::Fpu;
 use crate::op::Op;
-use crate::timing::{Pipeline, VectorCore};
+use crate::timing::{Model, Timer, Untimed};
 use crate::vector::VectorUnit;
 use crate::{Coprocessor, Fault, Memory};
 use step::Flow;
@@ -22,9 +22,6 @@ pub(crate) struct Hart {
     pub retired: u64,
     /// The interpreter pauses once `retired` reaches this.
     pub deadline: u64,
-    /// One of these is present if the machine is timed.
-    pub pipeline: Option<Box<Pipeline>>,
-    pub vector_core: Option<Box<VectorCore>>,
     pub vector: Option<Box<VectorUnit>>,
     fpu: Fpu,
     csrs: Csrs,
@@ -48,19 +45,12 @@ impl Hart {
             last_pc: pc,
             retired: 0,
             deadline: 0,
-            pipeline: None,
-            vector_core: None,
             vector: None,
             fpu: Fpu::new(),
             csrs: Csrs::default(),
             reservation: Reservation::default(),
             tohost,
         }
-    }
-
-    /// Estimated cycles since reset, on a timed machine.
-    pub fn cycles(&self) -> Option<u64> {
-        self.pipeline.as_deref().map(Pipeline::cycle).or(self.vector_core.as_deref().map(VectorCore::cycle))
     }
 
     /// Brings the deadline closer, for simulation time that retires no instruction.
@@ -75,46 +65,43 @@ impl Hart {
         blocks: &Blocks,
         memory: &mut Memory,
         coprocessor: &mut dyn Coprocessor,
+        timing: Option<&mut Model>,
     ) -> Result<Pause, Fault> {
-        match (&self.pipeline, &self.vector_core) {
-            (Some(_), _) => self.interpret::<true, false>(block, blocks, memory, coprocessor),
-            (_, Some(_)) => self.interpret::<false, true>(block, blocks, memory, coprocessor),
-            _ => self.interpret::<false, false>(block, blocks, memory, coprocessor),
+        match timing {
+            Some(Model::Rocket(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
+            Some(Model::Vector(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
+            None => self.interpret(block, blocks, memory, coprocessor, &mut Untimed),
         }
     }
 
-    /// Compiled for each timing model and for none, so that a run pays only for its own.
     #[inline(never)]
-    fn interpret<const ROCKET: bool, const VECTOR_CORE: bool>(
+    fn interpret<T: Timer>(
         &mut self,
         mut block: Block,
         blocks: &Blocks,
         memory: &mut Memory,
         coprocessor: &mut dyn Coprocessor,
+        timer: &mut T,
     ) -> Result<Pause, Fault> {
         loop {
             let mut ops = blocks.ops(block).iter();
-            let mut usages = if ROCKET || VECTOR_CORE { blocks.usages(block) } else { &[] }.iter();
+            let mut usages = if T::IS_TIMED { blocks.usages(block) } else { &[] }.iter();
             let (op, target) = loop {
                 let op = ops.next().expect("a block ends in an operation that leaves it");
-                let usage = (ROCKET || VECTOR_CORE).then(|| usages.next().expect("each operation has a usage"));
-                match (usage, &mut self.pipeline, &mut self.vector_core) {
-                    (Some(usage), Some(rocket), _) if ROCKET => {
-                        rocket.issue(op, usage, &self.x, &self.fpu.f, coprocessor)
-                    }
-                    (Some(usage), _, Some(core)) if VECTOR_CORE => core.issue(op, usage, &self.x),
-                    _ => {}
+                let usage = T::IS_TIMED.then(|| usages.next().expect("each operation has a usage"));
+                if let Some(usage) = usage {
+                    timer.issue(op, usage, &self.x, &self.fpu.f, coprocessor);
                 }
-                let follow =
-                    |hart: &mut Self, target: Option<u64>| match (usage, &mut hart.pipeline, &mut hart.vector_core) {
-                        (Some(usage), Some(rocket), _) if ROCKET => rocket.follow(op, usage, target),
-                        (Some(usage), _, Some(core)) if VECTOR_CORE => core.follow(op, usage, target.is_some()),
-                        _ => {}
-                    };
-                match self.step(op, memory, coprocessor) {
-                    Ok(Flow::Next) => follow(self, None),
+                match self.step(op, memory, coprocessor, timer) {
+                    Ok(Flow::Next) => {
+                        if let Some(usage) = usage {
+                            timer.follow(op, usage, None);
+                        }
+                    }
                     Ok(Flow::Jump(target)) => {
-                        follow(self, Some(target));
+                        if let Some(usage) = usage {
+                            timer.follow(op, usage, Some(target));
+                        }
                         break (op, target);
                     }
                     Ok(Flow::Pause(pause)) => {

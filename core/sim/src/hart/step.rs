@@ -4,7 +4,7 @@ use super::{Hart, Pause};
 use crate::csr::Counts;
 use crate::float::Format;
 use crate::op::{AtomicOp, Kind, Op, SystemOp, field};
-use crate::timing::Pipeline;
+use crate::timing::{Port, Timer};
 use crate::vector::Operation;
 use crate::{Command, Coprocessor, CoreAccess, Fault, Memory};
 
@@ -25,6 +25,7 @@ impl Hart {
         op: &Op,
         memory: &mut Memory,
         coprocessor: &mut dyn Coprocessor,
+        timer: &mut impl Timer,
     ) -> Result<Flow, Fault> {
         use Kind::*;
         let (a, b) = (self.x[usize::from(op.rs1)], self.x[usize::from(op.rs2)]);
@@ -131,9 +132,9 @@ impl Hart {
                 self.x[usize::from(op.rd)] = self.reservation.execute(atomic, op, a, b, memory)?;
                 return Ok(self.after_store(a));
             }
-            System(system) => return self.system(system, op, memory, coprocessor),
-            Vector(_) => return self.vector(op, memory, coprocessor).map(|()| Flow::Next),
-            Custom => return self.custom(op, memory, coprocessor).map(|()| Flow::Next),
+            System(system) => return self.system(system, op, memory, coprocessor, timer),
+            Vector(_) => return self.vector(op, memory, coprocessor, timer).map(|()| Flow::Next),
+            Custom => return self.custom(op, memory, coprocessor, timer).map(|()| Flow::Next),
         };
         Ok(Flow::Next)
     }
@@ -162,21 +163,20 @@ impl Hart {
         op: &Op,
         memory: &mut Memory,
         coprocessor: &mut dyn Coprocessor,
+        timer: &mut impl Timer,
     ) -> Result<Flow, Fault> {
         match system {
             SystemOp::Csr => {
                 let (source, retired) = (self.x[usize::from(op.rs1)], self.retired + u64::from(op.position));
-                let counts = Counts { retired, cycles: self.cycles().unwrap_or(retired) };
+                let counts = Counts { retired, cycles: timer.port().map_or(retired, |port| port.issued) };
                 let vector = self.vector.as_mut().map(|unit| &mut unit.state);
                 self.x[usize::from(op.rd)] = self.csrs.execute(op.encoding(), source, counts, &mut self.fpu, vector)?;
                 Ok(Flow::Next)
             }
             SystemOp::Fence => {
-                let clock = self.pipeline.as_deref_mut().map(Pipeline::fence);
+                let clock = timer.port().map(Port::fence);
                 let idle = coprocessor.fence(memory, clock).map_err(|refusal| refusal.into_fault(op.encoding()))?;
-                if let Some(pipeline) = &mut self.pipeline {
-                    pipeline.hold(idle);
-                }
+                timer.hold(idle);
                 Ok(Flow::Next)
             }
             SystemOp::FenceI => Ok(Flow::Pause(Pause::CodeChanged)),
@@ -196,12 +196,16 @@ impl Hart {
     }
 
     #[inline(never)]
-    fn vector(&mut self, op: &Op, memory: &mut Memory, coprocessor: &mut dyn Coprocessor) -> Result<(), Fault> {
+    fn vector(
+        &mut self,
+        op: &Op,
+        memory: &mut Memory,
+        coprocessor: &mut dyn Coprocessor,
+        timer: &mut impl Timer,
+    ) -> Result<(), Fault> {
         let Some(unit) = &mut self.vector else { return Err(Fault::Illegal { encoding: op.encoding() }) };
         let (prepared, state) = unit.prepare(op)?;
-        if let Some(core) = &mut self.vector_core {
-            core.issue_vector(op, &prepared.instruction, state, &self.x);
-        }
+        timer.issue_vector(op, &prepared.instruction, state, &self.x, coprocessor);
         if !memory.watched.is_empty() {
             let (base, stride) = (self.x[usize::from(op.rs1)], self.x[usize::from(op.rs2)]);
             let is_store = matches!(prepared.instruction.operation, Operation::Store(_));
@@ -216,7 +220,13 @@ impl Hart {
     }
 
     #[inline(never)]
-    fn custom(&mut self, op: &Op, memory: &mut Memory, coprocessor: &mut dyn Coprocessor) -> Result<(), Fault> {
+    fn custom(
+        &mut self,
+        op: &Op,
+        memory: &mut Memory,
+        coprocessor: &mut dyn Coprocessor,
+        timer: &mut impl Timer,
+    ) -> Result<(), Fault> {
         let encoding = op.encoding();
         if !self.csrs.coprocessor_enabled {
             return Err(Fault::CoprocessorOff { encoding });
@@ -230,13 +240,13 @@ impl Hart {
             wants_result: uses(14),
             pc: op.pc.into(),
         };
-        let clock = self.pipeline.as_deref_mut().map(Pipeline::offer);
+        let clock = timer.port().map(Port::offer);
         let response = coprocessor.execute(command, memory, clock).map_err(|refusal| refusal.into_fault(encoding))?;
         if command.wants_result {
             self.x[usize::from(op.rd)] = response.result;
         }
-        if let Some(pipeline) = &mut self.pipeline {
-            pipeline.accept(response.accepted, command.wants_result.then_some(op.rd));
+        if let Some(port) = timer.port() {
+            port.accept(response.accepted, command.wants_result.then_some(op.rd));
         }
         self.spend(response.effort);
         Ok(())

@@ -1,29 +1,20 @@
-//! An estimate of time: the Rocket core and the memory system that it shares with a coprocessor.
-//! [`vector_core`] is another core, with memory of its own.
+//! An estimate of time: a core, and the memory system that it shares with a coprocessor.
 
-mod calendar;
-mod dram;
-mod frontend;
-mod l1;
-mod latency;
-mod pipeline;
-mod predictor;
-mod system;
+mod memory;
+mod model;
+mod port;
+mod rocket;
 mod usage;
 mod vector_core;
 
-pub use dram::Traffic;
-pub(crate) use pipeline::Pipeline;
-pub use system::MemorySystem;
+pub use memory::{MemorySystem, Traffic};
+pub(crate) use model::{Model, Timer, Untimed};
+pub(crate) use port::Port;
 pub(crate) use usage::Usage;
-pub(crate) use vector_core::VectorCore;
 pub use vector_core::{VectorActivity, VectorTiming};
 
 /// The size of a line in every cache.
 pub const LINE_BYTES: u64 = 64;
-
-/// Of the L2's twelve MSHRs, two are reserved for releases and probes.
-const MSHRS: usize = 10;
 
 /// From issue to the memory stage, which checks predictions, and to the last one.
 const MEMORY: u64 = 2;
@@ -34,7 +25,16 @@ fn line_of(address: u64) -> u32 {
     (address / LINE_BYTES) as u32
 }
 
-/// The settings of the timing model.
+/// The core whose time is estimated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Core {
+    /// One instruction a cycle, and caches that block.
+    Rocket,
+    /// Two instructions a cycle, vector units of this [width](VectorTiming::datapath_bits), and a prefetcher.
+    Vector { datapath_bits: u32 },
+}
+
+/// The settings of a memory system.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
     /// Cycles from a request to DRAM until its first beat.

@@ -1,6 +1,6 @@
 //! What an instruction needs of the pipeline, worked out once when it is decoded.
 
-use super::frontend::Words;
+use super::rocket::Words;
 use crate::op::{AtomicOp, DISCARD, FloatOp, Kind, Op, Scalars, SystemOp, field};
 
 /// The scoreboard numbers the floating-point registers from here.

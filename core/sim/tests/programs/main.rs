@@ -1,5 +1,6 @@
 //! Runs small assembly programs on the simulator.
 
+mod contention;
 mod faults;
 mod float;
 mod host;

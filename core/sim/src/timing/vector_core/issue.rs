@@ -1,12 +1,14 @@
 //! The cycle at which each instruction issues: two a cycle, in order, once its registers and its unit are free.
 
+use super::access::Caches;
 use super::branches::Branches;
 use super::cost::{Cost, ExecutionUnit, Shape};
-use super::hierarchy::Hierarchy;
 use super::{VectorActivity, VectorTiming};
+use crate::Coprocessor;
 use crate::op::{FloatOp, Kind, Op, SystemOp, field};
+use crate::timing::port::{CommandQueue, Port};
 use crate::timing::usage::{Unit, Usage};
-use crate::timing::{LINE_BYTES, Traffic, line_of};
+use crate::timing::{LINE_BYTES, MemorySystem, Timer, Traffic, WRITE_BACK, line_of};
 use crate::vector::{Instruction, Operation, State};
 
 const ISSUE_WIDTH: u64 = VectorTiming::ISSUE_WIDTH;
@@ -34,7 +36,8 @@ pub(crate) struct VectorCore {
     pending: (u64, u8),
     /// The line of code that the latest instruction came from.
     line: u32,
-    memory: Hierarchy,
+    caches: Caches,
+    commands: CommandQueue,
     branches: Branches,
     /// By address, for the encoding and `vtype` that were last seen there.
     costs: Box<[(u64, Cost)]>,
@@ -43,9 +46,9 @@ pub(crate) struct VectorCore {
 }
 
 impl VectorCore {
-    pub fn new(timing: VectorTiming) -> Self {
+    pub fn new(datapath_bits: u32, system: MemorySystem) -> Self {
         Self {
-            datapath_bits: timing.datapath_bits.max(8),
+            datapath_bits: datapath_bits.max(8),
             slot: 0,
             ready: [0; 256],
             vector_ready: [0; 32],
@@ -55,7 +58,8 @@ impl VectorCore {
             vector_units: [0; 3],
             pending: (0, 0),
             line: 0,
-            memory: Hierarchy::new(timing.memory_latency),
+            caches: Caches::new(system),
+            commands: CommandQueue::default(),
             branches: Branches::new(),
             costs: vec![Default::default(); KNOWN_COSTS].into(),
             instructions: 0,
@@ -68,38 +72,40 @@ impl VectorCore {
     }
 
     pub fn traffic(&self) -> Traffic {
-        self.memory.traffic
+        self.caches.system.traffic()
     }
 
     pub fn activity(&self) -> VectorActivity {
         let [integer, float, memory] = self.busy;
         VectorActivity { instructions: self.instructions, integer, float, memory }
     }
+}
 
-    /// Times an instruction that is about to run on the registers `x`. [`Self::issue_vector`] finishes a vector one.
+impl Timer for VectorCore {
     #[inline(always)]
-    pub fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256]) {
+    fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], _: &[u64], coprocessor: &mut dyn Coprocessor) {
         let [a, b, c, d] = usage.waits_for.map(|register| self.ready[usize::from(register)]);
         let mut ready = a.max(b).max(c.max(d));
         let line = line_of(op.pc.into());
         if line != self.line {
             self.line = line;
-            ready = ready.max(self.memory.fetch(line, self.cycle()));
+            ready = ready.max(self.caches.fetch(line, self.cycle(), coprocessor));
         }
         let accessed = || line_of(x[usize::from(op.rs1)].wrapping_add(op.imm as u64));
         self.ready[usize::from(usage.destination)] = match usage.unit {
             Unit::None => return,
             Unit::Vector => return self.pending = (ready, usage.destination),
-            Unit::Alu | Unit::Coprocessor => self.take_slot(ready) + 1,
+            Unit::Alu => self.take_slot(ready) + 1,
+            Unit::Coprocessor => self.take_slot(ready.max(self.commands.room_at().saturating_sub(WRITE_BACK))) + 1,
             Unit::Branch | Unit::Jump => self.enter_first_pipe(ready, 1),
             Unit::Load => {
                 let cycle = self.take_slot(ready);
-                cycle.max(self.memory.load(accessed(), cycle)) + LOAD
+                cycle.max(self.caches.load(accessed(), cycle, coprocessor)) + LOAD
             }
             Unit::Store => {
                 let cycle = self.take_slot(ready);
-                let accepted = self.memory.store(accessed(), false, cycle);
-                return self.slot = self.slot.max(accepted * ISSUE_WIDTH);
+                let accepted = self.caches.store(accessed(), false, cycle, coprocessor);
+                return self.hold(accepted);
             }
             Unit::MulDiv => match op.kind {
                 Kind::Mulw => self.take_slot(ready) + 3,
@@ -112,14 +118,14 @@ impl VectorCore {
                 self.fpu = cycle + if usage.unit == Unit::FloatDivide { latency } else { 1 };
                 cycle + latency
             }
-            Unit::Atomic => self.atomic(line_of(x[usize::from(op.rs1)]), ready),
+            Unit::Atomic => self.atomic(line_of(x[usize::from(op.rs1)]), ready, coprocessor),
             Unit::System => self.system(op, ready),
         };
     }
 
-    /// Notes whether the instruction that has just issued has left straight-line code.
     #[inline(always)]
-    pub fn follow(&mut self, op: &Op, usage: &Usage, taken: bool) {
+    fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>) {
+        let taken = target.is_some();
         if usage.unit == Unit::Branch && !self.branches.predicted(op, taken) {
             self.end_cycle(REFILL);
         } else if taken && usage.unit != Unit::None {
@@ -127,9 +133,15 @@ impl VectorCore {
         }
     }
 
-    /// Times the vector instruction that [`Self::issue`] has just seen, which is about to run on `state`.
     #[inline(always)]
-    pub fn issue_vector(&mut self, op: &Op, instruction: &Instruction, state: &State, x: &[u64; 256]) {
+    fn issue_vector(
+        &mut self,
+        op: &Op,
+        instruction: &Instruction,
+        state: &State,
+        x: &[u64; 256],
+        coprocessor: &mut dyn Coprocessor,
+    ) {
         let (scalars_ready, destination) = self.pending;
         if matches!(instruction.operation, Operation::Configure) {
             self.configured = self.enter_first_pipe(scalars_ready, 1);
@@ -142,7 +154,8 @@ impl VectorCore {
         let cycle = self.take_slot(members(cost.waits_for).fold(free, |at, v| at.max(self.vector_ready[v])));
         let (mut released, mut done) = (cycle + u64::from(cost.occupancy), cycle + u64::from(cost.latency));
         if cost.unit == ExecutionUnit::Memory {
-            let served = self.access(instruction, state, x[usize::from(op.rs1)], x[usize::from(op.rs2)], cycle);
+            let operands = (x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
+            let served = self.access(instruction, state, operands, cycle, coprocessor);
             (released, done) = (released.max(served), done.max(served + LOAD));
         }
         self.vector_units[unit] = released;
@@ -152,6 +165,22 @@ impl VectorCore {
         members(cost.writes).for_each(|v| self.vector_ready[v] = done);
     }
 
+    #[inline(always)]
+    fn hold(&mut self, cycle: u64) {
+        self.slot = self.slot.max(cycle * ISSUE_WIDTH);
+    }
+
+    fn port(&mut self) -> Option<Port<'_>> {
+        Some(Port {
+            issued: self.cycle(),
+            commands: &mut self.commands,
+            ready: &mut self.ready,
+            system: &mut self.caches.system,
+        })
+    }
+}
+
+impl VectorCore {
     #[inline(always)]
     fn cost(&mut self, op: &Op, instruction: &Instruction, state: &State) -> Cost {
         let key = state.vtype.tag(op.encoding());
@@ -165,7 +194,14 @@ impl VectorCore {
 
     /// Returns when the last line of a vector load is there, or the last of a store is accepted.
     #[inline(always)]
-    fn access(&mut self, instruction: &Instruction, state: &State, base: u64, stride: u64, cycle: u64) -> u64 {
+    fn access(
+        &mut self,
+        instruction: &Instruction,
+        state: &State,
+        (base, stride): (u64, u64),
+        cycle: u64,
+        coprocessor: &mut dyn Coprocessor,
+    ) -> u64 {
         let is_store = matches!(instruction.operation, Operation::Store(_));
         let (mut served, mut latest) = (cycle, 0);
         state.accesses(instruction, base, stride, |mut address, mut bytes| {
@@ -173,8 +209,8 @@ impl VectorCore {
                 let (line, part) = (line_of(address), bytes.min(LINE_BYTES - address % LINE_BYTES));
                 if std::mem::replace(&mut latest, line) != line {
                     served = match is_store {
-                        true => self.memory.store(line, part == LINE_BYTES, served),
-                        false => served.max(self.memory.load(line, cycle)),
+                        true => self.caches.store(line, part == LINE_BYTES, served, coprocessor),
+                        false => served.max(self.caches.load(line, cycle, coprocessor)),
                     };
                 }
                 (address, bytes) = (address.wrapping_add(part), bytes - part);
@@ -204,10 +240,10 @@ impl VectorCore {
     }
 
     #[cold]
-    fn atomic(&mut self, line: u32, ready: u64) -> u64 {
+    fn atomic(&mut self, line: u32, ready: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
         let cycle = self.take_slot(ready);
-        let arrival = self.memory.load(line, cycle);
-        self.memory.store(line, false, cycle).max(arrival) + ATOMIC
+        let arrival = self.caches.load(line, cycle, coprocessor);
+        self.caches.store(line, false, cycle, coprocessor).max(arrival) + ATOMIC
     }
 
     /// Reading the vector unit's sizes is arithmetic. All else waits for every result, and a write refills the pipeline.
@@ -217,6 +253,8 @@ impl VectorCore {
         if is_csr && matches!(field(op.encoding(), 31, 20), 0xc20..=0xc22) {
             return self.take_slot(ready.max(self.configured)) + 1;
         }
+        let ready =
+            if op.kind == Kind::System(SystemOp::Fence) { ready.max(self.commands.drained_at()) } else { ready };
         let results = self.ready.iter().chain(&self.vector_ready).chain(&self.vector_units);
         let cycle = self.take_slot(results.fold(ready, |at, &result| at.max(result)));
         if is_csr && op.writes_csr() {

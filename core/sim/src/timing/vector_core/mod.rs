@@ -3,17 +3,17 @@
 //! Its figures come from LLVM's scheduling model of that core and from published measurements of it.
 //! `docs/vector-timing.md` states each of them.
 
+mod access;
 mod branches;
-mod cache;
 mod cost;
-mod hierarchy;
 mod issue;
 mod prefetch;
 
 use super::LINE_BYTES;
+use super::memory::DRAM_LINE_CYCLES;
 pub(crate) use issue::VectorCore;
 
-/// The settings of the vector core's timing model.
+/// The settings of a vector core on [its own board's memory](crate::MemorySystem::streaming).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VectorTiming {
     /// What one pipe takes in a cycle. Arithmetic has two pipes; memory and everything else have one.
@@ -26,7 +26,7 @@ impl VectorTiming {
     /// The instructions that can issue in a cycle.
     pub const ISSUE_WIDTH: u64 = 2;
     /// Reads and writes together.
-    pub const DRAM_BYTES_PER_CYCLE: f64 = (LINE_BYTES / hierarchy::DRAM_LINE_CYCLES) as f64;
+    pub const DRAM_BYTES_PER_CYCLE: f64 = (LINE_BYTES / DRAM_LINE_CYCLES) as f64;
 
     /// A pipe is half as wide as a register, as on the X60 and the XuanTie C908.
     pub fn for_vlen(vlen: u32) -> Self {

@@ -1,7 +1,9 @@
-//! The L2's port to DRAM: 64 bits each way, with a fixed latency.
+//! The inclusive L2's port to DRAM: 64 bits each way, with a fixed latency.
 
+use super::Traffic;
 use super::calendar::Calendar;
-use super::{LINE_BYTES, MSHRS, Timing};
+use super::inclusive::MSHRS;
+use crate::timing::{LINE_BYTES, Timing};
 
 /// Cycles for which a line occupies the port.
 pub(super) const LINE_BEATS: u64 = 8;
@@ -11,13 +13,6 @@ const QUEUED_EVICTIONS: usize = 4;
 const RESUME: u64 = 4;
 /// Cycles to read a dirty victim out of the L2.
 const READ_OUT: u64 = 4;
-
-/// Bytes that have crossed the DRAM bus since reset.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Traffic {
-    pub read: u64,
-    pub written: u64,
-}
 
 pub(super) struct Dram {
     pub traffic: Traffic,

@@ -1,16 +1,18 @@
-//! The inclusive L2 and DRAM, which tell when an access completes. The bytes themselves live in [`crate::Memory`].
+//! Chipyard's inclusive L2, with the system bus before it and DRAM behind it.
 //!
 //! Inside, a request *arrives* when the L2 sees it and is *answered* when the L2 sends a beat of its reply.
 
+use super::cache::{L1, Lfsr, Permission};
 use super::calendar::Calendar;
-use super::dram::{Dram, LINE_BEATS, Traffic};
-use super::l1::{L1, Lfsr, Permission};
-use super::{LINE_BYTES, MSHRS, Timing, line_of};
+use super::dram::{Dram, LINE_BEATS};
+use super::{BEAT_BYTES, Request, beats};
+use crate::timing::{LINE_BYTES, Timing, line_of};
 use std::ops::RangeInclusive;
 
 const SETS: usize = 1024;
 const WAYS: usize = 8;
-const BEAT_BYTES: u64 = 16;
+/// Of the twelve, two are reserved for releases and probes.
+pub(super) const MSHRS: usize = 10;
 
 /// The buffers between a coprocessor and the L2.
 const OUTWARD: u64 = 2;
@@ -60,33 +62,19 @@ struct Set {
     hold: Hold,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Request {
-    Read,
-    Write,
-    /// The L1 data cache asks for a line, or for the right to write one that it shares.
-    Acquire,
-}
-
-/// The caches and DRAM, as a coprocessor sees them.
-///
-/// Requests may come slightly out of time order. Each stays within one line, and its cycle is the one at which
-/// its first beat is offered to the 16-byte system bus. The bus's occupancy is modelled here, not by the caller.
-pub struct MemorySystem {
-    pub(super) data_cache: L1,
+pub(super) struct Inclusive {
     sets: Box<[Set]>,
     victims: Lfsr,
     mshrs: [Hold; MSHRS],
     requests: Calendar,
     answers: Calendar,
     probes: Calendar,
-    dram: Dram,
+    pub dram: Dram,
 }
 
-impl MemorySystem {
+impl Inclusive {
     pub fn new(timing: Timing) -> Self {
         Self {
-            data_cache: L1::new(),
             sets: vec![Set::default(); SETS].into(),
             victims: Lfsr::new(),
             mshrs: [Hold::default(); MSHRS],
@@ -97,46 +85,32 @@ impl MemorySystem {
         }
     }
 
-    /// Returns the cycle at which the last beat of the data arrives.
-    pub fn read(&mut self, address: u64, bytes: u64, cycle: u64) -> u64 {
-        let arrival = self.requests.reserve(cycle + OUTWARD, 1);
-        self.serve(Request::Read, address, bytes, arrival).end() + HOMEWARD
+    pub fn serve_unit(&mut self, l1: &mut L1, request: Request, address: u64, bytes: u64, cycle: u64) -> u64 {
+        let writes = request == Request::Write;
+        let arrival = self.requests.reserve(cycle + OUTWARD, if writes { beats(bytes) } else { 1 });
+        let (first, last) = self.serve(l1, request, address, bytes, arrival).into_inner();
+        HOMEWARD + if writes { first } else { last }
     }
 
-    /// Returns the cycle at which the acknowledgement arrives. A whole line needs no fetch.
-    pub fn write(&mut self, address: u64, bytes: u64, cycle: u64) -> u64 {
-        let arrival = self.requests.reserve(cycle + OUTWARD, beats(bytes));
-        self.serve(Request::Write, address, bytes, arrival).start() + HOMEWARD
-    }
-
-    pub fn traffic(&self) -> Traffic {
-        self.dram.traffic
-    }
-
-    /// Reads a line for the instruction cache, and returns the cycle of the last answer.
-    pub(super) fn fetch(&mut self, line: u32, cycle: u64) -> u64 {
+    pub fn serve_core(&mut self, l1: &mut L1, request: Request, line: u32, bytes: u64, cycle: u64) -> u64 {
         let arrival = self.requests.reserve(cycle, 1);
-        *self.serve(Request::Read, u64::from(line) * LINE_BYTES, LINE_BYTES, arrival).end()
+        *self.serve(l1, request, u64::from(line) * LINE_BYTES, bytes, arrival).end()
     }
 
-    /// Serves a miss in the data cache, and returns the cycle of the last answer.
-    pub(super) fn acquire(&mut self, line: u32, permission: Permission, mut cycle: u64) -> u64 {
-        let victim = self.data_cache.fill(line, permission);
-        if victim.permission == Permission::Dirty {
-            self.victims.draw();
-            if let Some(entry) = self.sets[victim.line as usize % SETS].ways.iter_mut().find(|e| e.line == victim.line)
-            {
-                (entry.dirty, entry.granted) = (true, Permission::None);
-            }
-            cycle = self.answers.reserve(cycle + EVICTION - beats(LINE_BYTES), beats(LINE_BYTES)) + beats(LINE_BYTES);
+    pub fn write_back(&mut self, line: u32, cycle: u64) -> u64 {
+        self.victims.draw();
+        if let Some(entry) = self.sets[line as usize % SETS].ways.iter_mut().find(|entry| entry.line == line) {
+            (entry.dirty, entry.granted) = (true, Permission::None);
         }
-        let bytes = if victim.line == line { 0 } else { LINE_BYTES };
-        let arrival = self.requests.reserve(cycle, 1);
-        *self.serve(Request::Acquire, u64::from(line) * LINE_BYTES, bytes, arrival).end()
+        self.answers.reserve(cycle + EVICTION - beats(LINE_BYTES), beats(LINE_BYTES)) + beats(LINE_BYTES)
+    }
+
+    pub fn room_at(&self) -> u64 {
+        self.mshrs.iter().map(|hold| hold.until).min().unwrap_or_default()
     }
 
     /// Returns the cycles of the first and the last answer.
-    fn serve(&mut self, request: Request, address: u64, bytes: u64, arrived: u64) -> RangeInclusive<u64> {
+    fn serve(&mut self, l1: &mut L1, request: Request, address: u64, bytes: u64, arrived: u64) -> RangeInclusive<u64> {
         let line = line_of(address);
         let index = line as usize % SETS;
         let (mshr, start, victim) = self.admit(index, line, arrived);
@@ -146,7 +120,7 @@ impl MemorySystem {
         let way = found.unwrap_or(victim);
         let mut entry = self.sets[index].ways[way];
         if found.is_none() {
-            ready = self.probe(&mut entry, Permission::None, ready);
+            ready = self.probe(l1, &mut entry, Permission::None, ready);
             if entry.line != 0 {
                 (ready, until) = self.dram.evict(entry.dirty, ready);
                 until += REFILL;
@@ -156,7 +130,7 @@ impl MemorySystem {
                 }
             }
             entry = Entry { line, ..Entry::default() };
-            if request == Request::Write && bytes == LINE_BYTES {
+            if matches!((request, bytes), (Request::Write, LINE_BYTES) | (Request::Acquire, 0)) {
                 ready += CLAIM;
             } else {
                 let filling = self.dram.read(ready) + REFILL;
@@ -168,9 +142,10 @@ impl MemorySystem {
         }
         let unprobed = ready;
         match request {
-            Request::Read => ready = self.probe(&mut entry, Permission::Shared, ready),
-            Request::Write => (ready, entry.dirty) = (self.probe(&mut entry, Permission::None, ready), true),
+            Request::Read => ready = self.probe(l1, &mut entry, Permission::Shared, ready),
+            Request::Write => (ready, entry.dirty) = (self.probe(l1, &mut entry, Permission::None, ready), true),
             Request::Acquire => entry.granted = Permission::Exclusive,
+            Request::Prefetch => {}
         }
         if ready > unprobed {
             until = until.max(ready + 1);
@@ -206,19 +181,14 @@ impl MemorySystem {
     }
 
     /// Leaves the L1 no more than `limit` on a line, and returns when a request that was `ready` can go on.
-    fn probe(&mut self, entry: &mut Entry, limit: Permission, ready: u64) -> u64 {
+    fn probe(&mut self, l1: &mut L1, entry: &mut Entry, limit: Permission, ready: u64) -> u64 {
         if entry.granted <= limit {
             return ready;
         }
-        let held = self.data_cache.permission(entry.line);
+        let held = l1.restrict(entry.line, limit);
         entry.granted = held.min(limit);
         entry.dirty |= held == Permission::Dirty;
-        self.data_cache.set_permission(entry.line, entry.granted);
         let (busy, wait) = if held == Permission::Dirty { (DIRTY_PROBE, 0) } else { (CLEAN_PROBE, 2) };
         self.probes.reserve(ready, busy) + busy + wait
     }
-}
-
-fn beats(bytes: u64) -> u64 {
-    bytes.clamp(1, LINE_BYTES).div_ceil(BEAT_BYTES)
 }

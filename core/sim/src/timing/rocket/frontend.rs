@@ -2,10 +2,11 @@
 //!
 //! A word's cycle is the one at which it leaves the cache, when an instruction that ends in it can issue.
 
-use super::l1::{L1, Permission};
+use super::L1_KIB;
 use super::predictor::{Directions, Returns, Targets};
-use super::{LINE_BYTES, MEMORY, MemorySystem, WRITE_BACK};
 use crate::op::{DISCARD, Kind, Op};
+use crate::timing::memory::{L1, Line, MemorySystem, Permission, Request};
+use crate::timing::{LINE_BYTES, MEMORY, WRITE_BACK};
 use crate::{Clock, Coprocessor};
 
 const WORDS_PER_LINE: u32 = LINE_BYTES as u32 / 4;
@@ -66,7 +67,7 @@ pub(super) struct Frontend {
 impl Frontend {
     pub fn new() -> Self {
         Self {
-            cache: L1::new(),
+            cache: L1::new(L1_KIB),
             line: NOWHERE,
             word: NOWHERE,
             cycle: 0,
@@ -148,9 +149,10 @@ impl Frontend {
                 }
                 let now = self.cycle + 1;
                 coprocessor.catch_up(Clock { now, system });
-                self.cache.fill(self.line, Permission::Shared);
+                self.cache.replace_any(self.line, Line::new(Permission::Shared));
+                let answered = system.serve_core(Request::Read, self.line, LINE_BYTES, now);
                 // The word is tried again every other cycle.
-                self.cycle += (system.fetch(self.line, now) + REFILL - self.cycle).next_multiple_of(2);
+                self.cycle += (answered + REFILL - self.cycle).next_multiple_of(2);
                 there = there.max(self.cycle);
             }
             free = there + u64::from(word != last);

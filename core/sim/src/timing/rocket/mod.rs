@@ -3,15 +3,21 @@
 //! An instruction waits there for its registers. Anything that it finds busy later makes it *replay*:
 //! it runs on to the last stage, and is fetched again.
 
-use super::frontend::Frontend;
-use super::l1::Permission;
+mod frontend;
+mod latency;
+mod predictor;
+
+pub(crate) use frontend::Words;
+
+use super::memory::{Line, MemorySystem, Permission, Request};
+use super::port::{CommandQueue, Port};
 use super::usage::{Unit, Usage};
-use super::{MEMORY, MemorySystem, Timing, WRITE_BACK, latency, line_of};
+use super::{LINE_BYTES, MEMORY, Timer, WRITE_BACK, line_of};
 use crate::op::{DISCARD, Kind, Op, SystemOp, field};
 use crate::{Clock, Coprocessor};
+use frontend::Frontend;
 
-/// From the cycle at which a coprocessor has a result to an instruction that uses it.
-const RESPONSE: u64 = 2;
+const L1_KIB: usize = 16;
 
 /// A store on its way into the data cache.
 #[derive(Clone, Copy, Default)]
@@ -23,11 +29,12 @@ struct PendingStore {
     until: u64,
 }
 
-pub(crate) struct Pipeline {
-    pub system: MemorySystem,
+pub(crate) struct Rocket {
+    pub(super) system: MemorySystem,
+    commands: CommandQueue,
     frontend: Frontend,
     /// When the latest instruction issued.
-    cycle: u64,
+    pub(super) cycle: u64,
     /// When an instruction that needs each register can issue. Any `u8` indexes it.
     ready: [u64; 256],
     /// The multiplier's latest destination, and when it gets the write port.
@@ -42,35 +49,11 @@ pub(crate) struct Pipeline {
     fenced: u64,
     /// Up to here, a load or store finds the tags busy with marking a line dirty.
     tags_busy: u64,
-    /// When the last two commands left the coprocessor's queue, which holds two.
-    accepted: [u64; 2],
 }
 
-impl Pipeline {
-    pub fn new(timing: Timing) -> Self {
-        Self {
-            system: MemorySystem::new(timing),
-            frontend: Frontend::new(),
-            cycle: 0,
-            ready: [0; 256],
-            product: (DISCARD, 0),
-            float_writes: [0; 2],
-            quotient: 0,
-            stores: Default::default(),
-            accessed: 0,
-            fenced: 0,
-            tags_busy: 0,
-            accepted: [0; 2],
-        }
-    }
-
-    pub fn cycle(&self) -> u64 {
-        self.cycle
-    }
-
-    /// Times an instruction that is about to run on the registers `x` and `f`.
+impl Timer for Rocket {
     #[inline(always)]
-    pub fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], f: &[u64], coprocessor: &mut dyn Coprocessor) {
+    fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], f: &[u64], coprocessor: &mut dyn Coprocessor) {
         if usage.unit == Unit::None {
             return;
         }
@@ -98,9 +81,8 @@ impl Pipeline {
         }
     }
 
-    /// Notes where the instruction that has just issued went: to `target`, or else on to the next.
     #[inline(always)]
-    pub fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>) {
+    fn follow(&mut self, op: &Op, usage: &Usage, target: Option<u64>) {
         match (usage.unit, target) {
             (Unit::Branch | Unit::Jump, _) => {
                 self.frontend.follow(op, usage.is_buffered, target.map(|pc| pc as u32), self.cycle);
@@ -110,27 +92,36 @@ impl Pipeline {
         }
     }
 
-    /// The clock at which the coprocessor is offered the command that has just issued.
-    pub fn offer(&mut self) -> Clock<'_> {
-        Clock { now: self.offered(), system: &mut self.system }
-    }
-
-    /// Notes when the coprocessor took that command, whose result if any goes to `rd`.
-    pub fn accept(&mut self, cycle: u64, rd: Option<u8>) {
-        self.accepted = [self.accepted[1], cycle.max(self.offered())];
-        if let Some(rd) = rd {
-            self.ready[usize::from(rd)] = self.accepted[1] + RESPONSE;
-        }
-    }
-
-    /// The clock at which the fence that has just been timed starts to wait for the coprocessor.
-    pub fn fence(&mut self) -> Clock<'_> {
-        Clock { now: self.cycle, system: &mut self.system }
-    }
-
-    /// Holds that fence until the coprocessor is idle.
-    pub fn hold(&mut self, idle: u64) {
+    fn hold(&mut self, idle: u64) {
         self.cycle = self.cycle.max(idle);
+    }
+
+    fn port(&mut self) -> Option<Port<'_>> {
+        Some(Port {
+            issued: self.cycle,
+            commands: &mut self.commands,
+            ready: &mut self.ready,
+            system: &mut self.system,
+        })
+    }
+}
+
+impl Rocket {
+    pub fn new(system: MemorySystem) -> Self {
+        Self {
+            system: system.under(L1_KIB),
+            commands: CommandQueue::default(),
+            frontend: Frontend::new(),
+            cycle: 0,
+            ready: [0; 256],
+            product: (DISCARD, 0),
+            float_writes: [0; 2],
+            quotient: 0,
+            stores: Default::default(),
+            accessed: 0,
+            fenced: 0,
+            tags_busy: 0,
+        }
     }
 
     /// Returns when an instruction whose registers are ready at `cycle` issues, and how long its result then takes.
@@ -180,16 +171,12 @@ impl Pipeline {
             Unit::System => cycle = self.system_instruction(op, cycle),
             Unit::Coprocessor => {
                 cycle = cycle.max(self.fenced);
-                if cycle + WRITE_BACK <= self.accepted[0] {
-                    cycle = self.replay(op, cycle, self.accepted[0] + 2, coprocessor);
+                if cycle + WRITE_BACK < self.commands.room_at() {
+                    cycle = self.replay(op, cycle, self.commands.room_at() + 1, coprocessor);
                 }
             }
         }
         (cycle, result)
-    }
-
-    fn offered(&self) -> u64 {
-        (self.cycle + WRITE_BACK).max(self.accepted[1]) + 1
     }
 
     fn last_float_write(&self) -> u64 {
@@ -252,13 +239,21 @@ impl Pipeline {
         coprocessor: &mut dyn Coprocessor,
     ) -> u64 {
         if held == Permission::Exclusive {
-            self.system.data_cache.set_permission(line, Permission::Dirty);
+            if let Some(line) = self.system.data_cache.find(line) {
+                line.permission = Permission::Dirty;
+            }
             self.tags_busy = cycle + MEMORY;
             return cycle;
         }
-        let now = cycle + WRITE_BACK + 1;
+        let mut now = cycle + WRITE_BACK + 1;
         coprocessor.catch_up(Clock { now, system: &mut self.system });
-        let answered = self.system.acquire(line, if writes { Permission::Dirty } else { Permission::Exclusive }, now);
+        // Catching up may have taken a shared line away.
+        let bytes = if self.system.data_cache.permission(line) == Permission::None { LINE_BYTES } else { 0 };
+        let permission = if writes { Permission::Dirty } else { Permission::Exclusive };
+        if let Some(victim) = self.system.data_cache.replace_any(line, Line::new(permission)) {
+            now = self.system.write_back(victim, now);
+        }
+        let answered = self.system.serve_core(Request::Acquire, line, bytes, now);
         self.replay(op, cycle, answered + 1, coprocessor)
     }
 
@@ -267,7 +262,9 @@ impl Pipeline {
         let (csr, memory_idle) = (field(op.encoding(), 31, 20), self.accessed + WRITE_BACK + 1);
         let mut flushes = false;
         match op.kind {
-            Kind::System(SystemOp::Fence) => (cycle, self.fenced) = (cycle.max(self.accepted[1] + 1), memory_idle),
+            Kind::System(SystemOp::Fence) => {
+                (cycle, self.fenced) = (cycle.max(self.commands.drained_at()), memory_idle)
+            }
             Kind::System(SystemOp::FenceI) => {
                 self.frontend.invalidate();
                 (cycle, flushes) = (cycle.max(memory_idle), true);
