@@ -2,21 +2,13 @@
 //!
 //! Temporary files are removed by their owners, plugins among them, as the failure of a stopped tool passes through.
 
-use rustix::process::{Pid, Signal, getpid, kill_process};
+use merlin_plugin::external::process;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 use std::{fs, io, panic, thread};
-
-/// How long a process has between SIGTERM and SIGKILL, and how long the work then has to unwind.
-const GRACE: Duration = Duration::from_secs(1);
-/// For work that goes on starting processes.
-const LIMIT: Duration = Duration::from_secs(4);
-const POLL: Duration = Duration::from_millis(10);
 
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static UNWOUND: AtomicBool = AtomicBool::new(false);
@@ -75,9 +67,7 @@ fn scratch() -> MutexGuard<'static, Option<PathBuf>> {
 
 fn listen() -> io::Result<()> {
     let wanted = not_ignored(&[SIGHUP, SIGINT, SIGTERM]);
-    // A process whose parent dies first becomes our child, so it can still be found.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::process::set_child_subreaper(Some(getpid()));
+    process::adopt_orphans();
     let mut signals = Signals::new::<_, i32>([])?;
     let handle = signals.handle();
     thread::Builder::new().spawn(move || signals.forever().next().map(die))?;
@@ -97,58 +87,9 @@ fn not_ignored(signals: &[i32]) -> Vec<i32> {
 
 fn die(signal: i32) -> io::Result<()> {
     INTERRUPTED.store(true, SeqCst);
-    let start = Instant::now();
-    let (mut asked, mut last_seen) = (HashSet::new(), start);
-    while start.elapsed() < LIMIT {
-        // Read first: work that has unwound starts nothing more.
-        let is_over = UNWOUND.load(SeqCst) || last_seen.elapsed() > GRACE;
-        let alive = descendants();
-        if alive.is_empty() && is_over {
-            break;
-        }
-        for process in alive {
-            last_seen = Instant::now();
-            // These fail only if the process has just ended.
-            if start.elapsed() > GRACE {
-                _ = kill_process(process, Signal::KILL);
-            } else if asked.insert(process) {
-                _ = kill_process(process, Signal::TERM);
-            }
-        }
-        thread::sleep(POLL);
-    }
+    process::stop_all(|| UNWOUND.load(SeqCst));
     // Both are held until the end, so that work which wakes now cannot go on to use the folder.
     let (_writes, scratch) = (postpone(), scratch());
     _ = scratch.as_ref().filter(|_| !UNWOUND.load(SeqCst)).map(fs::remove_dir_all);
     signal_hook::low_level::emulate_default_handler(signal)
-}
-
-/// Those that still run. A daemon, such as a compiler cache or a shared SSH connection, has left our session.
-fn descendants() -> Vec<Pid> {
-    let names = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.file_name());
-    let processes: Vec<_> = names.filter_map(|name| Process::running(name.to_str()?.parse().ok()?)).collect();
-    let mut family: Vec<_> = processes.iter().filter(|it| it.id == getpid().as_raw_pid()).collect();
-    let mut next = 0;
-    while let Some(&elder) = family.get(next) {
-        family.extend(processes.iter().filter(|it| it.parent == elder.id && it.session == elder.session));
-        next += 1;
-    }
-    family.iter().skip(1).filter_map(|process| Pid::from_raw(process.id)).collect()
-}
-
-struct Process {
-    id: i32,
-    parent: i32,
-    session: i32,
-}
-
-impl Process {
-    fn running(id: i32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
-        let stat = String::from_utf8_lossy(&stat);
-        // These follow the name, which may hold anything.
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let [state, parent, _group, session, ..] = fields[..] else { return None };
-        (state != "Z").then_some(Self { id, parent: parent.parse().ok()?, session: session.parse().ok()? })
-    }
 }

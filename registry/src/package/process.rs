@@ -1,12 +1,11 @@
 //! Runs one command of a package within limits of time and output.
 
-use rustix::process::{Pid, Signal, kill_process_group};
+use merlin_plugin::external::process::Job;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -17,7 +16,7 @@ const LINES_SHOWN: usize = 20;
 pub(super) fn run(argv: &[OsString], folder: &Path, limit: Duration) -> Result<String, String> {
     let (program, arguments) = argv.split_first().ok_or("has an empty `argv`")?;
     let cannot_start = |error: io::Error| format!("cannot start {}: {error}", program.display());
-    // Files, since a pipe would stay open for as long as any process that the command left behind.
+    // Files, since a pipe would stay open for as long as any daemon that the command left behind.
     let scratch = tempfile::tempdir().map_err(cannot_start)?;
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| scratch.path().join(name));
     let mut command = Command::new(program);
@@ -27,12 +26,7 @@ pub(super) fn run(argv: &[OsString], folder: &Path, limit: Duration) -> Result<S
     command.stdout(File::create(&stdout).map_err(cannot_start)?).stderr(File::create(&stderr).map_err(cannot_start)?);
     tracing::debug!(?command, "running the package");
 
-    let mut child = command.process_group(0).spawn().map_err(cannot_start)?;
-    let status = wait(&mut child, limit, [&stdout, &stderr]).inspect_err(|_| {
-        // The command may be a script around the real tool. These fail only if it has just ended by itself.
-        _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-        _ = child.kill().and_then(|()| child.wait());
-    })?;
+    let status = wait(Job::start(&mut command).map_err(cannot_start)?, limit, [&stdout, &stderr])?;
     if !status.success() {
         let said = [&stderr, &stdout].map(|file| last_lines(file)).into_iter().find(|text| !text.is_empty());
         return Err(format!("failed ({status}){}", said.unwrap_or_default()));
@@ -47,10 +41,10 @@ pub(super) fn read_output(file: &Path) -> io::Result<String> {
     Ok(String::from_utf8_lossy(&fs::read(file)?).into_owned())
 }
 
-fn wait(child: &mut Child, limit: Duration, outputs: [&Path; 2]) -> Result<ExitStatus, String> {
+fn wait(mut job: Job, limit: Duration, outputs: [&Path; 2]) -> Result<ExitStatus, String> {
     let start = Instant::now();
     loop {
-        if let Some(status) = child.try_wait().map_err(|error| format!("was lost: {error}"))? {
+        if let Some(status) = job.try_wait().map_err(|error| format!("was lost: {error}"))? {
             return Ok(status);
         }
         if start.elapsed() > limit {
@@ -68,4 +62,20 @@ fn last_lines(file: &Path) -> String {
     let lines: Vec<_> = text.lines().rev().take(LINES_SHOWN).collect();
     let printable = |line: &str| line.chars().filter(|c| !c.is_control()).take(300).collect::<String>();
     lines.iter().rev().map(|line| format!("\n  {}", printable(line))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_a_command_leaves_running_ends_with_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let script = "exec 3>lock; flock 3; sleep 600 & echo done";
+        let printed = run(&["sh", "-c", script].map(Into::into), folder.path(), Duration::from_secs(60));
+        assert_eq!(printed.as_deref(), Ok("done\n"));
+        // The lock is held for as long as `sleep` lives.
+        let locked = Command::new("flock").args(["-w", "60", "lock", "true"]).current_dir(folder.path()).status();
+        assert!(locked.unwrap().success());
+    }
 }

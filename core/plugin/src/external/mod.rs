@@ -2,6 +2,7 @@
 
 mod alarms;
 mod group;
+pub mod process;
 
 pub use group::{Ending, Group};
 
