@@ -36,7 +36,7 @@ pub fn compose(home: &Folder, base: Option<Folder>, lookup: Lookup) -> Result<Co
     let (overlay, overlay_digest) = read(home, OVERLAY_FILE, Kind::Overlay)?;
     let mut contract = apply(inherited, overlay).map_err(|cause| home.refuse(OVERLAY_FILE, cause))?;
     contract["name"] = provider.target.clone().into();
-    if let Some(fault) = crate::shape::first_error(&contract, Kind::Contract) {
+    if let Some(fault) = crate::shape::errors(&contract, Kind::Contract).next() {
         return Err(home.refuse(OVERLAY_FILE, format!("in the composed contract, {}", fault.message)));
     }
     Ok(Composition { contract, base, extends, provider, base_digest, overlay_digest })

@@ -149,6 +149,9 @@ pub struct HarnessAbi {
     pub extra: Mapping,
 }
 
+/// The keys of [`Runner::tier_sim`].
+pub const TIERS: [&str; 6] = ["L0", "L1", "L2", "L3", "L4", "L5"];
+
 /// How cases are graded.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Runner {

@@ -64,7 +64,7 @@ pub(crate) fn text(value: &Value) -> String {
 }
 
 /// A value, short enough for a message.
-pub(crate) fn brief(value: &Value) -> String {
+pub(crate) fn brief(value: &impl serde::Serialize) -> String {
     let whole = serde_json::to_string(value).unwrap_or_else(|_| "a map".into());
     match whole.char_indices().nth(60) {
         Some((end, _)) => format!("{}...", &whole[..end]),

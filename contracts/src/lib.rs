@@ -9,6 +9,7 @@ mod document;
 pub mod dtype;
 mod evidence;
 mod facts;
+mod findings;
 mod folder;
 mod manifest;
 mod meaning;
@@ -34,7 +35,7 @@ pub use parse::document;
 pub use provider::*;
 pub use schema::Kind;
 pub use units::*;
-pub use validate::{Problem, Severity, Validation};
+pub use validate::{Diagnostic, Severity, Validation};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

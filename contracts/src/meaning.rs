@@ -1,10 +1,10 @@
 //! The checks that a schema cannot express. They read plain values, so a fault of shape hides no other.
 
 use crate::document::{below, brief, entries, items};
+use crate::findings::{Findings, subject};
 use crate::folder::is_target_name;
 use crate::schema::Kind;
-use crate::shape::{Findings, subject};
-use crate::{Facts, Folder, Severity, derive, dtype};
+use crate::{Facts, Folder, Severity, TIERS, derive, dtype};
 use serde_yaml::Value;
 use std::collections::{HashMap, HashSet};
 use std::path::{Component, Path};
@@ -89,6 +89,16 @@ impl Checker<'_> {
             value.as_str().into_iter().for_each(|file| self.inside(&path, file));
         }
         self.paths("native_plugin.library native_plugin.cargo");
+        self.tiers();
+    }
+
+    fn tiers(&mut self) {
+        for (key, _) in entries(&self.document["runner"]["tier_sim"]).filter(|(key, _)| !TIERS.contains(&&**key)) {
+            let message = format!("`{key}` is not one of the tiers {}, so its simulator never runs", TIERS.join(", "));
+            let level = key.trim_start_matches(|letter: char| !letter.is_ascii_digit());
+            let warning = self.findings.warning(&["runner".into(), "tier_sim".into(), key.clone()], message);
+            warning.at_key().suggestion = TIERS.into_iter().find(|tier| tier[1..] == *level).map(Into::into);
+        }
     }
 
     fn units(&mut self) {

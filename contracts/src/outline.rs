@@ -1,4 +1,7 @@
 //! Where each value of a YAML text stands, found in a pass that also enforces the limits.
+//!
+//! The pass must read YAML exactly as `serde_yaml` then does, so both are libyaml. A parser of YAML 1.2 refuses some
+//! files that load, and sees no aliases in others that have too many.
 
 use crate::{Error, SIZE_LIMIT};
 use libyaml_safer::{EventData, Mark, Parser};

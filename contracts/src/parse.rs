@@ -42,10 +42,8 @@ fn merge_maps(value: &mut Value) -> Result<(), Error> {
 /// A document that has the shape of its kind.
 pub(crate) fn checked(text: &str, kind: Kind) -> Result<Value, Error> {
     let (document, outline) = outlined(text)?;
-    match shape::first_error(&document, kind) {
-        Some(fault) => Err(Error::at(outline.find(&fault.path, fault.in_key), fault.message)),
-        None => Ok(document),
-    }
+    let faults = shape::errors(&document, kind).map(|fault| (outline.find(&fault.path, fault.in_key), fault.message));
+    faults.min_by_key(|(position, _)| *position).map_or(Ok(document), |(at, message)| Err(Error::at(at, message)))
 }
 
 /// A map whose keys are numbers, which JSON and some writers of YAML put in quotes.

@@ -1,158 +1,131 @@
-//! Checks a document against its schema, and suggests what a typo meant.
-//!
-//! It reads the few keywords that our schemas use, on YAML values, whose keys may be numbers.
+//! Checks a document against its schema, and says each fault in the words of a YAML file.
 
 use crate::Severity;
 use crate::document::{below, brief, entries, items};
+use crate::findings::{Finding, Findings, closest, subject};
 use crate::schema::Kind;
-use serde_json::Value as Schema;
+use jsonschema::ValidationError;
+use jsonschema::error::ValidationErrorKind as Fault;
+use schemars::Schema;
+use schemars::transform::{RecursiveTransform, Transform};
+use serde_json::Value as Json;
 use serde_yaml::Value;
 
-/// A problem at a path in a document.
-pub(crate) struct Finding {
-    pub severity: Severity,
-    pub path: Vec<String>,
-    /// Whether the fault is in the path's last key, not in its value.
-    pub in_key: bool,
-    pub message: String,
-    pub suggestion: Option<String>,
+pub(crate) fn errors(document: &Value, kind: Kind) -> impl Iterator<Item = Finding> + use<> {
+    check(document, kind).0.into_iter().filter(|finding| finding.severity == Severity::Error)
 }
 
-#[derive(Default)]
-pub(crate) struct Findings(pub Vec<Finding>);
+pub(crate) fn check(document: &Value, kind: Kind) -> Findings {
+    let (schema, mut findings) = (kind.schema(), Findings::default());
+    let mut strict = Schema::try_from(schema.clone()).expect("a schema is an object");
+    RecursiveTransform(tighten).transform(&mut strict);
+    // In later drafts `16.0` is a whole number, which the models refuse.
+    let validator = jsonschema::draft4::new(strict.as_value()).expect("our schemas are valid");
+    let document = to_json(document, &[], &mut findings);
+    validator.iter_errors(&document).for_each(|error| explain(&error, &schema, &mut findings));
+    findings
+}
 
-impl Findings {
-    pub fn error(&mut self, path: &[String], message: String) -> &mut Finding {
-        self.add(Severity::Error, path, message)
+/// Has every unknown key reported, since it may be a typo, and every number that its type cannot hold.
+fn tighten(rule: &mut Schema) {
+    let Some(rule) = rule.as_object_mut() else { return };
+    rule.retain(|keyword, value| keyword != "$schema" && !value.as_array().is_some_and(Vec::is_empty));
+    if rule.contains_key("properties") && !rule.get("additionalProperties").is_some_and(Json::is_object) {
+        rule.insert("additionalProperties".into(), false.into());
     }
-
-    pub fn warning(&mut self, path: &[String], message: String) -> &mut Finding {
-        self.add(Severity::Warning, path, message)
+    if rule.get("format").is_some_and(|format| format == "uint32") {
+        rule.entry("maximum").or_insert(u32::MAX.into());
     }
+}
 
-    pub fn add(&mut self, severity: Severity, path: &[String], message: String) -> &mut Finding {
-        self.0.push(Finding { severity, path: path.into(), in_key: false, message, suggestion: None });
-        self.0.last_mut().expect("one was just added")
-    }
-
-    /// Reports a `word` that is none of the `known` ones.
-    pub fn one_of(&mut self, severity: Severity, path: &[String], word: &str, known: &[&str]) {
-        if !known.contains(&word) {
-            let message = format!("{} is `{word}`, which is not one of {}", subject(path), known.join(", "));
-            self.add(severity, path, message).suggest(word, known.iter().copied());
+/// JSON has no tags, and only text for keys.
+fn to_json(value: &Value, path: &[String], findings: &mut Findings) -> Json {
+    match value {
+        Value::Tagged(tagged) => {
+            findings.error(path, format!("{} has the YAML tag `{}`; remove it", subject(path), tagged.tag));
+            to_json(&tagged.value, path, findings)
         }
-    }
-}
-
-impl Finding {
-    pub fn at_key(&mut self) -> &mut Self {
-        self.in_key = true;
-        self
-    }
-
-    pub fn suggest<'a>(&mut self, word: &str, known: impl IntoIterator<Item = &'a str>) {
-        self.suggestion = closest(word, known, 3).map(Into::into);
-    }
-}
-
-/// The known word that is fewest edits away, allowing one edit for each `letters_per_edit`.
-fn closest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, letters_per_edit: usize) -> Option<&'a str> {
-    let (lower, most) = (word.to_lowercase(), (word.len() / letters_per_edit).clamp(1, 3));
-    let near = known.into_iter().take(100).filter(|known| known.len().abs_diff(word.len()) <= most && word.len() < 64);
-    let scored = near.map(|known| (strsim::osa_distance(&lower, &known.to_lowercase()), known));
-    scored.filter(|&(edits, _)| edits <= most).min_by_key(|&(edits, _)| edits).map(|(_, known)| known)
-}
-
-pub(crate) fn first_error(document: &Value, kind: Kind) -> Option<Finding> {
-    let mut findings = Findings::default();
-    check(document, &kind.schema(), &[], &mut findings);
-    findings.0.into_iter().find(|finding| finding.severity == Severity::Error)
-}
-
-pub(crate) fn check(value: &Value, schema: &Schema, path: &[String], findings: &mut Findings) {
-    let types = words(&schema["type"]);
-    if let Some(choices) = schema["anyOf"].as_array().or(schema["oneOf"].as_array()) {
-        check_choices(value, choices, path, findings);
-    } else if let Value::Tagged(tagged) = value {
-        findings.error(path, format!("{} has the YAML tag `{}`; remove it", subject(path), tagged.tag));
-    } else if !types.is_empty() && !types.iter().any(|name| is_a(value, name)) {
-        let quote =
-            if types[0] == "string" && (value.is_number() || value.is_bool()) { "; put it in quotes" } else { "" };
-        findings.error(path, format!("{} must be {}, not {}{quote}", subject(path), noun(types[0]), brief(value)));
-    } else if let (Some(word), true) = (value.as_str(), schema["enum"].is_array()) {
-        findings.one_of(Severity::Error, path, word, &words(&schema["enum"]));
-    } else if let Some(number) = value.as_f64() {
-        let most = schema["maximum"].as_f64().or((schema["format"] == "uint32").then_some(u32::MAX.into()));
-        if let Some(least) = schema["minimum"].as_f64().filter(|&least| number < least) {
-            findings.error(path, format!("{} must be at least {least}, not {number}", subject(path)));
-        } else if let Some(most) = most.filter(|&most| number > most) {
-            findings.error(path, format!("{} must be at most {most}, not {number}", subject(path)));
+        Value::Sequence(_) => items(value).map(|(index, item)| to_json(item, &below(path, index), findings)).collect(),
+        Value::Mapping(_) => {
+            entries(value).map(|(key, item)| (key.clone(), to_json(item, &below(path, key), findings))).collect()
         }
-    } else if value.is_mapping() {
-        check_map(value, schema, path, findings);
-    } else if schema["items"].is_object() {
-        items(value).for_each(|(index, item)| check(item, &schema["items"], &below(path, index), findings));
+        scalar => serde_json::to_value(scalar).unwrap_or_default(),
     }
 }
 
-fn check_choices(value: &Value, choices: &[Schema], path: &[String], findings: &mut Findings) {
-    let attempts = choices.iter().filter(|choice| choice["type"] != "null").map(|choice| {
-        let mut attempt = Findings::default();
-        check(value, choice, path, &mut attempt);
-        attempt.0
-    });
-    let best = attempts.min_by_key(|attempt| attempt.iter().filter(|finding| finding.suggestion.is_none()).count());
-    findings.0.extend(best.unwrap_or_default());
-}
-
-fn check_map(map: &Value, schema: &Schema, path: &[String], findings: &mut Findings) {
-    let mut required = words(&schema["required"]);
-    let known = schema["properties"].as_object().into_iter().flat_map(|keys| keys.keys().map(String::as_str));
-    let absent: Vec<_> = known.filter(|key| map.get(key).is_none()).collect();
-    let numbered = schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next());
-    for (key, value) in entries(map) {
-        let path = below(path, &key);
-        let others = &schema["additionalProperties"];
-        match (schema["properties"].get(&key), numbered) {
-            // A key with nothing after it says as little as no key.
-            (Some(_), _) if value.is_null() && !required.contains(&key.as_str()) => {}
-            (Some(schema), _) => check(value, schema, &path, findings),
-            (_, Some(schema)) if key.parse::<u32>().is_ok() => check(value, schema, &path, findings),
-            (_, Some(_)) => _ = findings.error(&path, format!("the key `{key}` must be a number")).at_key(),
-            _ if others.is_object() => check(value, others, &path, findings),
-            _ => {
-                // Unknown keys are allowed, so only a near miss of an absent one is taken for a typo.
-                let meant = closest(&key, absent.iter().copied(), 5);
-                let needed = meant.is_some_and(|meant| required.contains(&meant));
-                required.retain(|&key| Some(key) != meant);
-                if meant.is_some() || *others == false {
-                    let severity = if needed || *others == false { Severity::Error } else { Severity::Warning };
-                    let finding = findings.add(severity, &path, format!("unknown key `{key}`"));
-                    finding.at_key().suggestion = meant.map(Into::into);
-                }
+fn explain(error: &ValidationError, schema: &Json, findings: &mut Findings) {
+    let unescape = |step: &str| step.replace("~1", "/").replace("~0", "~");
+    let path: Vec<_> = error.instance_path().as_str().split('/').skip(1).map(unescape).collect();
+    let (place, keyword) = error.schema_path().as_str().rsplit_once('/').unwrap_or_default();
+    let (rule, value) = (schema.pointer(place).unwrap_or(schema), error.instance().as_ref());
+    // A key with nothing after it says as little as no key.
+    if let (true, Some((map, key))) = (value.is_null(), place.rsplit_once("/properties/"))
+        && !key.contains('/')
+        && schema.pointer(map).is_some_and(|map| !words(&map["required"]).contains(&key))
+    {
+        return;
+    }
+    let mut must_be = |what: String, advice: &str| {
+        findings.error(&path, format!("{} must be {what}, not {}{advice}", subject(&path), brief(value)));
+    };
+    match error.kind() {
+        Fault::Type { .. } => {
+            let wanted = words(&rule["type"])[0];
+            let needs_quotes = wanted == "string" && (value.is_number() || value.is_boolean());
+            must_be(noun(wanted).into(), if needs_quotes { "; put it in quotes" } else { "" });
+        }
+        Fault::Minimum { limit } => must_be(format!("at least {limit}"), ""),
+        Fault::Maximum { limit } => must_be(format!("at most {limit}"), ""),
+        // What is not even text has been reported as that.
+        Fault::Enum { options } => {
+            value.as_str().into_iter().for_each(|word| findings.one_of(Severity::Error, &path, word, &words(options)));
+        }
+        Fault::Required { property: Json::String(key) } => {
+            let mut present = value.as_object().into_iter().flat_map(|map| map.keys());
+            if !present.any(|typo| rule["properties"].get(typo).is_none() && meant(typo, value, rule) == Some(key)) {
+                findings.error(&path, format!("{} needs the key `{key}`", subject(&path))).at_key();
             }
         }
+        Fault::AdditionalProperties { unexpected } => {
+            unexpected.iter().for_each(|key| unknown_key(&below(&path, key), key, value, rule, findings));
+        }
+        // Of several forms, the one that was meant has the fewest faults other than typos.
+        Fault::AnyOf { context } | Fault::OneOfNotValid { context } => {
+            let forms = context.iter().enumerate().filter(|(index, _)| rule[keyword][index]["type"] != "null");
+            let attempts = forms.map(|(_, errors)| {
+                let mut attempt = Findings::default();
+                errors.iter().for_each(|error| explain(error, schema, &mut attempt));
+                attempt.0
+            });
+            let best = attempts.min_by_key(|attempt| attempt.iter().filter(|it| it.suggestion.is_none()).count());
+            findings.0.extend(best.unwrap_or_default());
+        }
+        _ => _ = findings.error(&path, error.masked_with(subject(&path)).to_string()),
     }
-    for key in required.into_iter().filter(|key| map.get(key).is_none()) {
-        findings.error(path, format!("{} needs the key `{key}`", subject(path))).at_key();
+}
+
+/// Most maps allow unknown keys, so only a near miss of an absent one is taken for a typo.
+fn unknown_key(path: &[String], key: &str, map: &Json, rule: &Json, findings: &mut Findings) {
+    let meant = meant(key, map, rule);
+    let is_error =
+        rule["additionalProperties"] == false || meant.is_some_and(|it| words(&rule["required"]).contains(&it));
+    if rule["patternProperties"].is_object() {
+        findings.error(path, format!("the key `{key}` must be a number")).at_key();
+    } else if is_error || meant.is_some() {
+        let severity = if is_error { Severity::Error } else { Severity::Warning };
+        findings.add(severity, path, format!("unknown key `{key}`")).at_key().suggestion = meant.map(Into::into);
     }
+}
+
+/// The key that `map` lacks, of which `typo` is a near miss.
+fn meant<'a>(typo: &str, map: &Json, rule: &'a Json) -> Option<&'a str> {
+    let known = rule["properties"].as_object()?.keys().map(String::as_str);
+    closest(typo, known.filter(|key| map.get(key).is_none()), 5)
 }
 
 /// A keyword's value, which is one word or a list.
-fn words(keyword: &Schema) -> Vec<&str> {
-    keyword.as_array().map_or(std::slice::from_ref(keyword), Vec::as_slice).iter().filter_map(Schema::as_str).collect()
-}
-
-fn is_a(value: &Value, name: &str) -> bool {
-    match name {
-        "object" => value.is_mapping(),
-        "array" => value.is_sequence(),
-        "string" => value.is_string(),
-        "boolean" => value.is_bool(),
-        "integer" => value.is_i64() || value.is_u64(),
-        "number" => value.is_number(),
-        _ => value.is_null(),
-    }
+fn words(keyword: &Json) -> Vec<&str> {
+    keyword.as_array().map_or(std::slice::from_ref(keyword), Vec::as_slice).iter().filter_map(Json::as_str).collect()
 }
 
 fn noun(name: &str) -> &str {
@@ -164,8 +137,4 @@ fn noun(name: &str) -> &str {
         "integer" => "a whole number",
         _ => "a number",
     }
-}
-
-pub(crate) fn subject(path: &[String]) -> String {
-    if path.is_empty() { "the file".into() } else { format!("`{}`", path.join(".")) }
 }

@@ -1,8 +1,8 @@
 //! Finds every problem of a file or a home, each with its place. It runs none of the home's code.
 
+use crate::findings::Findings;
 use crate::outline::Outline;
 use crate::schema::Kind;
-use crate::shape::{self, Findings};
 use crate::*;
 use serde_yaml::Value;
 use std::collections::HashSet;
@@ -17,7 +17,7 @@ pub enum Severity {
 
 /// It quotes the file exactly, so whoever prints it escapes control characters.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct Problem {
+pub struct Diagnostic {
     pub file: String,
     pub line: usize,
     pub column: usize,
@@ -31,7 +31,7 @@ pub struct Problem {
 #[derive(Debug, Default)]
 pub struct Validation {
     pub files: Vec<PathBuf>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 impl Validation {
@@ -75,8 +75,7 @@ impl Validation {
             Ok(loaded) => loaded,
             Err(error) => return self.unreadable(path, &error),
         };
-        let mut findings = Findings::default();
-        shape::check(&document, &kind.schema(), &[], &mut findings);
+        let mut findings = shape::check(&document, kind);
         if document.is_mapping() {
             meaning::check(&document, kind, home, &mut findings);
         }
@@ -89,7 +88,7 @@ impl Validation {
         self.problems.extend(findings.0.into_iter().map(|finding| {
             let (line, column) = outline.find(&finding.path, finding.in_key);
             let (file, message) = (path.display().to_string(), finding.message);
-            Problem { file, line, column, severity: finding.severity, message, suggestion: finding.suggestion }
+            Diagnostic { file, line, column, severity: finding.severity, message, suggestion: finding.suggestion }
         }));
         self.problems[first..].sort_by_key(|problem| (problem.line, problem.column));
         // What passes here must also load.
@@ -102,7 +101,7 @@ impl Validation {
         let (line, column) = error.position().unwrap_or((1, 1));
         let message = error.to_string().replace(&format!(" at line {line} column {column}"), "");
         let (file, column) = (path.display().to_string(), column.max(1));
-        self.problems.push(Problem { file, line, column, severity: Severity::Error, message, suggestion: None });
+        self.problems.push(Diagnostic { file, line, column, severity: Severity::Error, message, suggestion: None });
     }
 }
 
@@ -166,7 +165,7 @@ fn check_against_home(document: &Value, kind: Kind, home: &Folder, lookup: Looku
     }
 }
 
-impl Problem {
+impl Diagnostic {
     fn text(&self) -> String {
         let hint = self.suggestion.as_ref().map(|word| format!("; did you mean `{word}`?"));
         self.message.clone() + &hint.unwrap_or_default()
@@ -180,7 +179,7 @@ impl Problem {
     }
 }
 
-impl fmt::Display for Problem {
+impl fmt::Display for Diagnostic {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}:{}:{}: {}: {}", self.file, self.line, self.column, self.severity, self.text())
     }

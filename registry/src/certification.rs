@@ -243,6 +243,11 @@ mod tests {
     }
 
     #[test]
+    fn a_contract_may_name_each_tier() {
+        assert_eq!(Tier::ALL.map(|tier| tier.to_string()), merlin_contracts::TIERS);
+    }
+
+    #[test]
     fn another_version_is_refused_before_its_shape_is_judged() {
         assert!(matches!(Record::from_json(r#"{"format_version": 2}"#), Err(Error::Version(2))));
     }

@@ -48,6 +48,7 @@ fn what_cannot_load_is_refused_with_its_cause() {
     for (text, cause) in [
         ("native_plugin: {python: x}".into(), "expected `library` or `cargo` at line 2"),
         (format!("a0: &a0 x\n{laughs}"), "with its aliases written out"),
+        (long.replace("\nb:", " # A line ends here too:\u{85}b:"), "with its aliases written out"),
         (long, "with its aliases written out"),
         ("a: &a [*a]".into(), "with its aliases written out"),
         (format!("a: {}", "[".repeat(100_000)), "nest more than 64 deep"),

@@ -40,7 +40,9 @@ fn faults_of_shape_and_meaning_come_together() {
 #[test]
 fn each_fault_has_its_message() {
     check("our_own_key: {1: 2}\nrunner:\nencoding: {semantic_class: {0x2: MVIN, '3': MVOUT}}", &[]);
+    check("family: 'npu'# No space comes before this.\nmade: !!timestamp 2020-01-01", &[]);
     for (text, expected) in [
+        ("encoding: {semantic_class: {2: A, '2': B}}", "error: `2` is already set on line 1"),
         ("a: [", "error: not valid YAML"),
         ("family: 3", ":1:9: error: `family` must be text, not 3; put it in quotes"),
         ("harness_abi: {}", ":1:1: error: `harness_abi` needs the key `entry_symbol`"),
@@ -48,6 +50,13 @@ fn each_fault_has_its_message() {
         ("encoding: {rocc_custom_slot: 4}", "must be at most 3, not 4"),
         ("encoding: {addr_len: -1}", "must be at least 0"),
         ("encoding: {semantic_class: {two: MVIN}}", ":1:29: error: the key `two` must be a number"),
+        ("encoding: {addr_len: 32.0}", "must be a whole number, not 32.0"),
+        ("encoding: {addr_len: 4294967296}", "must be at most 4294967295"),
+        ("family: !include family.yaml", "error: `family` has the YAML tag `!include`; remove it"),
+        ("runner: {tier_sim: {L2: }}", "error: `runner.tier_sim.L2` must be text, not null"),
+        ("runner: {tier_sim: {L2: spike, l3: vcs}}", ":1:32: warning: `l3` is not one of the tiers L0, L1,"),
+        ("runner: {tier_sim: {level_3: vcs}}", "so its simulator never runs; did you mean `L3`?"),
+        ("oracle_ladder: {a/~b: {name: []}}", ":1:30: error: `oracle_ladder.a/~b.name` must be text"),
         ("endpoint_kind: inline_asm_isn", "did you mean `inline_asm_insn`?"),
         ("native_plugin: {crago: contracts}", "did you mean `cargo`?"),
         ("native_plugin: {library: /lib/x.so}", "error: `/lib/x.so` leaves the home"),
