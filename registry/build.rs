@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 /// The crates inherit from the manifest, and the lock file pins what they depend on.
 const WORKSPACE_FILES: [&str; 2] = ["Cargo.toml", "Cargo.lock"];
 /// What a plugin may depend on.
-const CRATES: [&str; 11] = [
+const CRATES: [&str; 12] = [
     "contracts",
     "core/buffer",
     "core/cases",
@@ -20,6 +20,7 @@ const CRATES: [&str; 11] = [
     "core/plugin",
     "core/sim",
     "core/testbed",
+    "core/upstream",
     "core/vector",
 ];
 const LEFT_OUT: [&str; 4] = ["benches", "examples", "target", "tests"];

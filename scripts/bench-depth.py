@@ -33,25 +33,25 @@ def repeated(model: onnx.ModelProto, copies: int) -> onnx.ModelProto:
     return helper.make_model(graph, opset_imports=model.opset_import)
 
 
-def chain(layers: int) -> onnx.ModelProto:
-    """Products of a row of 16 bytes, each with weights of its own."""
+def chain(layers: int, width: int = 16) -> onnx.ModelProto:
+    """Products of a row of bytes, each with weights of its own."""
     random = np.random.default_rng(0)
-    constants = {"scale": np.float32(0.05), "zero": np.int8(0)}
-    constants |= {f"w{layer}": random.integers(-127, 128, (16, 16), np.int8) for layer in range(layers)}
+    constants = {"scale": np.float32(0.8 / width), "zero": np.int8(0)}
+    constants |= {f"w{layer}": random.integers(-127, 128, (width, width), np.int8) for layer in range(layers)}
     grid = ["scale", "zero"]
     nodes = [helper.make_node("QLinearMatMul", [f"x{n}", *grid, f"w{n}", *grid, *grid], [f"x{n + 1}"]) for n in range(layers)]
-    source, result = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.INT8, [1, 16]) for n in (0, layers))
+    source, result = (helper.make_tensor_value_info(f"x{n}", onnx.TensorProto.INT8, [1, width]) for n in (0, layers))
     initializers = [numpy_helper.from_array(value, name) for name, value in constants.items()]
     graph = helper.make_graph(nodes, "chain", [source], [result], initializers)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)])
 
 
-def compile_cost(merlin: str, model: Path, target: str = "gemmini") -> tuple[float, float]:
+def compile_cost(merlin: str, model: Path, target: str = "gemmini", *flags: str) -> tuple[float, float]:
     """CPU seconds, clang's and lld's included, and the peak MB of the largest process."""
     usage = model.with_suffix(".usage")
     timer = ["/usr/bin/time", "-o", str(usage), "-f", "%U %S %M"]
     command = [merlin, "compile", str(model), "--target", target, "-o", str(model.with_suffix(".elf"))]
-    subprocess.run(timer + command, check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([*timer, *command, *flags], check=True, stdout=subprocess.DEVNULL)
     user, system, kibibytes = map(float, usage.read_text().split())
     return user + system, kibibytes * 1024 / 1e6
 
@@ -76,6 +76,11 @@ def main() -> None:
         for target in ("gemmini", "rvv"):
             short, long = (compile_cost(merlin, model, target)[0] for model in models)
             print(f"  chains on {target:8} CPU seconds {short:.2f} and {long:.2f}, ratio {long / short:.1f} of 12 allowed")
+        heavy = Path(folder, "heavy.onnx")
+        onnx.save(chain(12, 4096), heavy)
+        for target in ("gemmini", "rvv"):
+            compiling, running = (compile_cost(merlin, heavy, target, *flags)[1] for flags in ([], ["--run", "builtin"]))
+            print(f"  201 MB of weights on {target:8} peak MB {compiling:.0f} of 500 to compile, {running:.0f} of 750 to run")
 
 
 if __name__ == "__main__":

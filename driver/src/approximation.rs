@@ -3,15 +3,16 @@
 use crate::error::{Context, Result};
 use crate::inputs::Samples;
 use crate::model::Model;
+use crate::session::{Allowance, Session};
 use crate::{labels, layers};
 use merlin_buffer::Tensor;
-use merlin_buffer::passes::{self, Pass};
 use serde::Serialize;
 
 /// What it takes to compute the results that the same compile gives without approximation.
 pub(crate) struct Exact {
+    session: Session,
     model: Model,
-    passes: Vec<Pass>,
+    allowance: Allowance,
     /// The whole model's inputs, where only one layer runs.
     samples: Option<Samples>,
 }
@@ -30,9 +31,9 @@ pub struct Difference {
 }
 
 impl Exact {
-    pub fn new(model: &Model, passes: &[Pass]) -> Self {
-        let passes = passes.iter().copied().filter(|pass| !pass.moves_integers()).collect();
-        Self { model: model.clone(), passes, samples: None }
+    pub fn new(session: &Session, model: &Model, exact: bool) -> Self {
+        let allowance = Allowance { rounding: !exact, steps: false };
+        Self { session: session.clone(), model: model.clone(), allowance, samples: None }
     }
 
     pub fn on(self, samples: &Samples) -> Self {
@@ -46,7 +47,8 @@ impl Exact {
         samples: &Samples,
         approximate: &[Vec<Tensor>],
     ) -> Result<Vec<Difference>> {
-        let program = passes::lower(self.model.program(), &self.passes, &mut |_, _| {})?.program;
+        let program =
+            self.session.run_passes(self.model.name(), self.model.program(), self.allowance, &mut |_, _| {})?.program;
         let mut differences: Vec<_> = names.iter().map(|name| Difference::none(name)).collect();
         for (inputs, approximate) in self.samples.as_ref().unwrap_or(samples).values.iter().zip(approximate) {
             let exact = layers::values_of(names, &program, inputs)

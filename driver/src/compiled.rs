@@ -3,11 +3,11 @@
 use crate::approximation::Difference;
 use crate::error::{Context, Result, ensure};
 use crate::inputs::Samples;
-use crate::layers;
 use crate::lowered::{CompileOptions, Lowered};
 use crate::model::Model;
 use crate::report::{Report, Status, WrongLayer};
 use crate::session::Session;
+use crate::{layers, limits};
 use merlin_buffer::{Tensor, Verified, reference};
 use merlin_plugin::{Artifact, Comparison, Execution, Job, Output, Readings, Run, Transcript};
 use tracing::debug;
@@ -70,10 +70,12 @@ impl Lowered {
     /// The reference's results for each sample, with every lowered layer checked against the imported one.
     pub(crate) fn reference(&self, samples: &Samples) -> Result<Vec<Vec<Tensor>>> {
         debug!("running the reference");
+        limits::check_room(limits::reference_bytes(self.model().program()), "the reference").context(&self.name)?;
         let check = |(index, inputs): (usize, &Vec<Tensor>)| {
             self.session.frontend.progress(index as u64, samples.values.len() as u64, "running the reference");
-            let results = self.lowering.check(self.model().program(), inputs);
-            results.with_context(|| format!("a pass of Merlin's is wrong on sample {index}; «dump-dir» shows each one"))
+            let (model, lowering) = (self.model(), &self.lowering);
+            let results = model.read.check(inputs).and_then(|()| lowering.check(model.program(), inputs));
+            results.with_context(|| format!("a pass is wrong on sample {index}; «dump-dir» shows each one"))
         };
         samples.values.iter().enumerate().map(check).collect()
     }
@@ -181,7 +183,8 @@ impl Compiled {
         let (names, expected) = (program.results().to_vec(), vec![reference::run(program, inputs)]);
         let verdict = client.gate(&context, &Comparison { names, expected, actual: readings.samples })?;
         let wrong = program.commands().iter().find_map(|command| {
-            let mismatch = verdict.mismatches.iter().find(|mismatch| mismatch.tensor == command.dst)?;
+            let mismatch =
+                verdict.mismatches.iter().find(|mismatch| command.results().any(|name| name == mismatch.tensor))?;
             let mismatch = merlin_plugin::Mismatch { sample, ..mismatch.clone() };
             Some(WrongLayer { name: command.name().into(), op: command.op.kind(), mismatch })
         });

@@ -63,7 +63,7 @@ macro_rules! failures {
 
 failures!(io::Error, serde_json::Error, serde_yaml::Error, walkdir::Error);
 failures!(merlin_buffer::JsonError, merlin_buffer::VerifyError);
-failures!(merlin_buffer::passes::LayerMismatch, merlin_buffer::passes::PassError);
+failures!(merlin_buffer::passes::LayerMismatch);
 failures!(merlin_contracts::Error, merlin_import::ImportError, merlin_registry::Error);
 
 /// [`Error::context`] for a result, and a message for a missing value.

@@ -1,7 +1,7 @@
 //! Programs cut from a lowered one: a layer alone, or the whole with every layer's result exposed.
 
 use crate::error::{Error, Result};
-use merlin_buffer::{Command, CommandBuffer, Declaration, Op, Role, Tensor, Verified, distinct, reference};
+use merlin_buffer::{Command, CommandBuffer, Declaration, Op, Role, Tensor, Verified, distinct, passes, reference};
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 const SUGGESTIONS: usize = 3;
@@ -23,15 +23,19 @@ pub fn alone(program: &Verified, name: &str) -> Result<Verified> {
                 None => Declaration::new(program.type_of(operand).clone(), Role::Input),
             });
         }
-        let is_output = wanted.contains(command.dst.as_str());
-        let role = if is_output { Role::Output } else { Role::Intermediate };
-        buffer.tensors.insert(command.dst.clone(), Declaration::new(program.type_of(&command.dst).clone(), role));
+        for name in command.results() {
+            let role = if wanted.contains(name) { Role::Output } else { Role::Intermediate };
+            buffer.tensors.insert(name.into(), Declaration::new(program.type_of(name).clone(), role));
+            outputs.extend(wanted.contains(name).then(|| name.into()));
+        }
         buffer.commands.push(command.clone());
-        outputs.extend(is_output.then(|| command.dst.clone()));
     }
+    buffer.composites = program.buffer().composites.clone();
     buffer.target = program.buffer().target.clone();
     buffer.params.console_value_cap = program.buffer().params.console_value_cap;
     buffer.outputs = Some(outputs);
+    // Those of other layers go.
+    passes::remove_dead(&mut buffer);
     Ok(buffer.verify()?)
 }
 
@@ -43,10 +47,8 @@ pub fn inputs_of(layer: &Verified, program: &Verified, inputs: &[Tensor]) -> Vec
 /// The reference's values of these tensors; `None` if the program lacks one.
 pub fn values_of(names: &[String], program: &Verified, inputs: &[Tensor]) -> Option<Vec<Tensor>> {
     let mut values: HashMap<_, _> = program.inputs().iter().cloned().zip(inputs.iter().cloned()).collect();
-    reference::run_observed(program, inputs, &mut |command, value| {
-        if names.contains(&command.dst) {
-            values.insert(command.dst.clone(), value.clone());
-        }
+    reference::run_observed(program, inputs, &mut |_, name, value| {
+        values.extend(names.iter().find(|wanted| *wanted == name).map(|name| (name.clone(), value.clone())));
     });
     names.iter().map(|name| values.get(name).or(program.constant(name)).cloned()).collect()
 }
@@ -54,9 +56,9 @@ pub fn values_of(names: &[String], program: &Verified, inputs: &[Tensor]) -> Opt
 /// The same commands, whose results are now what each layer computes, in order, and then the program's own.
 pub fn exposed(program: &Verified) -> Result<Verified> {
     let mut seen = HashSet::new();
-    let names = computing(program).map(|command| &command.dst).chain(program.results());
+    let names = computing(program).flat_map(Command::results).chain(program.results().iter().map(String::as_str));
     let mut buffer = program.buffer().clone();
-    buffer.outputs = Some(names.filter(|name| seen.insert(*name)).cloned().collect());
+    buffer.outputs = Some(names.filter(|name| seen.insert(*name)).map(String::from).collect());
     // A digest would not say which value is wrong, nor allow a float its tolerance.
     buffer.params.console_value_cap = None;
     Ok(buffer.verify()?)

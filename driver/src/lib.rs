@@ -63,6 +63,7 @@ pub use labels::{Accuracy, Labels, largest, predictions};
 pub use lowered::{CompileOptions, Lowered};
 pub use merlin_plugin::spell_options;
 pub use merlin_quantize::{Agreement, Quantized, Top1};
+pub use merlin_upstream::Document;
 pub use model::{LoadOptions, Model};
 pub use quantize::{Calibration, quantize};
 pub use report::{CYCLES, Layer, Output, Report, Status, WrongLayer};

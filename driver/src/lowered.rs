@@ -2,14 +2,14 @@
 
 use crate::approximation::Exact;
 use crate::champion::Champion;
-use crate::error::{Error, Result, bail, failure};
+use crate::error::{Context, Error, Result, bail};
 use crate::frontend::Dumps;
 use crate::inputs::Samples;
-use crate::layers;
 use crate::model::Model;
 use crate::report::Report;
-use crate::session::Session;
-use merlin_buffer::passes::{self, Pass};
+use crate::session::{Allowance, Session};
+use crate::{layers, limits};
+use merlin_buffer::passes;
 use merlin_buffer::{Command, Verified};
 use merlin_plugin::{Artifact, Emit, ErrorKind, ForeignKernel, Job, Placement};
 use std::collections::HashMap;
@@ -44,31 +44,31 @@ pub struct Lowered {
 impl Session {
     /// Runs the passes that the target asks for and the options allow.
     pub fn lower(&self, model: Model, options: &CompileOptions) -> Result<Lowered> {
-        let known = |name: &String| {
-            let pass = name.parse::<Pass>();
-            pass.map_err(|error| failure!("the target's plugin wants a pass that this merlin lacks: {error}"))
+        limits::check_room(limits::leaf_bytes(model.program(), 0), "lowering").context(model.name())?;
+        let (mut steps, mut dumped) = (0, Ok(()));
+        let mut dump = |step: &str, text: &dyn Fn() -> String| {
+            if let (Some(keep), Ok(())) = (&options.dumps, &dumped) {
+                dumped = keep(Path::new(&format!("{steps:02}-{step}.json")), text().as_bytes());
+            }
+            steps += 1;
         };
-        let mut wanted: Vec<Pass> = self.description().passes.iter().map(known).collect::<Result<_>>()?;
-        wanted
-            .retain(|pass| if pass.moves_integers() { options.approximate } else { pass.is_exact() || !options.exact });
-
-        let mut dumped = Vec::new();
-        let mut observe = |step: &str, program: &Verified| {
-            debug!("after {step}: {} commands", program.commands().len());
-            let file = format!("{:02}-{step}.json", dumped.len());
-            dumped.extend(
-                options.dumps.as_ref().map(|keep| keep(Path::new(&file), program.buffer().to_json().as_bytes())),
-            );
-        };
-        observe("import", model.program());
-        let lowering = passes::lower(model.program(), &wanted, &mut observe)?;
-        dumped.into_iter().collect::<Result<()>>()?;
+        dump("import", &|| model.to_json());
+        let lowering = self.run_passes(
+            model.name(),
+            model.program(),
+            Allowance { rounding: !options.exact, steps: options.approximate },
+            &mut |step, program| {
+                debug!("after {step}: {} commands", program.commands().len());
+                dump(step, &|| program.buffer().to_json());
+            },
+        );
+        let lowering = dumped.and(lowering)?;
         Ok(Lowered {
             session: self.clone(),
             name: model.name().into(),
             lowering,
             champion: Champion::choose(self)?,
-            exact: options.approximate.then(|| Exact::new(&model, &wanted)),
+            exact: options.approximate.then(|| Exact::new(self, &model, options.exact)),
             options: options.clone(),
             prints_results: model.prints_results,
             model: Some(model),
@@ -138,6 +138,10 @@ impl Lowered {
         stage: impl FnOnce(Job) -> merlin_plugin::Result<Artifact>,
     ) -> Result<Artifact> {
         debug!("making {kind}");
+        // Text takes several characters for each byte.
+        let copies = if kind == self.session.description().artifact { 1 } else { 5 };
+        limits::check_room(copies * limits::leaf_bytes(self.program(), samples.values.len()), "compiling")
+            .context(&self.name)?;
         let kernel = self.champion.as_ref().map(|champion| self.foreign_kernel(champion, kind, samples)).transpose()?;
         let job = Job { program: self.program().clone(), samples: samples.values.clone(), kernel };
         let artifact = stage(job).map_err(|error| match (&self.champion, error.kind) {

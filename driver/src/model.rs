@@ -3,7 +3,8 @@
 use crate::error::{Context, Result, bail, ensure};
 use crate::inputs::{self, Input, Samples};
 use crate::limits;
-use merlin_buffer::{CommandBuffer, Tensor, Verified};
+use merlin_buffer::{Tensor, Verified};
+use merlin_upstream::{Document, Program};
 use std::sync::Arc;
 
 /// What an importer may need to be told.
@@ -29,7 +30,7 @@ impl LoadOptions {
 #[derive(Clone)]
 pub struct Model {
     name: String,
-    program: Arc<Verified>,
+    pub(crate) read: Arc<Program>,
     pub(crate) prints_results: bool,
 }
 
@@ -49,20 +50,20 @@ impl Model {
     /// assert_eq!(samples.generated(), ["x"]);
     /// # Ok::<(), merlin_driver::Error>(())
     /// ```
-    pub fn new(name: impl Into<String>, buffer: CommandBuffer) -> Result<Self> {
-        Self::imported(name.into(), buffer, &LoadOptions::default(), false)
+    pub fn new(name: impl Into<String>, buffer: impl Into<Document>) -> Result<Self> {
+        Self::imported(name.into(), buffer.into(), &LoadOptions::default(), false)
     }
 
     pub(crate) fn imported(
         name: String,
-        mut buffer: CommandBuffer,
+        mut document: Document,
         options: &LoadOptions,
         prints_results: bool,
     ) -> Result<Self> {
         if options.needs_values {
-            buffer.params.console_value_cap = None;
+            document.buffer.params.console_value_cap = None;
         }
-        let model = Self { program: buffer.verify().context(&name)?.into(), name, prints_results };
+        let model = Self { read: document.verify().context(&name)?.into(), name, prints_results };
         model.check_memory(1)?;
         Ok(model)
     }
@@ -71,30 +72,34 @@ impl Model {
         &self.name
     }
 
+    /// In our own ops, whatever opcodes its file has.
     pub fn program(&self) -> &Verified {
-        &self.program
+        self.read.lowered()
     }
 
     /// The program as a command buffer's text, which loads as the same model.
     pub fn to_json(&self) -> String {
-        self.program.buffer().to_json()
+        self.read.document().to_json()
     }
 
     /// Gives each input its values. Named ones bind first, and the others in order. An input that is left gets the
     /// program's own data, or else values that are generated from its name.
     pub fn bind(&self, inputs: Vec<Input>) -> Result<Samples> {
-        let mut samples = inputs::bind(inputs, &self.program)?;
+        let (program, unbound) = (self.program(), self.program().inputs().len().saturating_sub(inputs.len()));
+        let generated = program.inputs().iter().filter(|_| unbound > 0).map(|name| program.type_of(name).bytes());
+        limits::check_room(generated.sum(), "making its inputs").context(&self.name)?;
+        let mut samples = inputs::bind(inputs, self.program())?;
         self.check_memory(samples.values.len())?;
         let Samples { values, generated, .. } = &mut samples;
         for inputs in values.iter_mut().filter(|_| !generated.is_empty()) {
-            self.program.fit_to_checks(inputs, |name| generated.iter().any(|generated| generated == name));
+            self.program().fit_to_checks(inputs, |name| generated.iter().any(|generated| generated == name));
         }
         Ok(samples)
     }
 
     /// Fails on the first sample for which the program has no result. A kernel could not stop where it would.
     pub(crate) fn check(&self, samples: &Samples) -> Result<()> {
-        let (name, program) = (&self.name, &self.program);
+        let (name, program) = (&self.name, self.program());
         for (index, inputs) in samples.values[..samples.values.len() - samples.seeded].iter().enumerate() {
             let declared = program.inputs().iter().map(|input| program.type_of(input));
             ensure!(declared.eq(inputs.iter().map(Tensor::ty)), "{name}: these samples were bound to another model");
@@ -107,6 +112,6 @@ impl Model {
     }
 
     pub(crate) fn check_memory(&self, samples: usize) -> Result<()> {
-        limits::check_memory(&self.program, samples).context(&self.name)
+        limits::check_memory(self.program(), samples).context(&self.name)
     }
 }

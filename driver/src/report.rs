@@ -5,7 +5,7 @@ use crate::champion::Identity;
 use crate::error::{Result, bail};
 use crate::inputs::Samples;
 use crate::labels::Accuracy;
-use merlin_buffer::passes::{Lowered, Pass};
+use merlin_buffer::passes::{Accuracy as PassAccuracy, Lowered};
 use merlin_buffer::{Tensor, TensorType};
 use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline};
 use serde::Serialize;
@@ -97,12 +97,18 @@ pub struct Output {
 #[derive(Clone, Debug, Serialize)]
 pub struct Layer {
     pub name: String,
+    /// The model's own, such as `Softmax`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub operator: Option<String>,
     pub op: &'static str,
     pub placement: Placement,
     pub reason: Option<String>,
     /// The pass that may have moved the layer's values by one step, or by rounding.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub inexact: Option<Pass>,
+    pub inexact: Option<String>,
+    /// Whether that was by a step.
+    #[serde(skip)]
+    pub is_approximate: bool,
     pub macs: u64,
     #[serde(flatten)]
     pub metrics: Metrics,
@@ -121,12 +127,15 @@ impl Report {
         let program = &lowered.program;
         let layer = |layer: &merlin_plugin::Layer| {
             let command = &program.commands()[layer.command];
+            let inexact = lowered.inexact.get(&command.dst);
             Layer {
                 name: command.name().into(),
+                operator: command.operator.clone(),
                 op: command.op.kind(),
                 placement: layer.placement,
                 reason: layer.reason.clone(),
-                inexact: lowered.inexact.get(&command.dst).copied(),
+                inexact: inexact.map(|inexact| inexact.pass.clone()),
+                is_approximate: inexact.is_some_and(|inexact| inexact.accuracy == PassAccuracy::OneStep),
                 macs: program.macs(command),
                 metrics: Metrics::new(),
                 utilisation: None,

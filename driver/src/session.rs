@@ -3,7 +3,8 @@
 use crate::bundled;
 use crate::error::{Context as _, Error, Result, failure};
 use crate::frontend::{Frontend, Supervisor};
-use merlin_buffer::one_line;
+use merlin_buffer::passes::{Accuracy, Lowered};
+use merlin_buffer::{Verified, one_line};
 use merlin_contracts::{CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_plugin::{Client, Context, Description, ErrorKind, Execution, Target};
 use merlin_registry::{Home, Package, Places, Registry};
@@ -57,6 +58,13 @@ impl Default for SessionOptions {
             places: Places::from_environment(),
         }
     }
+}
+
+/// Which passes that are not exact may run.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    pub rounding: bool,
+    pub steps: bool,
 }
 
 /// A target that is ready for use. Clones share it, and any thread may use one.
@@ -130,6 +138,22 @@ impl Session {
 
     pub(crate) fn context(&self) -> Context<'_> {
         Context { target: &self.target, host: &*self.frontend }
+    }
+
+    /// Runs the passes that the plugin wants on the program called `place`.
+    pub(crate) fn run_passes(
+        &self,
+        place: &str,
+        program: &Verified,
+        allowance: Allowance,
+        observe: &mut dyn FnMut(&str, &Verified),
+    ) -> Result<Lowered> {
+        let allows = |accuracy| match accuracy {
+            Accuracy::Exact => true,
+            Accuracy::Rounding => allowance.rounding,
+            Accuracy::OneStep => allowance.steps,
+        };
+        self.client.lower(&self.context(), &self.description, program, &allows, observe).context(place)
     }
 
     /// Calls a stage that runs the program called `place`, within the time limit.

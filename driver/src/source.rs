@@ -6,6 +6,7 @@ use crate::model::{LoadOptions, Model};
 use crate::session::{Session, check_choice};
 use merlin_import::{ImportError, file};
 use merlin_plugin::{Artifact, Claim, Translation};
+use merlin_upstream::Document;
 use std::fs;
 use std::path::{Path, PathBuf};
 use tracing::debug;
@@ -70,7 +71,9 @@ impl Source {
         debug!("importing {place}");
         let buffer = if is_one_of(path, &session.description().sources) {
             let contents = self.contents.clone().map_or_else(|| self.read(file::BINARY_LIMIT), Ok)?;
-            session.client.import(&session.context(), &contents)?.program.into_buffer()
+            let text = session.client.import(&session.context(), &contents)?.program;
+            let document = Document::from_json_detached(&text.json, &text.payloads);
+            document.with_context(|| format!("the {} plugin broke in `import`", session.name()))?
         } else {
             let import = merlin_import::Options {
                 input_shapes: options.input_shapes.clone(),

@@ -7,7 +7,7 @@ mod seeds;
 
 pub use seeds::{TARGETS, Target};
 
-use merlin_buffer::{CommandBuffer, DType, TensorType};
+use merlin_buffer::{DType, TensorType};
 use merlin_contracts::GemminiParams;
 use merlin_import::{Options, iface};
 use merlin_mlir::Document;
@@ -46,7 +46,7 @@ pub fn onnx(data: &[u8]) -> bool {
     let Ok(buffer) = merlin_import::onnx::translate(path, data.to_vec().into(), &Options::default()) else {
         return false;
     };
-    buffer.verify().inspect(program::exercise).is_ok()
+    merlin_upstream::Document::from(buffer).verify().inspect(program::exercise).is_ok()
 }
 
 /// An ONNX graph written as text. Most changes to a file break its encoding; these reach the operators.
@@ -56,7 +56,8 @@ pub fn onnx_nodes(data: &[u8]) -> bool {
 
 /// A command buffer as JSON.
 pub fn buffer(data: &[u8]) -> bool {
-    let Some(buffer) = str::from_utf8(data).ok().and_then(|text| CommandBuffer::from_json(text).ok()) else {
+    let Some(buffer) = str::from_utf8(data).ok().and_then(|text| merlin_upstream::Document::from_json(text).ok())
+    else {
         return false;
     };
     program::round_trip(&buffer);

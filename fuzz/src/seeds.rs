@@ -47,7 +47,8 @@ fn models() -> Vec<Vec<u8>> {
 /// What the other front ends make of their seeds.
 fn buffers() -> Vec<Vec<u8>> {
     let path = Path::new("seed");
-    let import = |model: Vec<u8>| merlin_import::onnx::translate(path, model.into(), &Options::default());
+    let import =
+        |model: Vec<u8>| merlin_import::onnx::translate(path, model.into(), &Options::default()).map(Into::into);
     let imported = models().into_iter().map(import).chain(IFACE.map(|text| iface::import(path, text)));
     imported.map(|buffer| buffer.expect("a valid seed").to_json().into()).collect()
 }

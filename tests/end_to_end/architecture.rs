@@ -16,12 +16,13 @@ const RULES: &[(&str, &str, &str)] = &[
     ("core/llvm", "", ""),
     ("core/mlir", "", ""),
     ("core/sim", "", ""),
-    ("core/import", "core/buffer core/llvm core/mlir", ""),
+    ("core/upstream", "core/buffer", ""),
+    ("core/import", "core/buffer core/llvm core/mlir core/upstream", ""),
     ("core/quantize", "core/buffer core/import", ""),
     ("core/plugin", "core/buffer", ""),
     ("core/codegen", "core/buffer core/llvm core/mlir core/plugin", ""),
     ("core/vector", "core/buffer core/codegen", "core/llvm core/sim core/testbed"),
-    ("core/cases", "core/buffer", ""),
+    ("core/cases", "core/buffer core/upstream", ""),
     ("core/testbed", "core/buffer core/cases core/codegen core/plugin core/sim", ""),
     ("registry", "contracts core/plugin", ""),
     ("targets/aie-mlir/device", "contracts core/mlir core/plugin", ""),
@@ -31,11 +32,16 @@ const RULES: &[(&str, &str, &str)] = &[
     ("targets/aie-mlir/dylib", "../plugin core/plugin", ""),
     // The compiler and the device model share only `hardware`, so that one can catch the other's mistakes.
     ("targets/gemmini-mlir/hardware", "", ""),
-    ("targets/gemmini-mlir/compiler", "../hardware core/buffer core/codegen", "../plugin core/"),
+    ("targets/gemmini-mlir/lowering", "core/buffer", ""),
+    ("targets/gemmini-mlir/compiler", "../hardware ../lowering core/buffer core/codegen", "../plugin core/"),
     ("targets/gemmini-mlir/device", "../hardware core/sim", ""),
     ("targets/gemmini-mlir/dialect", "core/llvm", ""),
     ("targets/gemmini-mlir/passes", "../compiler ../hardware core/buffer core/codegen core/mlir", ""),
-    ("targets/gemmini-mlir/plugin", "../compiler ../device ../dialect ../hardware ../passes contracts core/", ""),
+    (
+        "targets/gemmini-mlir/plugin",
+        "../compiler ../device ../dialect ../hardware ../lowering ../passes contracts core/",
+        "",
+    ),
     ("targets/gemmini-mlir/opt", "../dialect ../passes ../plugin contracts core/", ""),
     ("targets/gemmini-mlir/dylib", "../plugin core/plugin", ""),
     ("targets/rvv-mlir/plugin", "contracts core/", ""),
@@ -46,9 +52,9 @@ const RULES: &[(&str, &str, &str)] = &[
     // The driver reaches code generation and simulation only through a plugin's table.
     (
         "driver",
-        "contracts registry core/buffer core/import core/plugin core/quantize \
+        "contracts registry core/buffer core/import core/plugin core/quantize core/upstream \
          targets/aie-mlir/plugin targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
-        "",
+        "core/llvm",
     ),
     (
         "cli",

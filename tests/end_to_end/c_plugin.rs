@@ -75,7 +75,7 @@ fn it_refuses_what_it_cannot_compute() {
 #[test]
 fn a_library_that_breaks_the_abi_is_named() {
     for (from, to, message) in [
-        ("= MERLIN_ABI_MAJOR", "= 2", "but the plugin speaks 2.2; rebuild the plugin"),
+        ("= MERLIN_ABI_MAJOR", "= 2", "but the plugin speaks 2.3; rebuild the plugin"),
         ("return &api;", "return NULL;", "which the plugin declines"),
         ("*merlin_plugin_query", "*query", r#"it does not export "merlin_plugin_query""#),
         ("(void)host_major,", "void absent(void); absent();", "undefined symbol: absent"),

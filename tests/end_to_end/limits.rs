@@ -149,3 +149,17 @@ fn simulated_memory() {
         }
     }
 }
+
+#[test]
+fn memory_that_the_machine_refuses_is_an_error() {
+    let sandbox = Sandbox::new();
+    // Within the limits, but its sums do not fit the address space while the reference holds them.
+    let tensors = r#""a": {"shape": [16384, 1], "dtype": "i8"}, "b": {"shape": [1, 16384], "dtype": "i8"},
+                     "y": {"shape": [16384, 16384], "dtype": "i8", "role": "output"}"#;
+    let product = r#"{"opcode": "CONTRACT", "operands": {"lhs": "a", "rhs": "b", "dst": "y"}}"#;
+    sandbox.write(
+        "x.json",
+        format!(r#"{{"abi_version": "0.2", "target": "", "tensors": {{{tensors}}}, "commands": [{product}]}}"#),
+    );
+    check(&sandbox, MERLIN, "run x.json -t rvv", &["x.json: the reference needs about", "which the machine refuses"]);
+}

@@ -50,4 +50,5 @@ mod support;
 mod transcript;
 mod tree;
 mod tutorial;
+mod updates;
 mod upstream_layout;

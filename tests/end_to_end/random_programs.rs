@@ -211,7 +211,7 @@ impl Tally {
     fn count(&mut self, programs: &[Whole], report: &Value) {
         self.programs += programs.len();
         for program in programs {
-            self.commands += program.buffer.commands.len();
+            self.commands += program.buffer.steps.len();
             program.results.iter().for_each(|result| self.results.add(1, is_varied(result)));
         }
         for layer in report["layers"].as_array().unwrap() {

@@ -3,8 +3,7 @@
 use crate::files;
 use crate::table::{self, Column, printable, with_flags};
 use anyhow::{Context, Result, ensure};
-use merlin_buffer::CommandBuffer;
-use merlin_driver::{CompileOptions, Model, RunOptions, Session, SessionOptions, Status};
+use merlin_driver::{CompileOptions, Document, Model, RunOptions, Session, SessionOptions, Status};
 use merlin_llvm::Llvm;
 use merlin_registry::Places;
 use serde::Serialize;
@@ -111,7 +110,7 @@ fn try_target(target: &str) -> Result<()> {
     // A home of the user's might start a long build.
     let places = Places { search_path: Vec::new(), out: folder.path().into(), state: None };
     let session = Session::open(target, SessionOptions { places, ..Default::default() }, Arc::new(()))?;
-    let model = Model::new("matmul", CommandBuffer::from_json(MATMUL)?)?;
+    let model = Model::new("matmul", Document::from_json(MATMUL)?)?;
     let compiled = session.compile(&model, &CompileOptions::default())?;
     let report = compiled.finish(&model.bind(Vec::new())?, &RunOptions::default())?;
     ensure!(report.status == Status::Verified, "the results differ from the reference");

@@ -100,7 +100,13 @@ pub fn publish(arguments: &Publish, terminal: &Terminal) -> Result<ExitCode> {
             let mut champion = shelf.champion(name)?;
             let certificate = Certificate::read(&champion, &arguments.records)?;
             files::print(format!("{}: {} by {}\n", champion.package.id(), certificate.status, certificate.run))?;
-            files::print(certificate.caveats().iter().map(|caveat| format!("  {caveat}\n")).collect::<String>())?;
+            files::print(
+                certificate
+                    .caveats()
+                    .iter()
+                    .map(|caveat| format!("  {}\n", table::with_flags(caveat)))
+                    .collect::<String>(),
+            )?;
             execute.then(|| certificate.record(&mut champion)).transpose()?.map(|()| "recorded")
         }
         Action::Materialize => {

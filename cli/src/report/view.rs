@@ -140,9 +140,9 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
     ]);
     let mut notes: Vec<_> = reasons.iter().zip(1..).map(|(why, note)| format!("[{note}] {}", printable(why))).collect();
     if layers().any(|layer| layer.inexact.is_some()) {
-        let pass = |layer: &Layer| layer.inexact.map(|pass| pass.to_string()).unwrap_or_default();
+        let pass = |layer: &Layer| layer.inexact.clone().unwrap_or_default();
         columns.push(Column::text("inexact", layers().map(pass)));
-        let by_steps = layers().any(|layer| layer.inexact.is_some_and(|pass| pass.moves_integers()));
+        let by_steps = layers().any(|layer| layer.is_approximate);
         notes.push(match by_steps {
             true => "An inexact layer may be one 8-bit step off, and later layers may widen that; \
                      drop --approximate for the model's own answer."

@@ -1,8 +1,7 @@
 //! The buffer itself: declarations and a straight line of commands.
 
 use crate::checks::Check;
-use crate::upstream::Im2colRecipe;
-use crate::{Op, Tensor, TensorType};
+use crate::{Composite, DType, Op, Tensor, TensorType};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -16,16 +15,18 @@ pub struct CommandBuffer {
     /// In declaration order, which is the order of the kernel's inputs.
     pub tensors: IndexMap<String, Declaration>,
     pub commands: Vec<Command>,
-    /// The results, in order. Without it, upstream's rule on results applies.
+    /// The results, in order. Without it, the tensors whose role is `Output`.
     pub outputs: Option<Vec<String>>,
     /// What must hold of the inputs. The host evaluates them, and lowering drops them.
     pub checks: Vec<Check>,
+    /// Names for what some of the commands compute together.
+    pub composites: Vec<Composite>,
     pub params: Params,
     /// Keys that only describe the program, kept as they were read.
     pub extra: Map<String, Value>,
 }
 
-/// A named tensor. Every `dst` of one of our own ops is declared; upstream's may go without.
+/// A named tensor.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Declaration {
     pub ty: TensorType,
@@ -68,24 +69,49 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Command {
     pub op: Op,
-    /// The tensor, handle or accumulator that the command defines. For `EVICT`, the handle it ends.
+    /// The tensor that the command defines.
     pub dst: String,
+    /// The other tensors that a nest defines, from its second yield on. They have the shape of `dst`.
+    pub further: Vec<String>,
     /// The node of the user's program that this came from, when that is not simply `dst`.
     pub layer: Option<String>,
-    /// In a float contraction or convolution, each product joins its sum with one rounding rather than two.
-    pub fused: bool,
+    /// That node's own operator, such as `Softmax`.
+    pub operator: Option<String>,
+    pub accumulation: Accumulation,
     /// The attributes that the op does not read. The verifier allows only those that change no value.
     pub extra: Map<String, Value>,
 }
 
+/// How a contraction or convolution of floats adds up its products, which it takes in order.
+///
+/// By default each product and each sum rounds to [`DType::of_sums`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Accumulation {
+    /// Each product joins its sum with one rounding rather than two.
+    pub fused: bool,
+    /// A narrower float for those roundings, each made from the f64 result. Only for a contraction with no epilogue.
+    pub narrow: Option<DType>,
+}
+
 impl Command {
     pub fn new(op: Op, dst: impl Into<String>) -> Self {
-        Self { op, dst: dst.into(), layer: None, fused: false, extra: Map::new() }
+        let (further, accumulation) = Default::default();
+        Self { op, dst: dst.into(), further, layer: None, operator: None, accumulation, extra: Map::new() }
+    }
+
+    /// Another command of this one's layer.
+    pub fn beside(&self, op: Op, dst: impl Into<String>) -> Self {
+        Self { layer: Some(self.name().into()), operator: self.operator.clone(), ..Self::new(op, dst) }
     }
 
     /// What reports and messages call this command.
     pub fn name(&self) -> &str {
         self.layer.as_deref().unwrap_or(&self.dst)
+    }
+
+    /// Every tensor that the command defines.
+    pub fn results(&self) -> impl Iterator<Item = &str> {
+        [&self.dst].into_iter().chain(&self.further).map(String::as_str)
     }
 }
 
@@ -96,9 +122,5 @@ pub struct Params {
     pub stimulus_range: Option<[i64; 2]>,
     /// An output with more values than this prints a digest instead.
     pub console_value_cap: Option<usize>,
-    /// The shift of upstream's `requant` stages that name none.
-    pub requant_shift: Option<i64>,
-    /// Patch matrices that exist before the first command. Lowering turns them into commands.
-    pub im2col_recipes: Vec<Im2colRecipe>,
     pub extra: Map<String, Value>,
 }

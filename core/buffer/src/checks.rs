@@ -2,7 +2,7 @@
 //!
 //! A kernel cannot stop, so it clamps an index and goes on. The host evaluates the checks before it runs one.
 
-use crate::{Command, Scalar, Tensor, Verified, one_line, reference};
+use crate::{Scalar, Tensor, Verified, one_line, reference};
 use serde::{Deserialize, Serialize};
 use std::collections::{HashMap, HashSet};
 
@@ -71,10 +71,10 @@ impl Verified {
     pub fn fit_to_checks(&self, inputs: &mut [Tensor], is_made_up: impl Fn(&str) -> bool) {
         let mut failures = self.failures(inputs);
         while let Some((check, _)) = failures.first() {
-            let (_, sources) = self.needed_by([check.tensor.as_str()]);
+            let sources = self.needed_by([self.id(&check.tensor)]);
             let narrowed = |range| {
                 let each = self.inputs().iter().zip(inputs.iter()).map(|(name, values)| {
-                    let is_free = sources.contains(name.as_str()) && is_made_up(name) && !values.dtype().is_float();
+                    let is_free = sources[self.id(name)] && is_made_up(name) && !values.dtype().is_float();
                     if is_free { wrapped(values, range) } else { values.clone() }
                 });
                 each.collect::<Vec<_>>()
@@ -94,22 +94,13 @@ impl Verified {
             return Vec::new();
         }
         let checked: HashSet<&str> = checks.iter().map(|check| check.tensor.as_str()).collect();
-        let (commands, _) = self.needed_by(checked.iter().copied());
-        let mut last_uses = HashMap::new();
-        for (step, command) in commands.iter().enumerate() {
-            last_uses.extend(command.op.operands().into_iter().map(|name| (name, step)));
-        }
-        let mut values = reference::leaves(self, inputs);
-        for (step, command) in commands.into_iter().enumerate() {
-            values.insert(&command.dst, reference::evaluate_in(self, command, &|name| &values[name]));
-            for name in command.op.operands() {
-                if last_uses[name] == step && !checked.contains(name) {
-                    values.remove(name);
-                }
-            }
-        }
+        let needed = self.needed_by(checked.iter().map(|name| self.id(name)));
+        let mut values: HashMap<_, _> = self.inputs().iter().cloned().zip(inputs.iter().cloned()).collect();
+        reference::walk(self, inputs, |step| self.writes(step).iter().any(|&id| needed[id]), &mut |_, name, value| {
+            values.extend(checked.contains(name).then(|| (name.into(), value.clone())));
+        });
         let failure = |check: &Check| {
-            let tensor = &values[check.tensor.as_str()];
+            let tensor = values.get(&check.tensor).or(self.constant(&check.tensor))?;
             let flat = tensor.values().position(|value| !check.rule.allows(value.as_i64()))?;
             let fault = check.rule.fault(tensor.get(flat).as_i64());
             // Of the other tensors, most were made for the check, and mean nothing to the user.
@@ -119,19 +110,6 @@ impl Verified {
             })
         };
         checks.iter().filter_map(|check| Some((check, failure(check)?))).collect()
-    }
-
-    /// The commands that compute these tensors, in order, and the names of all that they depend on.
-    fn needed_by<'a>(&'a self, tensors: impl IntoIterator<Item = &'a str>) -> (Vec<&'a Command>, HashSet<&'a str>) {
-        let (mut commands, mut names) = (Vec::new(), HashSet::from_iter(tensors));
-        for command in self.commands().iter().rev() {
-            if names.contains(command.dst.as_str()) {
-                names.extend(command.op.operands());
-                commands.push(command);
-            }
-        }
-        commands.reverse();
-        (commands, names)
     }
 }
 

@@ -35,43 +35,71 @@ pub enum DType {
     F4E2M1,
 }
 
+/// What the bits of an element mean.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Truth,
+    Signed,
+    Unsigned,
+    Float,
+}
+
 impl DType {
-    /// Bytes that one element takes in memory.
-    pub fn size(self) -> usize {
+    /// All else about a type follows from this.
+    #[inline(always)]
+    fn format(self) -> (Kind, usize) {
         match self {
-            Self::I16 | Self::U16 | Self::F16 | Self::Bf16 => 2,
-            Self::I32 | Self::U32 | Self::F32 => 4,
-            Self::I64 | Self::F64 => 8,
-            _ => 1,
+            Self::I1 => (Kind::Truth, 8),
+            Self::I8 => (Kind::Signed, 8),
+            Self::U8 => (Kind::Unsigned, 8),
+            Self::I16 => (Kind::Signed, 16),
+            Self::U16 => (Kind::Unsigned, 16),
+            Self::I32 => (Kind::Signed, 32),
+            Self::U32 => (Kind::Unsigned, 32),
+            Self::I64 => (Kind::Signed, 64),
+            Self::F4E2M1 => (Kind::Float, 4),
+            Self::F6E3M2 | Self::F6E2M3 => (Kind::Float, 6),
+            Self::F8E4M3 | Self::F8E5M2 => (Kind::Float, 8),
+            Self::F16 | Self::Bf16 => (Kind::Float, 16),
+            Self::F32 => (Kind::Float, 32),
+            Self::F64 => (Kind::Float, 64),
         }
     }
 
-    /// The least and greatest value of an integer type; `None` for floats.
+    /// Bits that one element takes in a tensor. Those that are not whole bytes are packed from the lowest bit up.
     #[inline]
-    pub fn range(self) -> Option<(i64, i64)> {
-        Some(match self {
-            Self::I1 => (0, 1),
-            Self::I8 => (i8::MIN.into(), i8::MAX.into()),
-            Self::U8 => (0, u8::MAX.into()),
-            Self::I16 => (i16::MIN.into(), i16::MAX.into()),
-            Self::U16 => (0, u16::MAX.into()),
-            Self::I32 => (i32::MIN.into(), i32::MAX.into()),
-            Self::U32 => (0, u32::MAX.into()),
-            Self::I64 => (i64::MIN, i64::MAX),
-            _ => return None,
-        })
+    pub fn bits(self) -> usize {
+        self.format().1
     }
 
+    /// Bytes that one element takes by itself.
+    #[inline]
+    pub fn size(self) -> usize {
+        self.bits().div_ceil(8)
+    }
+
+    /// The least and greatest value of an integer type; `None` for floats.
+    #[inline(always)]
+    pub fn range(self) -> Option<(i64, i64)> {
+        match self.format() {
+            (Kind::Truth, _) => Some((0, 1)),
+            (Kind::Signed, bits) => Some((i64::MIN >> (64 - bits), i64::MAX >> (64 - bits))),
+            (Kind::Unsigned, bits) => Some((0, i64::MAX >> (63 - bits))),
+            (Kind::Float, _) => None,
+        }
+    }
+
+    #[inline]
     pub fn is_float(self) -> bool {
-        self.range().is_none()
+        self.format().0 == Kind::Float
     }
 
     /// The type in which products of this type are summed.
     pub fn of_sums(self) -> Self {
-        match self {
-            Self::F64 => Self::F64,
-            _ if self.is_float() => Self::F32,
-            _ => Self::I32,
+        match self.format() {
+            (Kind::Float, 33..) => Self::F64,
+            (Kind::Float, _) => Self::F32,
+            (Kind::Truth | Kind::Signed | Kind::Unsigned, _) => Self::I32,
         }
     }
 
@@ -82,7 +110,7 @@ impl DType {
 
     /// Whether this is a float of eight bits or fewer, which parses but does not run.
     pub fn is_minifloat(self) -> bool {
-        self.is_float() && self.size() == 1
+        self.is_float() && self.bits() <= 8
     }
 }
 
@@ -103,17 +131,20 @@ impl Scalar {
     /// The value in another type, by the rules of [`Expr::Cast`](crate::generic::Expr::Cast).
     #[inline(always)]
     pub fn cast(self, dtype: DType) -> Self {
-        match (self, dtype.range()) {
-            (Self::Int(value), Some((low, high))) => {
-                Self::Int((value.wrapping_sub(low) & high.wrapping_sub(low)).wrapping_add(low))
+        use DType::*;
+        match dtype {
+            I1 | I8 | U8 | I16 | U16 | I32 | U32 | I64 => {
+                let (low, high) = dtype.range().unwrap_or_default();
+                Self::Int(match self {
+                    Self::Int(value) => (value.wrapping_sub(low) & high.wrapping_sub(low)).wrapping_add(low),
+                    Self::Float(value) => (value as i64).clamp(low, high),
+                })
             }
-            (Self::Float(value), Some((low, high))) => Self::Int((value as i64).clamp(low, high)),
-            (_, None) => Self::Float(match dtype {
-                DType::F32 => self.as_f32().into(),
-                DType::F16 => f16::from_f32(self.as_odd_f32()).to_f64(),
-                DType::Bf16 => bf16::from_f32(self.as_odd_f32()).to_f64(),
-                _ => self.as_f64(),
-            }),
+            F16 => Self::Float(f16::from_f32(self.as_odd_f32()).to_f64()),
+            Bf16 => Self::Float(bf16::from_f32(self.as_odd_f32()).to_f64()),
+            F32 => Self::Float(self.as_f32().into()),
+            // The verifier refuses minifloats, so nothing rounds to one.
+            F64 | F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Float(self.as_f64()),
         }
     }
 

@@ -6,7 +6,7 @@ use crate::{DType, Scalar};
 ///
 /// Without a reduction, `init` is empty and `body` yields the element. With one, `init` yields the
 /// starting values of some accumulators, `body` yields their next values, and the element is the
-/// final value of the first.
+/// final value of the first. A command's [further results](crate::Command::further) take the later ones.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Generic {
     pub reduce: Vec<usize>,
@@ -84,6 +84,14 @@ pub enum Expr {
 
 impl Expr {
     /// The nodes that this one is computed from.
+    pub fn arguments(&self) -> Vec<NodeId> {
+        match self {
+            // A read has none, and its name is dear to copy.
+            Self::Read { .. } => Vec::new(),
+            _ => self.clone().arguments_mut().into_iter().map(|argument| *argument).collect(),
+        }
+    }
+
     pub fn arguments_mut(&mut self) -> Vec<&mut NodeId> {
         match self {
             Self::Const(_) | Self::Index(_) | Self::Accumulator(_) | Self::Read { .. } => Vec::new(),
@@ -205,6 +213,12 @@ impl Body {
         self.push(self.dtype(lhs), Expr::Binary(op, lhs, rhs))
     }
 
+    /// A binary operation whose second operand is a constant.
+    pub fn with(&mut self, op: Binary, lhs: NodeId, constant: Scalar) -> NodeId {
+        let constant = self.constant(self.dtype(lhs), constant.cast(self.dtype(lhs)));
+        self.binary(op, lhs, constant)
+    }
+
     pub fn compare(&mut self, op: Comparison, lhs: NodeId, rhs: NodeId) -> NodeId {
         self.push(DType::I1, Expr::Compare(op, lhs, rhs))
     }
@@ -215,6 +229,44 @@ impl Body {
 
     pub fn cast(&mut self, dtype: DType, operand: NodeId) -> NodeId {
         if self.dtype(operand) == dtype { operand } else { self.push(dtype, Expr::Cast(operand)) }
+    }
+
+    /// Appends `from`, and returns what it yields. `replace` may supply a node's value instead.
+    pub fn splice(&mut self, from: &Self, mut replace: impl FnMut(&mut Self, &Node) -> Option<NodeId>) -> Vec<NodeId> {
+        let mut moved: Vec<NodeId> = Vec::with_capacity(from.nodes.len());
+        for node in &from.nodes {
+            let id = replace(self, node).unwrap_or_else(|| self.copy(node, &moved));
+            moved.push(id);
+        }
+        from.yields.iter().map(|id| moved[id.0]).collect()
+    }
+
+    /// For each node, whether it is one of `values`, or one of those depends on it.
+    pub fn needed_by(&self, values: &[NodeId]) -> Vec<bool> {
+        let (mut is_needed, mut pending) = (vec![false; self.nodes.len()], values.to_vec());
+        while let Some(NodeId(node)) = pending.pop() {
+            if !std::mem::replace(&mut is_needed[node], true) {
+                pending.extend(self.nodes[node].expr.arguments());
+            }
+        }
+        is_needed
+    }
+
+    /// A body that yields `values`, with only the nodes that they need.
+    pub fn pruned(&self, values: &[NodeId]) -> Self {
+        let (mut body, mut moved) = (Self::default(), Vec::with_capacity(self.nodes.len()));
+        for (node, is_needed) in self.nodes.iter().zip(self.needed_by(values)) {
+            // Only unneeded nodes refer to an unneeded one.
+            let id = if is_needed { body.copy(node, &moved) } else { NodeId(0) };
+            moved.push(id);
+        }
+        Self { yields: values.iter().map(|id| moved[id.0]).collect(), ..body }
+    }
+
+    fn copy(&mut self, node: &Node, moved: &[NodeId]) -> NodeId {
+        let mut expr = node.expr.clone();
+        expr.arguments_mut().into_iter().for_each(|argument| *argument = moved[argument.0]);
+        self.push(node.dtype, expr)
     }
 
     /// Ends a body that yields one value.

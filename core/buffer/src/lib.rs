@@ -4,18 +4,21 @@
 
 mod buffer;
 pub mod checks;
+mod composite;
+mod dataflow;
 mod dtype;
 pub mod generic;
-mod json;
+pub mod json;
 pub mod op;
 pub mod passes;
 pub mod reference;
 pub mod stimulus;
 mod tensor;
-pub mod upstream;
-mod verify;
+pub mod verify;
 
-pub use buffer::{Command, CommandBuffer, Declaration, Params, Role};
+pub use buffer::{Accumulation, Command, CommandBuffer, Declaration, Params, Role};
+pub use composite::Composite;
+pub use dataflow::{ByTensor, TensorId};
 pub use dtype::{DType, Scalar};
 pub use json::JsonError;
 pub use op::Op;

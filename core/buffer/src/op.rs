@@ -1,8 +1,7 @@
 //! The small op set that every program is lowered to, and that targets compile.
 
 use crate::Scalar;
-use crate::generic::Generic;
-use crate::upstream::UpstreamOp;
+use crate::generic::{Expr, Generic};
 
 /// What a command computes. The declaration of its `dst` gives the result's shape and type.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,15 +14,14 @@ pub enum Op {
         src: String,
     },
     Generic(Generic),
-    /// Lowering replaces these, so a target never meets one.
-    Upstream(UpstreamOp),
+    /// A target meets one only if it [keeps](crate::passes::forms) them.
+    Update(Update),
 }
 
 /// `[.., M, K] x [.., K, N]` to `[.., M, N]`. A matrix `rhs` is shared by every batch.
 ///
 /// Integer operands, each less its zero point, are summed in wrapping i32. Floats are summed in order
-/// of `K`, in f32 (f64 for f64 operands), with the product and the sum each rounded unless the command
-/// is [fused](crate::Command::fused).
+/// of `K`, as the command's [`Accumulation`](crate::Accumulation) says.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Contract {
     pub lhs: String,
@@ -93,6 +91,16 @@ pub enum PoolKind {
     Sum,
 }
 
+/// `base` with some slices replaced, one after another. Where nothing needs `base` later, it costs only their size.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Update {
+    pub base: String,
+    /// `[N, ..]`, and then an extent for each axis of `base`.
+    pub slices: String,
+    /// `[N, K]` integers: where each slice starts on the first `K` axes, clamped so that it fits. On others it is 0.
+    pub starts: String,
+}
+
 /// A window that slides over an image. Each pair is rows, then columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Window {
@@ -107,6 +115,18 @@ impl Window {
     /// A window that moves one cell at a time and stays inside the image.
     pub fn dense(size: [usize; 2]) -> Self {
         Self { size, stride: [1, 1], dilation: [1, 1], pad_before: [0, 0], pad_after: [0, 0] }
+    }
+
+    /// A window as files state it, with padding at the top, left, bottom and right.
+    pub fn sliding(
+        size: [usize; 2],
+        stride: Option<[usize; 2]>,
+        padding: Option<[usize; 4]>,
+        dilation: Option<[usize; 2]>,
+    ) -> Self {
+        let [top, left, bottom, right] = padding.unwrap_or_default();
+        let [stride, dilation] = [stride, dilation].map(|pair| pair.unwrap_or([1, 1]));
+        Self { size, stride, dilation, pad_before: [top, left], pad_after: [bottom, right] }
     }
 
     /// How many positions the window takes on an image; `None` if it has none.
@@ -135,7 +155,27 @@ impl Op {
             Self::Convolve(op) => with_biases([&op.input, &op.weights], &op.epilogue),
             Self::Pool(Pool { input: src, .. }) | Self::View { src } => vec![src],
             Self::Generic(op) => op.operands().collect(),
-            Self::Upstream(op) => op.operands(),
+            Self::Update(op) => vec![&op.base, &op.slices, &op.starts],
+        }
+    }
+
+    pub fn operands_mut(&mut self) -> Vec<&mut String> {
+        fn biases(epilogue: &mut [Stage]) -> impl Iterator<Item = &mut String> {
+            epilogue.iter_mut().filter_map(|stage| if let Stage::Bias(name) = stage { Some(name) } else { None })
+        }
+        match self {
+            Self::Contract(op) => [&mut op.lhs, &mut op.rhs].into_iter().chain(biases(&mut op.epilogue)).collect(),
+            Self::Convolve(op) => {
+                [&mut op.input, &mut op.weights].into_iter().chain(biases(&mut op.epilogue)).collect()
+            }
+            Self::Pool(Pool { input: src, .. }) | Self::View { src } => vec![src],
+            Self::Generic(op) => (op.init.nodes.iter_mut().chain(&mut op.body.nodes))
+                .filter_map(|node| match &mut node.expr {
+                    Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. } => Some(tensor),
+                    _ => None,
+                })
+                .collect(),
+            Self::Update(op) => vec![&mut op.base, &mut op.slices, &mut op.starts],
         }
     }
 
@@ -149,7 +189,7 @@ impl Op {
             Self::View { .. } => "view",
             Self::Generic(op) if op.reduce.is_empty() => "map",
             Self::Generic(_) => "reduce",
-            Self::Upstream(op) => op.opcode(),
+            Self::Update(_) => "update",
         }
     }
 }

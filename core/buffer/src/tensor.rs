@@ -24,7 +24,7 @@ impl TensorType {
     }
 
     pub fn bytes(&self) -> usize {
-        self.elements().saturating_mul(self.dtype.size())
+        self.elements().checked_mul(self.dtype.bits()).map_or(usize::MAX, |bits| bits.div_ceil(8))
     }
 
     /// The distance in elements between neighbours along each axis.
@@ -64,6 +64,7 @@ impl Tensor {
     }
 
     /// Calls `value` for each flat index in order. Integers wrap to the type and floats round to it.
+    /// A minifloat takes its bit pattern.
     pub fn from_fn(ty: TensorType, mut value: impl FnMut(usize) -> Scalar) -> Self {
         let mut bytes = Vec::with_capacity(ty.bytes());
         for index in 0..ty.elements() {
@@ -74,8 +75,17 @@ impl Tensor {
                 DType::F32 => bytes.extend((value.cast(ty.dtype).as_f64() as f32).to_le_bytes()),
                 DType::F64 => bytes.extend(value.as_f64().to_le_bytes()),
                 DType::I1 => bytes.push(value.as_i64() as u8 & 1),
-                DType::I8 | DType::U8 => bytes.push(value.as_i64() as u8),
-                dtype => bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..dtype.size()]),
+                DType::I8 | DType::U8 | DType::F8E4M3 | DType::F8E5M2 => bytes.push(value.as_i64() as u8),
+                DType::I16 | DType::U16 | DType::I32 | DType::U32 | DType::I64 => {
+                    bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..ty.dtype.size()]);
+                }
+                DType::F6E3M2 | DType::F6E2M3 | DType::F4E2M1 => {
+                    let width = ty.dtype.bits();
+                    bytes.resize(((index + 1) * width).div_ceil(8), 0);
+                    for (bit, place) in (index * width..).take(width).enumerate() {
+                        bytes[place / 8] |= (value.as_i64() as u8 >> bit & 1) << (place % 8);
+                    }
+                }
             }
         }
         Self { ty, bytes: bytes.into() }
@@ -116,12 +126,19 @@ impl Tensor {
             DType::Bf16 => Scalar::Float(bf16::from_le_bytes(self.element(index)).to_f64()),
             DType::F32 => Scalar::Float(f32::from_le_bytes(self.element(index)).into()),
             DType::F64 => Scalar::Float(f64::from_le_bytes(self.element(index))),
-            _ => Scalar::Int(self.bytes[index].into()),
+            DType::I1 | DType::U8 | DType::F8E4M3 | DType::F8E5M2 => Scalar::Int(self.bytes[index].into()),
+            DType::F6E3M2 | DType::F6E2M3 | DType::F4E2M1 => Scalar::Int(self.packed(index).into()),
         }
     }
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
         (0..self.ty.elements()).map(|index| self.get(index))
+    }
+
+    fn packed(&self, index: usize) -> u8 {
+        let width = self.ty.dtype.bits();
+        (index * width..(index + 1) * width)
+            .rfold(0, |bits, place| bits << 1 | self.bytes[place / 8] >> (place % 8) & 1)
     }
 
     #[inline]

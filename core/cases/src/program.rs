@@ -1,7 +1,9 @@
 //! Builds a program with its inputs.
 
 use merlin_buffer::passes::{self, Pass};
-use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, Verified};
+use merlin_buffer::{
+    Command, CommandBuffer, Composite, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, Verified,
+};
 
 pub struct Program {
     pub random: fastrand::Rng,
@@ -56,6 +58,11 @@ impl Program {
         let name = self.declare(Declaration::new(TensorType::new(shape, dtype), Role::Output));
         self.buffer.outputs.get_or_insert_default().push(name.clone());
         self.buffer.commands.push(Command { layer: Some(description), ..Command::new(op, name) });
+    }
+
+    /// Makes a composite of the latest result, whose name `composite` takes.
+    pub fn name_result(&mut self, composite: impl FnOnce(&str) -> Composite) {
+        self.buffer.composites.extend(self.buffer.commands.last().map(|command| composite(&command.dst)));
     }
 
     pub(crate) fn declare(&mut self, declaration: Declaration) -> String {

@@ -50,7 +50,7 @@ impl<'a> Contraction<'a> {
                     positions: [1, rows / batch],
                     zero_points: &op.zero_points,
                     epilogue: &op.epilogue,
-                    fused: command.fused,
+                    fused: command.accumulation.fused,
                 })
             }
             Op::Convolve(op) => {
@@ -68,7 +68,7 @@ impl<'a> Contraction<'a> {
                     positions: op.window.positions([input[1], input[2]])?,
                     zero_points: &op.zero_points,
                     epilogue: &op.epilogue,
-                    fused: command.fused,
+                    fused: command.accumulation.fused,
                 })
             }
             _ => None,

@@ -3,6 +3,7 @@
 use crate::iface::capsule::{self, Capsule};
 use crate::{file, iface};
 use merlin_buffer::{CommandBuffer, one_line};
+use merlin_upstream::Document;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -20,8 +21,8 @@ pub struct Options {
 }
 
 /// A program, and the files that it was read from.
-pub struct Loaded {
-    pub buffer: CommandBuffer,
+pub struct Loaded<Buffer = CommandBuffer> {
+    pub buffer: Buffer,
     pub files: Vec<PathBuf>,
 }
 
@@ -58,7 +59,7 @@ impl fmt::Display for ImportError {
 }
 
 /// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
-pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError> {
+pub fn load(path: &Path, options: &Options) -> Result<Document, ImportError> {
     Ok(load_with(path, options, &read_text)?.buffer)
 }
 
@@ -66,7 +67,7 @@ pub fn load(path: &Path, options: &Options) -> Result<CommandBuffer, ImportError
 pub type ReadManifest<'a> = &'a dyn Fn(&Path) -> Result<String, ImportError>;
 
 /// As [`load`], for a caller that holds YAML to limits of its own.
-pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded, ImportError> {
+pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded<Document>, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
     if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
         let error = ImportError::new(path, "«dim» names the sizes of ONNX models only");
@@ -77,8 +78,8 @@ pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) ->
     }
     let folder = path.parent().unwrap_or(path);
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-        Some("onnx") => crate::onnx::load(path, options),
-        Some("json") => CommandBuffer::from_json(&read_text(path)?)
+        Some("onnx") => crate::onnx::load(path, options).map(|it| Loaded { buffer: it.buffer.into(), files: it.files }),
+        Some("json") => Document::from_json(&read_text(path)?)
             .map(|buffer| Loaded { buffer, files: vec![path.into()] })
             .map_err(|error| ImportError::new(path, error.cause).at(error.place)),
         Some("mlir") => load_mlir(path, &Capsule::read(folder, read_manifest)?, options),
@@ -87,7 +88,11 @@ pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) ->
     }
 }
 
-fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded, ImportError> {
+fn load_capsule(
+    folder: &Path,
+    options: &Options,
+    read_manifest: ReadManifest,
+) -> Result<Loaded<Document>, ImportError> {
     let capsule = Capsule::read(folder, read_manifest)?;
     let path = folder.join(capsule.interface());
     if !path.exists() {
@@ -98,15 +103,18 @@ fn load_capsule(folder: &Path, options: &Options, read_manifest: ReadManifest) -
 }
 
 /// `capsule` is that of the file's folder, and applies only if it is about this file.
-fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<Loaded, ImportError> {
+fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<Loaded<Document>, ImportError> {
     let mut text = read_text(path)?;
     if text.contains('\r') {
         text = text.replace("\r\n", "\n").replace('\r', "\n");
     }
-    let mut buffer =
-        if iface::is_iface(&text) { iface::import(path, &text)? } else { crate::linalg::import(path, text, options)? };
-    buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
-    Ok(Loaded { buffer, files: vec![path.into(), path.with_file_name(capsule::MANIFEST)] })
+    let mut document = if iface::is_iface(&text) {
+        iface::import(path, &text)?
+    } else {
+        crate::linalg::import(path, text, options)?.into()
+    };
+    document.buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
+    Ok(Loaded { buffer: document, files: vec![path.into(), path.with_file_name(capsule::MANIFEST)] })
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, ImportError> {

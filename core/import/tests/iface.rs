@@ -1,7 +1,8 @@
 //! Capsules and `merlin_iface` text, as `load` reads them.
 
-use merlin_buffer::{CommandBuffer, Verified, passes, reference, stimulus};
+use merlin_buffer::stimulus;
 use merlin_import::{ImportError, Options, load};
+use merlin_upstream::Document;
 use serde_json::{Value, json};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -24,18 +25,18 @@ const GENERIC: &str = r#""builtin.module"() ({
 #loc = loc("a.mlir":1:1)"#;
 
 /// Loads `entry` from a folder that holds `files`.
-fn load_files(files: &[(&str, &str)], entry: &str) -> Result<CommandBuffer, ImportError> {
+fn load_files(files: &[(&str, &str)], entry: &str) -> Result<Document, ImportError> {
     let folder = tempfile::Builder::new().prefix("cápsula ").tempdir().unwrap();
     files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
     load(&folder.path().join(entry), &Options::default())
 }
 
-fn load_text(text: &str) -> Result<CommandBuffer, ImportError> {
+fn load_text(text: &str) -> Result<Document, ImportError> {
     load_files(&[("a.mlir", text)], "a.mlir")
 }
 
 #[track_caller]
-fn check_error(result: Result<CommandBuffer, ImportError>, expected: &str) {
+fn check_error(result: Result<Document, ImportError>, expected: &str) {
     let message = result.unwrap_err().to_string();
     assert!(message.contains(expected), "{message}");
 }
@@ -70,8 +71,8 @@ fn every_spelling_gives_the_same_buffer() {
 fn a_capsule_brings_its_stimulus_range() {
     let manifest = "\u{feff}interface_mlir: p.mlir\r\nstimulus_range:\r\n- -4\r\n- 3\r\n";
     let files = [("capsule.yaml", manifest), ("p.mlir", PROGRAM), ("other.mlir", PROGRAM)];
-    let ranges =
-        ["", "capsule.yaml", "p.mlir", "other.mlir"].map(|x| load_files(&files, x).unwrap().params.stimulus_range);
+    let ranges = ["", "capsule.yaml", "p.mlir", "other.mlir"]
+        .map(|x| load_files(&files, x).unwrap().buffer.params.stimulus_range);
     assert_eq!(ranges, [Some([-4, 3]), Some([-4, 3]), Some([-4, 3]), None]);
 }
 
@@ -114,24 +115,21 @@ fn upstream() -> PathBuf {
         .join("corpus/upstream")
 }
 
-fn load_shared(path: &str) -> Result<CommandBuffer, ImportError> {
+fn load_shared(path: &str) -> Result<Document, ImportError> {
     load(&upstream().join(path), &Options::default())
 }
 
 /// The `OUTSUM` lines of a capsule, which lowering must not change.
 fn digests(capsule: &str) -> String {
-    let lines = |program: &Verified| -> String {
-        let results = program.results().iter().zip(reference::run(program, &program.default_inputs()));
-        let lines = results.map(|(name, value)| {
-            let (rows, columns) = value.ty().as_matrix();
-            format!("{capsule} OUTSUM {name} {rows} {columns} {:016x}\n", stimulus::digest(&value))
-        });
-        lines.collect()
-    };
     let program = load_shared(&format!("capsules/{capsule}")).unwrap().verify().unwrap();
-    let imported = lines(&program);
-    assert_eq!(lines(&passes::lower(&program, &[], &mut |_, _| {}).unwrap().program), imported);
-    imported
+    let (inputs, names) = (program.lowered().default_inputs(), program.lowered().results());
+    let results = program.evaluate(&inputs);
+    assert_eq!(merlin_buffer::reference::run(program.lowered(), &inputs), results);
+    let lines = names.iter().zip(results).map(|(name, value)| {
+        let (rows, columns) = value.ty().as_matrix();
+        format!("{capsule} OUTSUM {name} {rows} {columns} {:016x}\n", stimulus::digest(&value))
+    });
+    lines.collect()
 }
 
 #[test]

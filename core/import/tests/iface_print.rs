@@ -1,21 +1,21 @@
 //! A program that is printed as `merlin_iface` and read back computes the same.
 
-use merlin_buffer::{CommandBuffer, Verified, passes, reference};
 use merlin_import::iface;
+use merlin_upstream::{Document, Program, Step};
 use serde_json::{Value, json};
 use std::path::{Path, PathBuf};
 
 #[track_caller]
-fn check_round_trip(program: &Verified) {
+fn check_round_trip(program: &Program) {
     let text = iface::print(program, "npu").unwrap();
     let read = iface::import(Path::new("printed"), &text).unwrap().verify().expect(&text);
-    let inputs = program.default_inputs();
-    assert_eq!((read.inputs(), read.results()), (program.inputs(), program.results()), "{text}");
-    assert_eq!(reference::run(&read, &inputs), reference::run(program, &inputs), "{text}");
+    let ([before, after], inputs) = ([program, &read].map(Program::lowered), program.lowered().default_inputs());
+    assert_eq!((after.inputs(), after.results()), (before.inputs(), before.results()), "{text}");
+    assert_eq!(read.evaluate(&inputs), program.evaluate(&inputs), "{text}");
 }
 
 /// A product of `"a 0"` and `w`, with these attributes on its `COMMIT`.
-fn product(attributes: Value) -> Verified {
+fn product(attributes: Value) -> Program {
     let leaf = |shape: &[usize], dtype| json!({"shape": shape, "dtype": dtype, "role": "input"});
     let buffer = json!({
         "abi_version": "0.1", "target": "npu", "params": {"requant_shift": 1, "stimulus_range": [-9, 9]},
@@ -25,7 +25,7 @@ fn product(attributes: Value) -> Verified {
             {"opcode": "COMMIT", "operands": {"src": "0", "dst": "y"}, "attributes": attributes},
         ],
     });
-    CommandBuffer::from_json(&buffer.to_string()).unwrap().verify().unwrap()
+    Document::from_json(&buffer.to_string()).unwrap().verify().unwrap()
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn upstream_ops_and_our_contractions_keep_their_values() {
         let stages = ["bias_add", "requant", "acc_scale", "relu"];
         let program = product(json!({"epilogue": stages, "bias": "b", "acc_scale": scale, "output_dtype": "i8"}));
         check_round_trip(&program);
-        check_round_trip(&passes::lower_upstream(&program).verify().unwrap());
+        check_round_trip(&Document::from(program.lowered().buffer().clone()).verify().unwrap());
     }
 }
 
@@ -50,7 +50,7 @@ fn what_the_dialect_lacks_is_refused() {
             "abi_version": "0.2", "target": "npu", "tensors": {"x": tensor("input"), "y": tensor("output")},
             "commands": [{"opcode": opcode, "operands": operands, "attributes": attributes}],
         });
-        let program = CommandBuffer::from_json(&buffer.to_string()).unwrap().verify().unwrap();
+        let program = Document::from_json(&buffer.to_string()).unwrap().verify().unwrap();
         assert_eq!(
             iface::print(&program, "npu").unwrap_err().to_string(),
             format!("y: merlin_iface cannot express {what}")
@@ -65,16 +65,14 @@ fn every_iface_capsule_that_we_can_run_is_printed() {
     let (mut folders, mut printed) = (vec![shared.join("corpus/upstream")], 0);
     while let Some(folder) = folders.pop() {
         folders.extend(folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).filter(|path| path.is_dir()));
-        let is_iface = |buffer: &merlin_buffer::CommandBuffer| {
-            buffer.commands.iter().all(|command| matches!(command.op, merlin_buffer::Op::Upstream(_)))
-        };
+        let is_iface = |document: &Document| document.steps.iter().all(|step| matches!(step, Step::Upstream(_)));
         // Some capsules are written in linalg.
         let buffer = merlin_import::load(&folder, &Default::default()).ok().filter(is_iface);
         if let Some(program) = buffer.and_then(|buffer| buffer.verify().ok()) {
-            let text = iface::print(&program, &program.buffer().target).unwrap();
+            let text = iface::print(&program, &program.document().buffer.target).unwrap();
             let read = iface::import(&folder, &text).unwrap();
-            assert_eq!(iface::print(&read.verify().unwrap(), &program.buffer().target).unwrap(), text);
-            if program.commands().iter().all(|command| program.type_of(&command.dst).elements() < 10_000) {
+            assert_eq!(iface::print(&read.verify().unwrap(), &program.document().buffer.target).unwrap(), text);
+            if program.document().instructions().all(|it| program.type_of(&it.dst).unwrap().elements() < 10_000) {
                 check_round_trip(&program);
             }
             printed += 1;

@@ -6,8 +6,8 @@
  * Versions   A new major version breaks plugins. A new minor version only appends fields to structs or keys
  *            to JSON objects. Set each struct_size to sizeof the struct, read a field that is newer than
  *            1.0 only if struct_size covers it, and ignore keys that you do not know.
- * Ownership  Every pointer is borrowed until the function that received it returns. The one exception is a
- *            MerlinError, which the host hands back to MerlinApi.error_free.
+ * Ownership  Every pointer is borrowed until the function that received it returns. The exceptions are a
+ *            MerlinError, which the host hands back to MerlinApi.error_free, and a blob under a MerlinLoan.
  * Threads    Stages keep no state and may be called from several threads at once. A stage may use the
  *            MerlinHost from any thread until it returns.
  * Errors     A stage fails by returning an error. No exception, panic or longjmp may leave it.
@@ -24,7 +24,7 @@ extern "C" {
 #endif
 
 #define MERLIN_ABI_MAJOR 1
-#define MERLIN_ABI_MINOR 2
+#define MERLIN_ABI_MINOR 3
 
 /* Borrowed bytes, with no alignment and no final NUL. data may be null if size is 0. */
 typedef struct MerlinBytes {
@@ -39,6 +39,12 @@ typedef struct MerlinMessage {
     const MerlinBytes *blobs; /* May be null if blob_count is 0. */
     size_t blob_count;
 } MerlinMessage;
+
+/* Keeps a blob valid and unchanged until its borrower calls release(token), once, from any thread. */
+typedef struct MerlinLoan {
+    void *token;
+    void (*release)(void *token); /* Null if the bytes live as long as their library. */
+} MerlinLoan;
 
 /* Values of MerlinError.code. The host takes an unknown code for MERLIN_FAILED. */
 enum {
@@ -80,6 +86,11 @@ typedef struct MerlinCall {
     /* Takes this very call. Copies the reply, so it may live on the stack. Not for concurrent use. */
     void (*reply)(const struct MerlinCall *call, const MerlinMessage *reply);
     void *reply_context; /* The host's own; leave it alone. */
+    /* Since 1.3. */
+    /* Keeps a blob of the request beyond the stage. */
+    MerlinLoan (*borrow)(const struct MerlinCall *call, size_t blob);
+    /* In place of reply. It copies no blob, and takes a loan for each. */
+    void (*reply_lending)(const struct MerlinCall *call, const MerlinMessage *reply, const MerlinLoan *loans);
 } MerlinCall;
 
 /* Calls call->reply once and returns null, or returns an error. */
@@ -103,6 +114,8 @@ typedef struct MerlinApi {
     MerlinStage claim;     /* A source, to what the plugin makes of it without a command buffer. */
     MerlinStage translate; /* A claimed source, to an artifact or to a file for people or other tools. */
     MerlinStage reference; /* A whole program, to the console text and exit status that a run must equal. */
+    /* Since 1.3. */
+    MerlinStage rewrite; /* A program, to what one of the plugin's own passes makes of it. */
 } MerlinApi;
 
 /* Given the host's version, returns a table that lives as long as the library, or null to decline.

@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 /// Changes when older plugins stop working.
 pub const MAJOR: u32 = 1;
 /// Grows when a struct gains fields at its end, or a message gains keys.
-pub const MINOR: u32 = 2;
+pub const MINOR: u32 = 3;
 
 /// The name of the one function that a plugin library exports, a [`Query`].
 pub const QUERY_SYMBOL: &CStr = c"merlin_plugin_query";
@@ -53,6 +53,8 @@ pub struct Api {
     pub translate: Option<Stage>,
     /// See [`crate::Plugin::reference`].
     pub reference: Option<Stage>,
+    /// See [`crate::Plugin::PASSES`].
+    pub rewrite: Option<Stage>,
 }
 
 /// What every stage receives.
@@ -70,6 +72,20 @@ pub struct Call {
     pub reply: unsafe extern "C" fn(call: *const Call, reply: *const Message),
     /// The host's own; plugins leave it alone.
     pub reply_context: *mut c_void,
+    /// Since 1.3. Keeps a blob of the request beyond the stage.
+    pub borrow: unsafe extern "C" fn(call: *const Call, blob: usize) -> Loan,
+    /// Since 1.3. In place of `reply`. It copies no blob, and takes a loan for each.
+    pub reply_lending: unsafe extern "C" fn(call: *const Call, reply: *const Message, loans: *const Loan),
+}
+
+/// Keeps a blob valid and unchanged until its borrower calls `release`, once, from any thread.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Loan {
+    /// The lender's own.
+    pub token: *mut c_void,
+    /// Null if the bytes live as long as their library.
+    pub release: Option<unsafe extern "C" fn(token: *mut c_void)>,
 }
 
 /// A JSON text, in which tensors and files are indices into `blobs`.
@@ -144,13 +160,54 @@ impl Message {
         receiver(&Self { struct_size: size_of::<Self>(), json, blobs: blobs.as_ptr(), blob_count: blobs.len() })
     }
 
+    /// Each blob is borrowed under the loan that `loan` gives for its index, or else copied.
+    ///
     /// # Safety
-    /// Every pointer in the message must be valid for its stated size.
-    pub(crate) unsafe fn copy(&self) -> crate::wire::Packet {
-        // SAFETY: the caller's promise; nothing borrowed is kept.
+    /// Every pointer in the message must be valid for its stated size, and each loan must be for its blob.
+    pub(crate) unsafe fn take(&self, loan: impl Fn(usize) -> Option<Loan>) -> crate::wire::Packet {
+        // SAFETY: the caller's promise; nothing is kept without a loan.
         unsafe {
-            let blobs = slice(self.blobs, self.blob_count).iter().map(|blob| blob.get().to_vec().into());
+            let blobs =
+                slice(self.blobs, self.blob_count).iter().enumerate().map(|(index, &bytes)| match loan(index) {
+                    Some(loan) => bytes::Bytes::from_owner(Borrowed { bytes, loan }),
+                    None => bytes.get().to_vec().into(),
+                });
             crate::wire::Packet { json: self.json.get().to_vec(), blobs: blobs.collect() }
+        }
+    }
+}
+
+impl Loan {
+    pub(crate) fn of(blob: bytes::Bytes) -> Self {
+        unsafe extern "C" fn release(token: *mut c_void) {
+            // SAFETY: `of` made the token, and a borrower releases it once.
+            drop(unsafe { Box::from_raw(token.cast::<bytes::Bytes>()) });
+        }
+        Self { token: Box::into_raw(Box::new(blob)).cast(), release: Some(release) }
+    }
+}
+
+/// A blob of the other side's, which gets it back when this is dropped.
+struct Borrowed {
+    bytes: Bytes,
+    loan: Loan,
+}
+
+// SAFETY: a loan's bytes do not change, and any thread may release it.
+unsafe impl Send for Borrowed {}
+
+impl AsRef<[u8]> for Borrowed {
+    fn as_ref(&self) -> &[u8] {
+        // SAFETY: the loan lasts as long as `self`.
+        unsafe { self.bytes.get() }
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        if let Some(release) = self.loan.release {
+            // SAFETY: this is the loan's one release, and a library is never unloaded.
+            unsafe { release(self.loan.token) }
         }
     }
 }

@@ -7,6 +7,7 @@ use crate::{Context, Error, ErrorKind, Host, Plugin, Result, abi, console, gate}
 use serde::{Serialize, de::DeserializeOwned};
 use std::ffi::{CStr, c_void};
 use std::mem::offset_of;
+use std::sync::Mutex;
 
 /// A plugin whose version has been agreed, whether it is linked in or loaded.
 ///
@@ -77,9 +78,13 @@ impl Client {
         self.call("describe", self.api.describe, context, &(), |_| Ok(()))
     }
 
-    /// Calls [`Plugin::import`], and verifies the program.
-    pub fn import(&self, context: &Context, source: &Source) -> Result<Imported> {
+    /// Calls [`Plugin::import`]. The text is for a front end to read, since it may hold upstream's opcodes.
+    pub fn import(&self, context: &Context, source: &Source) -> Result<ImportedText> {
         self.call("import", self.api.import, context, source, |_| Ok(()))
+    }
+
+    pub(crate) fn rewrite(&self, context: &Context, request: &Rewrite) -> Result<Rewritten> {
+        self.call("rewrite", self.api.rewrite, context, request, |_| Ok(()))
     }
 
     /// Calls [`Plugin::emit`], and checks that the artifact fits the job.
@@ -175,7 +180,7 @@ impl Client {
             cancelled,
             console: print,
         };
-        let mut answer: Option<Packet> = None;
+        let exchange = Exchange { request, answer: Mutex::default() };
         let error = abi::Message::lend(request, |request| {
             let call = abi::Call {
                 struct_size: size_of::<abi::Call>(),
@@ -183,12 +188,15 @@ impl Client {
                 target: abi::Bytes::of(&target),
                 request,
                 reply,
-                reply_context: (&raw mut answer).cast(),
+                reply_context: (&raw const exchange).cast_mut().cast(),
+                borrow,
+                reply_lending,
             };
             // SAFETY: all that the call points to outlives it, and `connect` was promised a sound stage.
             unsafe { stage(&call) }
         });
         if error.is_null() {
+            let answer = exchange.answer.into_inner().unwrap_or_default();
             return answer.ok_or_else(|| Error::defect("it returned neither a reply nor an error"));
         }
         // SAFETY: the error is valid until we give it back, and its text is copied before that.
@@ -258,9 +266,29 @@ fn check_readings(readings: &Readings, transcript: &Transcript) -> Checked {
     if sound { Ok(()) } else { Err("the readings differ from the program's results in number or type") }
 }
 
+/// What a call's `reply_context` points to.
+struct Exchange<'a> {
+    request: &'a Packet,
+    answer: Mutex<Option<Packet>>,
+}
+
+unsafe extern "C" fn borrow(call: *const abi::Call, blob: usize) -> abi::Loan {
+    // SAFETY: the plugin passes back the call that `exchange` made.
+    let exchange = unsafe { &*(*call).reply_context.cast::<Exchange>() };
+    abi::Loan::of(exchange.request.blobs.get(blob).cloned().unwrap_or_default())
+}
+
 unsafe extern "C" fn reply(call: *const abi::Call, message: *const abi::Message) {
-    // SAFETY: the plugin passes back the call that `exchange` made, and a valid message or null.
-    unsafe { *(*call).reply_context.cast::<Option<Packet>>() = message.as_ref().map(|message| message.copy()) }
+    // SAFETY: the plugin's promises are the same.
+    unsafe { reply_lending(call, message, std::ptr::null()) }
+}
+
+unsafe extern "C" fn reply_lending(call: *const abi::Call, message: *const abi::Message, loans: *const abi::Loan) {
+    // SAFETY: the plugin passes back the call that `exchange` made, a valid message or null, and a loan for each blob.
+    unsafe {
+        let packet = message.as_ref().map(|message| message.take(|blob| (!loans.is_null()).then(|| *loans.add(blob))));
+        _ = (*(*call).reply_context.cast::<Exchange>()).answer.lock().map(|mut answer| *answer = packet);
+    }
 }
 
 /// # Safety

@@ -2,7 +2,7 @@
 
 use crate::plugin::LEVELS;
 use crate::wire::{self, Packet};
-use crate::{Context, Error, Host, Plugin, Result, abi, logging};
+use crate::{Context, Error, Host, Plugin, Result, abi, logging, lowering};
 use serde::{Serialize, de::DeserializeOwned};
 use std::any::Any;
 use std::ffi::CString;
@@ -41,7 +41,7 @@ pub extern "C" fn query<P: Plugin>(_host_major: u32, _host_minor: u32) -> *const
         ($body:expr) => {{
             unsafe extern "C" fn stage<P: Plugin>(call: *const abi::Call) -> *mut abi::Error {
                 // SAFETY: the host passes a valid call that outlives the stage.
-                unsafe { serve(&*call, $body) }
+                unsafe { serve(call, $body) }
             }
             Some(stage::<P>)
         }};
@@ -52,7 +52,7 @@ pub extern "C" fn query<P: Plugin>(_host_major: u32, _host_minor: u32) -> *const
             major: abi::MAJOR,
             minor: abi::MINOR,
             error_free: Some(error_free),
-            describe: stage!(|context, ()| P::describe(context)),
+            describe: stage!(|context, ()| lowering::describe::<P>(context)),
             import: stage!(P::import),
             emit: stage!(P::emit),
             compile: stage!(P::compile),
@@ -62,6 +62,7 @@ pub extern "C" fn query<P: Plugin>(_host_major: u32, _host_minor: u32) -> *const
             claim: stage!(P::claim),
             translate: stage!(P::translate),
             reference: stage!(P::reference),
+            rewrite: stage!(lowering::rewrite::<P>),
         }
     };
     api
@@ -70,12 +71,17 @@ pub extern "C" fn query<P: Plugin>(_host_major: u32, _host_minor: u32) -> *const
 /// # Safety
 /// `call` must obey the rules of [`abi`].
 unsafe fn serve<Request: DeserializeOwned, Reply: Serialize>(
-    call: &abi::Call,
+    call: *const abi::Call,
     stage: fn(&Context, Request) -> Result<Reply>,
 ) -> *mut abi::Error {
+    // SAFETY: the caller's promise. An older host's call ends before the fields for loans.
+    let lends = unsafe { (*call).struct_size } >= size_of::<abi::Call>();
     let answer = || -> Result<Packet> {
-        // SAFETY: the caller's promise.
-        let (host, target, request) = unsafe { (ForeignHost(&*call.host), call.target.get(), (*call.request).copy()) };
+        // SAFETY: the caller's promise, and the host's loans are for the blobs of this request.
+        let (host, target, request) = unsafe {
+            let request = (*(*call).request).take(|blob| lends.then(|| ((*call).borrow)(call, blob)));
+            (ForeignHost(&*(*call).host), (*call).target.get(), request)
+        };
         let unreadable = |error| Error::defect(format!("cannot read the host's request: {error}"));
         let target = serde_json::from_slice(target).map_err(unreadable)?;
         let request = wire::decode(request).map_err(unreadable)?;
@@ -84,8 +90,15 @@ unsafe fn serve<Request: DeserializeOwned, Reply: Serialize>(
     };
     match catch_unwind(AssertUnwindSafe(answer)).unwrap_or_else(|payload| Err(panicked(&*payload))) {
         Ok(reply) => {
-            // SAFETY: the call is the host's own, and the message outlives the callback.
-            abi::Message::lend(&reply, |message| unsafe { (call.reply)(call, message) });
+            let loans = || Vec::from_iter(reply.blobs.iter().cloned().map(abi::Loan::of));
+            // SAFETY: the call is the host's own, and the message and the list of loans outlive the callback.
+            abi::Message::lend(&reply, |message| unsafe {
+                if lends {
+                    ((*call).reply_lending)(call, message, loans().as_ptr())
+                } else {
+                    ((*call).reply)(call, message)
+                }
+            });
             std::ptr::null_mut()
         }
         Err(error) => {

@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `describe` | `null` | [`Description`] |
 //! | `import` | [`Source`] | [`Imported`] |
+//! | `rewrite` | [`Rewrite`] | [`Rewritten`] |
 //! | `emit` | [`Emit`] | [`Artifact`] |
 //! | `compile` | [`Job`] | [`Artifact`] |
 //! | `run` | [`Run`] | [`Execution`] |
@@ -18,8 +19,9 @@
 //! data detached.
 
 use crate::Timing;
-use crate::wire::attached;
+use crate::wire::{ProgramText, attached};
 use bytes::Bytes;
+use merlin_buffer::passes::Accuracy;
 use merlin_buffer::{Tensor, TensorType, Verified};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -33,7 +35,7 @@ pub type Metrics = BTreeMap<String, u64>;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Target {
-    /// The contract's `name`, as in `--target`.
+    /// The contract's `name`, as the user gives it.
     pub name: String,
     /// Absent for a home that is embedded in the host.
     pub home: Option<PathBuf>,
@@ -76,10 +78,47 @@ pub struct Description {
     pub simulators: Vec<String>,
     /// The host's optional passes that should run before `compile`.
     pub passes: Vec<String>,
+    /// The plugin's own, which run after those. [`export!`](crate::export!) lists [`Plugin::PASSES`](crate::Plugin::PASSES) here.
+    pub own_passes: Vec<PassInfo>,
+    /// The [forms](merlin_buffer::passes::forms) and the names of composites that `compile` wants to see as they are.
+    pub keeps: Vec<String>,
     /// The options that the user may set.
     pub options: Vec<TargetOption>,
     /// Whether `compile` honours [`Job::kernel`].
     pub links_kernels: bool,
+}
+
+/// One of a plugin's own passes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PassInfo {
+    /// What dumps and reports call it.
+    pub name: String,
+    /// The host runs it only where the user allows that much, and holds it to that.
+    #[serde(default)]
+    pub accuracy: Accuracy,
+}
+
+/// A request to run one of the plugin's own passes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rewrite {
+    /// One of [`Description::own_passes`].
+    pub pass: String,
+    /// As the passes before it left it.
+    #[serde(with = "attached")]
+    pub program: Verified,
+    /// The tensors whose values it may move.
+    pub movable: Vec<String>,
+}
+
+/// What a pass made of a program.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rewritten {
+    /// It has the same inputs and results, and a name that it keeps has the same value.
+    #[serde(with = "attached")]
+    pub program: Verified,
+    /// The exceptions, from among [`Rewrite::movable`].
+    #[serde(default)]
+    pub inexact: Vec<String>,
 }
 
 /// One of a target's own options.
@@ -112,6 +151,14 @@ pub struct Imported {
     pub program: Verified,
 }
 
+/// An [`Imported`] as the host receives it.
+#[derive(Clone, Debug, Deserialize)]
+pub struct ImportedText {
+    /// Nobody has verified it.
+    #[serde(with = "attached")]
+    pub program: ProgramText,
+}
+
 /// What a plugin makes of one source by itself. The default is nothing: the source is imported as usual.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -141,7 +188,7 @@ pub struct Translation {
 /// A lowered program, and the inputs that its artifact holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Job {
-    /// Holds none of upstream's opcodes, and has been through [`Description::passes`].
+    /// It has been through the passes of the plugin's [`Description`].
     #[serde(with = "attached")]
     pub program: Verified,
     /// For each call of the kernel, one tensor for each of the program's inputs.

@@ -1,7 +1,7 @@
 //! The safe trait that a plugin written in Rust implements.
 
 use crate::message::*;
-use crate::{Error, Result, console, gate};
+use crate::{Error, OwnPass, Result, console, gate};
 use tracing::Level;
 
 /// The stages of a target. They keep no state: all that they need arrives in their arguments.
@@ -34,6 +34,9 @@ use tracing::Level;
 /// # Ok::<(), Error>(())
 /// ```
 pub trait Plugin {
+    /// The plugin's own passes, in order. They run after [`Description::passes`], and the host checks them likewise.
+    const PASSES: &[OwnPass] = &[];
+
     /// Says what the plugin makes, reads and runs on, and which options and passes it wants.
     fn describe(context: &Context) -> Result<Description>;
 

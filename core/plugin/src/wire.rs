@@ -103,6 +103,15 @@ impl Attached for Tensor {
     }
 }
 
+/// A command buffer that has not been read yet.
+#[derive(Clone, Debug)]
+pub struct ProgramText {
+    /// The buffer.
+    pub json: String,
+    /// What its `data_payload` keys are indices into.
+    pub payloads: Vec<Bytes>,
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ProgramStub {
     buffer: Box<RawValue>,
@@ -110,17 +119,31 @@ pub(crate) struct ProgramStub {
     blobs: Vec<usize>,
 }
 
+impl Attached for ProgramText {
+    type Stub = ProgramStub;
+
+    fn detach(&self, blobs: &mut Vec<Bytes>) -> ProgramStub {
+        let buffer = RawValue::from_string(self.json.clone()).expect("a buffer prints as JSON");
+        ProgramStub { buffer, blobs: self.payloads.detach(blobs) }
+    }
+
+    fn attach(stub: ProgramStub, blobs: &[Bytes]) -> Result<Self, String> {
+        Ok(Self { json: stub.buffer.get().into(), payloads: Vec::attach(stub.blobs, blobs)? })
+    }
+}
+
 /// A program is verified again on arrival, since the other side may not be ours.
 impl Attached for Verified {
     type Stub = ProgramStub;
 
     fn detach(&self, blobs: &mut Vec<Bytes>) -> ProgramStub {
-        let (text, data) = self.buffer().to_json_detached();
-        ProgramStub { buffer: RawValue::from_string(text).expect("a buffer prints as JSON"), blobs: data.detach(blobs) }
+        let (json, payloads) = self.buffer().to_json_detached();
+        ProgramText { json, payloads }.detach(blobs)
     }
 
     fn attach(stub: ProgramStub, blobs: &[Bytes]) -> Result<Self, String> {
-        let buffer = CommandBuffer::from_json_detached(stub.buffer.get(), Vec::attach(stub.blobs, blobs)?);
+        let ProgramText { json, payloads } = ProgramText::attach(stub, blobs)?;
+        let buffer = CommandBuffer::from_json_detached(&json, payloads);
         buffer.map_err(|error| error.to_string())?.verify().map_err(|error| error.to_string())
     }
 }

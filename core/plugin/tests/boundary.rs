@@ -198,3 +198,57 @@ fn versions_must_agree() {
     assert!(connect(short_table::<99>).unwrap_err().message.ends_with("the plugin speaks 99.0; rebuild the plugin"));
     assert!(connect(decline).unwrap_err().message.contains("which the plugin declines"));
 }
+
+/// Gives back the very bytes that it is given, and brings a pass that forgets the program's one view.
+struct Mirror;
+
+impl Plugin for Mirror {
+    const PASSES: &[OwnPass] = &[OwnPass {
+        name: "forget",
+        accuracy: merlin_buffer::passes::Accuracy::OneStep,
+        rewrite: |_, rewriter| rewriter.next_command().map(drop).ok_or_else(|| Error::refused("no command")),
+    }];
+
+    fn describe(_: &Context) -> Result<Description> {
+        Ok(Description { passes: vec!["from-the-future".into()], ..Description::default() })
+    }
+
+    fn compile(_: &Context, job: Job) -> Result<Artifact> {
+        Ok(Artifact { contents: job.program.constant("w").unwrap().bytes().clone(), ..Artifact::default() })
+    }
+
+    fn run(_: &Context, _: Run) -> Result<Execution> {
+        Ok(Execution::default())
+    }
+}
+
+fn view_of(weights: &bytes::Bytes) -> merlin_buffer::Verified {
+    let weights = Tensor::from_bytes(TensorType::new([weights.len()], DType::I8), weights.clone()).unwrap();
+    let result = Declaration::new(weights.ty().clone(), Role::Output);
+    let tensors = [("w".into(), Declaration::constant(weights)), ("y".into(), result)].into();
+    let commands = vec![merlin_buffer::Command::new(merlin_buffer::Op::View { src: "w".into() }, "y")];
+    CommandBuffer { tensors, commands, ..CommandBuffer::default() }.verify().unwrap()
+}
+
+#[test]
+fn blobs_cross_both_ways_on_loan_and_are_given_back() {
+    let (weights, context) = (bytes::Bytes::from(vec![7; 64]), Context { target: &Target::default(), host: &() });
+    let job = Job { program: view_of(&weights), samples: Vec::new(), kernel: None };
+    let artifact = Client::linked::<Mirror>().unwrap().compile(&context, &job).unwrap();
+    drop(job);
+    assert_eq!((artifact.contents.as_ptr(), weights.is_unique()), (weights.as_ptr(), false));
+    drop(artifact);
+    assert!(weights.is_unique());
+}
+
+#[test]
+fn a_plugins_own_pass_runs_only_where_it_is_allowed_and_must_leave_a_program() {
+    let (client, diary, program) = (Client::linked::<Mirror>().unwrap(), Diary::default(), view_of(&vec![7].into()));
+    let context = Context { target: &Target::default(), host: &diary };
+    let description = client.describe(&context).unwrap();
+    let lower = |allowed| client.lower(&context, &description, &program, &|_| allowed, &mut |_, _| {});
+    assert_eq!(lower(false).unwrap().program.commands(), program.commands());
+    assert!(diary.0.lock().unwrap()[0].starts_with("WARN the plugin wants a pass that this merlin lacks"));
+    let error = lower(true).unwrap_err();
+    assert!(error.message.contains("the pass forget left an invalid program"), "{error}");
+}

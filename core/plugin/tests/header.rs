@@ -18,7 +18,7 @@ macro_rules! spell {
 }
 spell!(() = "void", c_void = "void", bool = "bool", u8 = "uint8_t", u32 = "uint32_t", u64 = "uint64_t");
 spell!(usize = "size_t", Api = "MerlinApi", Bytes = "MerlinBytes", Call = "MerlinCall", Error = "MerlinError");
-spell!(Host = "MerlinHost", Message = "MerlinMessage");
+spell!(Host = "MerlinHost", Loan = "MerlinLoan", Message = "MerlinMessage");
 
 impl<T: Spelt> Spelt for *const T {
     fn c() -> String {
@@ -85,9 +85,10 @@ fn assertions() -> String {
     let facts = [
         layout!(
             Api: struct_size, major, minor, error_free, describe, import, emit, compile, run, parse, gate, claim,
-            translate, reference
+            translate, reference, rewrite
         ),
-        layout!(Call: struct_size, host, target, request, reply, reply_context),
+        layout!(Call: struct_size, host, target, request, reply, reply_context, borrow, reply_lending),
+        layout!(Loan: token, release),
         layout!(Message: struct_size, json, blobs, blob_count),
         layout!(Host: struct_size, context, log, progress, cancelled, console),
         layout!(Error: struct_size, code; message),

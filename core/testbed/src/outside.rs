@@ -16,6 +16,7 @@ pub fn description_with(simulators: &[&str], mut options: Vec<TargetOption>, lat
         simulators: [&[SIMULATOR], simulators, &[COMMAND]].concat().into_iter().map(String::from).collect(),
         options,
         links_kernels: true,
+        keeps: vec![merlin_buffer::passes::forms::UPDATE.into()],
         ..crate::description()
     }
 }

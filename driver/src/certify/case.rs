@@ -1,6 +1,6 @@
 //! One thing to certify.
 
-use merlin_buffer::CommandBuffer;
+use merlin_upstream::Document;
 use std::path::PathBuf;
 
 /// A program, and what lies beside it.
@@ -21,7 +21,7 @@ pub struct Case {
 pub enum Program {
     /// A program file or a capsule folder.
     File(PathBuf),
-    Buffer(Box<CommandBuffer>),
+    Buffer(Box<Document>),
 }
 
 impl Case {

@@ -1,8 +1,9 @@
 //! The kernel ABI: which tensors a package's kernel takes, and in which order.
 
 use crate::error::{Context, Result, bail, ensure};
-use merlin_buffer::upstream::UpstreamOp;
-use merlin_buffer::{CommandBuffer, Op, Verified};
+use merlin_buffer::Verified;
+use merlin_upstream::Document;
+use merlin_upstream::op::UpstreamOp;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -14,7 +15,7 @@ pub struct Call {
 }
 
 /// `interface` is what the package was handed, `emitted` what it made of that, and `harness` is from the contract.
-pub fn call(harness: &Value, interface: &Verified, emitted: &CommandBuffer) -> Result<Call> {
+pub fn call(harness: &Value, interface: &Verified, emitted: &Document) -> Result<Call> {
     if harness["kind"] == "logical_pointer" || harness["version"] == 2 {
         return Ok(Call {
             arguments: [interface.inputs(), interface.results()].concat(),
@@ -22,7 +23,7 @@ pub fn call(harness: &Value, interface: &Verified, emitted: &CommandBuffer) -> R
             warm_up: false,
         });
     }
-    Ok(match emitted.extra.get("kernel_abi").filter(|abi| !abi.is_null()) {
+    Ok(match emitted.buffer.extra.get("kernel_abi").filter(|abi| !abi.is_null()) {
         Some(abi) => {
             Call { arguments: whole_program(abi, emitted).context("`kernel_abi`")?, padded: true, warm_up: true }
         }
@@ -51,12 +52,12 @@ enum Access {
     ReadWrite,
 }
 
-fn whole_program(abi: &Value, emitted: &CommandBuffer) -> Result<Vec<String>> {
+fn whole_program(abi: &Value, emitted: &Document) -> Result<Vec<String>> {
     use merlin_buffer::Role::{Intermediate, Output};
     let abi = Declared::deserialize(abi)?;
     ensure!(abi.kind == "whole_program", "the kind {:?} is not known", abi.kind);
-    ensure!(emitted.params.im2col_recipes.is_empty(), "a whole program may have no im2col recipe");
-    for (name, tensor) in &emitted.tensors {
+    ensure!(emitted.recipes().unwrap_or_default().is_empty(), "a whole program may have no im2col recipe");
+    for (name, tensor) in &emitted.buffer.tensors {
         let uses: Vec<_> = abi.args.iter().filter(|argument| argument.tensor == *name).collect();
         let [argument] = uses[..] else { bail!("{name:?} must appear in `args` once, not {} times", uses.len()) };
         let unfit = if matches!(tensor.role, Some(Output | Intermediate)) { Access::Read } else { Access::Write };
@@ -65,27 +66,23 @@ fn whole_program(abi: &Value, emitted: &CommandBuffer) -> Result<Vec<String>> {
         ensure!(abi.outputs.contains(name) == is_output, "`outputs` and the role of {name:?} disagree");
     }
     let names: Vec<_> = abi.args.into_iter().map(|argument| argument.tensor).collect();
-    match names.iter().chain(&abi.outputs).find(|name| !emitted.tensors.contains_key(*name)) {
+    match names.iter().chain(&abi.outputs).find(|name| !emitted.buffer.tensors.contains_key(*name)) {
         Some(name) => bail!("{name:?} is not declared"),
         None => Ok(names),
     }
 }
 
 /// The order that version 1 derives from the commands.
-fn implied(emitted: &CommandBuffer) -> Vec<String> {
+fn implied(emitted: &Document) -> Vec<String> {
     use UpstreamOp::*;
-    let ops = emitted.commands.iter().filter_map(|command| match &command.op {
-        Op::Upstream(op) => Some((op, &command.dst)),
-        _ => None,
-    });
-    let ops: Vec<_> = ops.collect();
+    let ops: Vec<_> = emitted.instructions().map(|command| (&command.op, &command.dst)).collect();
     let work: Vec<_> = ops.iter().filter(|(op, _)| !matches!(op, ResPack { .. } | Evict)).collect();
     match work[..] {
         [(Movement { src, .. } | VectorMap { lhs: src, rhs: None, .. }, dst)] => {
             return vec![src.clone(), dst.to_string()];
         }
         [(Conv2d { .. } | BatchedMatmul { .. } | AttentionQk { .. } | AttentionPv { .. }, _)] => {
-            return emitted.tensors.keys().cloned().collect();
+            return emitted.buffer.tensors.keys().cloned().collect();
         }
         _ => {}
     }
@@ -116,12 +113,12 @@ mod tests {
         json!({"opcode": opcode, "operands": operands, "attributes": attributes})
     }
 
-    fn buffer(tensors: &[(&str, &str)], commands: Vec<Value>) -> CommandBuffer {
+    fn buffer(tensors: &[(&str, &str)], commands: Vec<Value>) -> Document {
         let declare =
             |&(name, role): &(&str, &str)| (name.into(), json!({"shape": [2, 2], "dtype": "i8", "role": role}));
         let tensors: serde_json::Map<_, _> = tensors.iter().map(declare).collect();
         let text = json!({"abi_version": "0.1", "target": "t", "tensors": tensors, "commands": commands});
-        CommandBuffer::from_json(&text.to_string()).unwrap()
+        Document::from_json(&text.to_string()).unwrap()
     }
 
     #[test]

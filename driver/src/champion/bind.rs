@@ -1,15 +1,16 @@
 //! Gives each argument of a package's kernel a buffer, and each buffer its first values.
 
 use super::abi::Call;
-use crate::error::{Context, Result, ensure};
-use merlin_buffer::{CommandBuffer, Declaration, Role, Tensor, TensorType, Verified, reference};
+use crate::error::{Context, Result, ensure, failure};
+use merlin_buffer::{Role, Tensor, TensorType};
 use merlin_plugin::ForeignKernel;
+use merlin_upstream::{Document, Program};
 
 pub struct Binder<'a> {
     /// The user's program, whose names the package keeps.
-    pub program: &'a Verified,
+    pub program: &'a Program,
     pub samples: &'a [Vec<Tensor>],
-    pub emitted: &'a CommandBuffer,
+    pub emitted: &'a Document,
 }
 
 impl Binder<'_> {
@@ -26,7 +27,7 @@ impl Binder<'_> {
         Ok(ForeignKernel {
             source,
             entry,
-            results: self.program.results().iter().map(buffer).collect::<Result<_>>()?,
+            results: self.program.lowered().results().iter().map(buffer).collect::<Result<_>>()?,
             arguments: call.arguments.iter().map(buffer).collect::<Result<_>>()?,
             types: names.iter().map(|name| self.type_of(name)).collect::<Result<_>>()?,
             values: names.iter().map(|name| self.values(name)).collect::<Result<_>>()?,
@@ -37,10 +38,8 @@ impl Binder<'_> {
 
     /// The package may view a tensor under another shape, which then decides its padding.
     fn type_of(&self, name: &str) -> Result<TensorType> {
-        let is_ours = self.program.buffer().tensors.contains_key(name)
-            || self.program.commands().iter().any(|command| command.dst == name);
-        let ours = is_ours.then(|| self.program.type_of(name));
-        let theirs = self.emitted.tensors.get(name).map(|tensor| &tensor.ty);
+        let ours = self.program.type_of(name);
+        let theirs = self.emitted.buffer.tensors.get(name).map(|tensor| &tensor.ty);
         if let Some((ours, theirs)) = ours.zip(theirs) {
             let is_view = ours.dtype == theirs.dtype && ours.elements() == theirs.elements();
             ensure!(is_view, "its command buffer has {name:?} as {theirs}, but the program has {ours}");
@@ -55,29 +54,24 @@ impl Binder<'_> {
         if let Some(values) = self.leaf(name) {
             return Ok(values);
         }
-        let Some(recipe) = self.emitted.params.im2col_recipes.iter().find(|recipe| recipe.target == name) else {
-            let role = self.emitted.tensors.get(name).and_then(|tensor| tensor.role);
+        let Some(recipe) = self.emitted.recipes().into_iter().flatten().find(|recipe| recipe.target == name) else {
+            let role = self.emitted.buffer.tensors.get(name).and_then(|tensor| tensor.role);
             let is_read = role.is_some_and(|role| !matches!(role, Role::Output | Role::Intermediate));
-            let is_written = self.emitted.commands.iter().any(|command| command.dst == name);
+            let is_written = self.emitted.steps.iter().any(|step| step.defines().contains(&name));
             ensure!(is_written || !is_read, "its kernel reads {name:?}, which the program does not have");
             return Ok(Vec::new());
         };
         tracing::warn!("the package leaves the im2col of {:?} to the harness, so the counts omit it", recipe.source);
         let images = self.leaf(&recipe.source).with_context(|| format!("its recipe for {name:?} reads no input"))?;
-        let mut patches = CommandBuffer { outputs: Some(vec![name.into()]), ..CommandBuffer::default() };
-        let image = self.program.type_of(&recipe.source).clone();
-        patches.tensors.insert(recipe.source.clone(), Declaration::new(image, Role::Input));
-        patches.tensors.insert(name.into(), Declaration::new(self.type_of(name)?, Role::Input));
-        patches.params.im2col_recipes.push(recipe.clone());
-        let patches = patches.verify().with_context(|| format!("its recipe for {name:?} is wrong"))?;
-        Ok(images.into_iter().flat_map(|image| reference::run(&patches, &[image])).collect())
+        let (ty, wrong) = (self.type_of(name)?, |cause| failure!("its recipe for {name:?} is wrong: {cause}"));
+        images.iter().map(|image| recipe.patches(image, &ty).map_err(wrong)).collect()
     }
 
     /// An input or a constant of the program, for each sample.
     fn leaf(&self, name: &str) -> Option<Vec<Tensor>> {
-        match self.program.inputs().iter().position(|input| input == name) {
+        match self.program.lowered().inputs().iter().position(|input| input == name) {
             Some(position) => Some(self.samples.iter().map(|sample| sample[position].clone()).collect()),
-            None => Some(vec![self.program.constant(name)?.clone(); self.samples.len()]),
+            None => Some(vec![self.program.lowered().constant(name)?.clone(); self.samples.len()]),
         }
     }
 }
@@ -93,14 +87,14 @@ mod tests {
             let text = json!({
                 "abi_version": "0.1", "target": "t", "tensors": tensors, "params": params, "commands": [], "outputs": ["x"],
             });
-            CommandBuffer::from_json(&text.to_string()).unwrap()
+            Document::from_json(&text.to_string()).unwrap()
         };
         let image = json!({"shape": [1, 1, 3, 1], "dtype": "i8", "role": "input", "data": [[[[1], [2], [3]]]]});
         let program = buffer(json!({"x": image}), json!({})).verify().unwrap();
         let recipes = json!({"im2col_recipes": [{"source": "x", "target": "patches", "kh": 1, "kw": 2, "ci": 1}]});
         let leaf = json!({"shape": [2, 2], "dtype": "i8", "role": "input"});
         let emitted = buffer(json!({"patches": leaf, "stranger": leaf}), recipes);
-        let binder = Binder { program: &program, samples: &[program.default_inputs()], emitted: &emitted };
+        let binder = Binder { program: &program, samples: &[program.lowered().default_inputs()], emitted: &emitted };
         assert_eq!(binder.values("patches").unwrap()[0].bytes()[..], [1, 2, 2, 3]);
         assert!(binder.values("stranger").unwrap_err().to_string().contains("the program does not have"));
     }

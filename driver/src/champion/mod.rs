@@ -11,10 +11,11 @@ use crate::frontend::Dumps;
 use crate::model::Model;
 use crate::session::{Compiler, Session, WITHOUT_PACKAGE as INSTEAD};
 use crate::spelling::is_near;
-use merlin_buffer::{CommandBuffer, Tensor};
+use merlin_buffer::Tensor;
 use merlin_import::iface;
 use merlin_plugin::ForeignKernel;
 use merlin_registry::{Home, MANIFEST_FILE, Package, Products};
+use merlin_upstream::Document;
 use serde::Serialize;
 use std::path::Path;
 use std::sync::Once;
@@ -95,7 +96,7 @@ impl Champion {
         samples: &[Vec<Tensor>],
         dumps: Option<&Dumps>,
     ) -> Result<ForeignKernel> {
-        let (file, id, program) = (model.name(), &self.identity.id, model.program());
+        let (file, id, program) = (model.name(), &self.identity.id, &*model.read);
         let dump = |name: &str, text: &str| dumps.map_or(Ok(()), |keep| keep(Path::new(name), text.as_bytes()));
         let text = iface::print(program, session.name())
             .map_err(|error| self.refuse("reads nothing else").context(format!("{file}: {error}")))?;
@@ -105,10 +106,10 @@ impl Champion {
         dump("package-kernel.mlir", &source)?;
         let bind = || {
             let interface = iface::import(Path::new("package-input.mlir"), &text)?.verify()?;
-            let emitted = CommandBuffer::from_json(&command_buffer).context("its command buffer")?;
+            let emitted = Document::from_json(&command_buffer).context("its command buffer")?;
             let harness = &session.target().contract["harness_abi"];
             let entry = entry_symbol(harness["entry_symbol"].as_str(), session.name())?;
-            let call = abi::call(harness, &interface, &emitted)?;
+            let call = abi::call(harness, interface.lowered(), &emitted)?;
             bind::Binder { program, samples, emitted: &emitted }.kernel(source, entry, &call)
         };
         bind().map_err(|error| failure!("{file}: package {id}: {error}; {INSTEAD}"))

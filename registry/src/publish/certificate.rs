@@ -63,8 +63,8 @@ impl Certificate {
             outside.map(|(name, digest)| format!("holds only with {} of SHA-256 {digest}", name.escape_debug()));
         let caveats = [
             (!self.cases().any(Case::ran_kernel), "no kernel ran"),
-            (self.is_rtl_on_users_word(), "that the simulator is RTL is only the user's word (--set rtl=true)"),
-            (self.is_approximate(), "results were allowed to move (--approximate)"),
+            (self.is_rtl_on_users_word(), "that the simulator is RTL is only the user's word («set rtl=true»)"),
+            (self.is_approximate(), "results were allowed to move («approximate»)"),
         ];
         caveats.into_iter().filter(|(holds, _)| *holds).map(|(_, caveat)| caveat.into()).chain(outside).collect()
     }

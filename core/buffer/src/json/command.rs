@@ -1,29 +1,68 @@
-//! Commands, and the five opcodes of `abi_version` 0.2.
+//! Commands, and the opcodes of `abi_version` 0.2.
 
+use super::body;
 use super::fields::{Fields, Result};
-use super::{body, upstream};
 use crate::generic::Generic;
-use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
-use crate::upstream::{Sliding, UpstreamOp};
-use crate::{Command, Op, Scalar};
+use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Update, Window, ZeroPoints};
+use crate::{Accumulation, Command, Op, Scalar};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-pub(super) fn read(value: Value) -> Result<Command> {
-    let mut fields = Fields::of(value)?;
-    let opcode: String = fields.need("opcode")?;
-    let (mut operands, mut attributes) = (fields.object("operands")?, fields.object("attributes")?);
-    fields.only("key of a command", &[])?;
-    let layer = attributes.take("layer")?;
-    let op = read_op(&opcode, &mut operands, &mut attributes)?;
-    let dst = match op {
-        Op::Upstream(UpstreamOp::Evict) => operands.take("src")?.map_or_else(|| operands.need("handle"), Ok)?,
-        _ => operands.need("dst")?,
-    };
-    operands.only("operand", &[])?;
-    let is_product = matches!(op, Op::Contract(_) | Op::Convolve(_));
-    let fused = is_product && attributes.take("fused_multiply_add")?.unwrap_or(false);
-    Ok(Command { op, dst, layer, fused, extra: attributes.0 })
+pub const OPCODES: [&str; 6] = ["CONTRACT", "CONVOLVE", "POOL", "VIEW", "GENERIC", "UPDATE"];
+
+/// One of a buffer's `commands`, whatever its opcode.
+#[derive(Default)]
+pub struct Entry {
+    pub opcode: String,
+    pub operands: Fields,
+    pub attributes: Fields,
+}
+
+impl TryFrom<Value> for Entry {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self> {
+        let mut fields = Fields::of(value)?;
+        let opcode = fields.need("opcode")?;
+        let (operands, attributes) = (fields.object("operands")?, fields.object("attributes")?);
+        fields.only("key of a command", &[]).map(|()| Self { opcode, operands, attributes })
+    }
+}
+
+impl From<Entry> for Value {
+    fn from(entry: Entry) -> Self {
+        let mut fields = Fields::default();
+        fields.put("opcode", entry.opcode);
+        fields.nest("operands", entry.operands);
+        fields.nest("attributes", entry.attributes);
+        fields.into()
+    }
+}
+
+impl TryFrom<Entry> for Command {
+    type Error = String;
+
+    fn try_from(Entry { opcode, mut operands, mut attributes }: Entry) -> Result<Self> {
+        let (layer, operator) = (attributes.take("layer")?, attributes.take("operator")?);
+        let op = read_op(&opcode, &mut operands, &mut attributes)?;
+        let (dst, further) = (operands.need("dst")?, numbered(&mut operands, "dst", 1)?);
+        operands.only("operand", &[])?;
+        let mut accumulation = Accumulation::default();
+        if matches!(op, Op::Contract(_) | Op::Convolve(_)) {
+            accumulation.fused = attributes.take("fused_multiply_add")?.unwrap_or(false);
+            accumulation.narrow = attributes.take("accumulate_in")?;
+        }
+        Ok(Self { op, dst, further, layer, operator, accumulation, extra: attributes.0 })
+    }
+}
+
+/// The names under the keys that are `stem` and a number, from `first` up.
+fn numbered(operands: &mut Fields, stem: &str, first: usize) -> Result<Vec<String>> {
+    let keys = (first..).map(|index| format!("{stem}{index}"));
+    let names = keys.map_while(|key| operands.0.swap_remove(&key).map(|name| (key, name)));
+    names
+        .map(|(key, name)| name.as_str().map(String::from).ok_or_else(|| format!("`{key}`: expected a name")))
+        .collect()
 }
 
 fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Result<Op> {
@@ -54,10 +93,7 @@ fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Resu
         }),
         "VIEW" => Op::View { src: operands.need("src")? },
         "GENERIC" => {
-            let keys = (0..).map(|index| format!("in{index}"));
-            let tensors = keys.map_while(|key| operands.0.swap_remove(&key).map(|name| (key, name)));
-            let tensors = tensors.map(|(key, name)| name.as_str().map(String::from).ok_or(key));
-            let tensors: Vec<_> = tensors.collect::<Result<_>>().map_err(|key| format!("`{key}`: expected a name"))?;
+            let tensors = numbered(operands, "in", 0)?;
             let parse =
                 |key, lines: Vec<String>| body::parse(&lines, &tensors).map_err(|cause| format!("`{key}`: {cause}"));
             Op::Generic(Generic {
@@ -66,21 +102,27 @@ fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Resu
                 body: parse("body", attributes.need("body")?)?,
             })
         }
-        _ => Op::Upstream(upstream::read(opcode, operands, attributes)?),
+        "UPDATE" => Op::Update(Update {
+            base: operands.need("base")?,
+            slices: operands.need("slices")?,
+            starts: operands.need("starts")?,
+        }),
+        _ => return Err(format!("`{opcode}` is none of {}; `merlin_upstream` reads upstream's", OPCODES.join(", "))),
     })
 }
 
-pub(super) fn write(command: &Command) -> Value {
-    let (mut operands, mut attributes) = (Fields::default(), Fields::default());
-    attributes.put("layer", &command.layer);
-    let opcode = write_op(&command.op, &mut operands, &mut attributes);
-    attributes.put("fused_multiply_add", unless(command.fused, false));
-    operands.put(if opcode == "EVICT" { "handle" } else { "dst" }, &command.dst);
-    let mut fields = Fields::default();
-    fields.put("opcode", opcode);
-    fields.nest("operands", operands);
-    fields.nest("attributes", attributes.with(&command.extra));
-    fields.into()
+impl From<&Command> for Entry {
+    fn from(command: &Command) -> Self {
+        let (mut operands, mut attributes) = (Fields::default(), Fields::default());
+        attributes.put("layer", &command.layer);
+        attributes.put("operator", &command.operator);
+        let opcode = write_op(&command.op, &mut operands, &mut attributes).into();
+        attributes.put("fused_multiply_add", unless(command.accumulation.fused, false));
+        attributes.put("accumulate_in", command.accumulation.narrow);
+        operands.put("dst", &command.dst);
+        command.further.iter().zip(1..).for_each(|(name, index)| operands.put(&format!("dst{index}"), name));
+        Self { opcode, operands, attributes: attributes.with(&command.extra) }
+    }
 }
 
 fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static str {
@@ -118,10 +160,11 @@ fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static
             attributes.put("body", body::print(&op.body, &tensors));
             "GENERIC"
         }
-        Op::Upstream(op) => {
-            op.keyed_operands().into_iter().for_each(|(key, name)| operands.put(key, name));
-            upstream::write(op, attributes);
-            op.opcode()
+        Op::Update(op) => {
+            operands.put("base", &op.base);
+            operands.put("slices", &op.slices);
+            operands.put("starts", &op.starts);
+            "UPDATE"
         }
     }
 }
@@ -131,14 +174,16 @@ fn unless<T: PartialEq>(value: T, default: T) -> Option<T> {
 }
 
 fn read_window(fields: &mut Fields) -> Result<Window> {
-    Ok(upstream::read_sliding(fields)?.window(fields.need("size")?))
+    let (stride, padding, dilation) = (fields.take("stride")?, fields.take("padding")?, fields.take("dilation")?);
+    Ok(Window::sliding(fields.need("size")?, stride, padding, dilation))
 }
 
 fn write_window(window: &Window, fields: &mut Fields) {
     let ([top, left], [bottom, right]) = (window.pad_before, window.pad_after);
-    let [stride, dilation] = [window.stride, window.dilation].map(|pair| unless(pair, [1, 1]));
     fields.put("size", window.size);
-    upstream::write_sliding(&Sliding { stride, padding: unless([top, left, bottom, right], [0; 4]), dilation }, fields);
+    fields.put("stride", unless(window.stride, [1, 1]));
+    fields.put("padding", unless([top, left, bottom, right], [0; 4]));
+    fields.put("dilation", unless(window.dilation, [1, 1]));
 }
 
 fn read_zero_points(fields: &mut Fields) -> Result<ZeroPoints> {

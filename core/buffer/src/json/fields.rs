@@ -6,10 +6,11 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// An error is a cause that names its key; callers add the place.
-pub(super) type Result<T, E = String> = std::result::Result<T, E>;
+pub type Result<T, E = String> = std::result::Result<T, E>;
 
+/// The keys of an object that have not been taken yet.
 #[derive(Default)]
-pub(super) struct Fields(pub Map<String, Value>);
+pub struct Fields(pub Map<String, Value>);
 
 impl Fields {
     pub fn of(value: Value) -> Result<Self> {

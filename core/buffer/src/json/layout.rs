@@ -17,7 +17,7 @@ fn write(text: &mut String, key: &str, value: &Value, depth: usize) {
     let is_tall = !items.is_empty()
         && match depth {
             0 => true,
-            1 => key == "tensors" || key == "commands",
+            1 => ["tensors", "commands", "composites"].contains(&key),
             2 => value["opcode"] == "GENERIC",
             3 => value["body"].is_array(),
             _ => key == "init" || key == "body",

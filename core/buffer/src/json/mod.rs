@@ -1,15 +1,16 @@
-//! The buffer as JSON: upstream's `abi_version` 0.1, and 0.2, which adds our ops and constants.
+//! The buffer as JSON, `abi_version` 0.2. A front end with opcodes of its own shares all but the commands.
 
 mod body;
 mod command;
 mod fields;
 mod layout;
 mod tensor;
-mod upstream;
 
-use crate::{Command, CommandBuffer, Declaration, Op, Params, Role, one_line};
+pub use command::{Entry, OPCODES};
+pub use fields::{Fields, Result};
+
+use crate::{Command, CommandBuffer, Declaration, Params, Role, one_line};
 use bytes::Bytes;
-use fields::{Fields, Result};
 use serde_json::{Map, Value};
 
 /// Why a text is not a command buffer.
@@ -32,21 +33,8 @@ impl CommandBuffer {
 
     /// Reads what [`Self::to_json_detached`] wrote. The tensors share the payloads' bytes.
     pub fn from_json_detached(text: &str, payloads: Vec<Bytes>) -> Result<Self, JsonError> {
-        let document = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
-            let place = format!("line {} column {}", error.line(), error.column());
-            let cause = error.to_string().replace(&format!(" at {place}"), "");
-            JsonError { place, cause: format!("this is not valid JSON: {cause}") }
-        })?;
-        let (mut buffer, tensors, commands) = read_top_level(document).map_err(at("top level"))?;
-        for (name, value) in tensors {
-            let tensor = tensor::read(value, &payloads).map_err(at(format!("tensor `{name}`")))?;
-            buffer.tensors.insert(name, tensor);
-        }
-        for (index, value) in commands.into_iter().enumerate() {
-            let opcode = value["opcode"].as_str().map(|opcode| format!(" ({opcode})")).unwrap_or_default();
-            buffer.commands.push(command::read(value).map_err(at(format!("command {index}{opcode}")))?);
-        }
-        Ok(buffer)
+        let (buffer, commands) = read(text, &payloads, Command::try_from)?;
+        Ok(Self { commands, ..buffer })
     }
 
     pub fn to_json(&self) -> String {
@@ -59,37 +47,58 @@ impl CommandBuffer {
         (self.print(Some(&mut payloads)), payloads)
     }
 
-    fn print(&self, mut payloads: Option<&mut Vec<Bytes>>) -> String {
-        let tensors = self.tensors.iter().map(|(name, t)| (name.clone(), tensor::write(t, payloads.as_deref_mut())));
-        let tensors: Map<_, _> = tensors.collect();
-        let is_extended = self.commands.iter().any(|c| !matches!(c.op, Op::Upstream(_)) || c.layer.is_some())
-            || self.tensors.values().any(|tensor| tensor.role == Some(Role::Constant))
-            || tensors.values().any(tensor::is_packed)
-            || !self.checks.is_empty();
-
-        let mut document = Fields::default();
-        document.put("abi_version", if is_extended { "0.2" } else { "0.1" });
-        document.put("target", &self.target);
-        document.nest("tensors", tensors.into());
-        document.0.insert("commands".into(), self.commands.iter().map(command::write).collect());
-        document.nest("params", write_params(&self.params));
-        document.put("outputs", &self.outputs);
-        document.put("checks", (!self.checks.is_empty()).then_some(&self.checks));
-        let document = document.with(&self.extra).into();
-        if is_extended { layout::one_item_a_line(&document) } else { format!("{document:#}\n") }
+    fn print(&self, payloads: Option<&mut Vec<Bytes>>) -> String {
+        write(self, self.commands.iter().map(Entry::from), payloads)
     }
 }
 
-impl Command {
-    /// Reads one entry of `commands`. The error is the cause alone, for the caller to place.
-    pub fn from_json_value(value: Value) -> Result<Self> {
-        command::read(value)
+/// A buffer without its commands, and what `command` makes of each.
+pub fn read<C>(
+    text: &str,
+    payloads: &[Bytes],
+    command: fn(Entry) -> Result<C>,
+) -> Result<(CommandBuffer, Vec<C>), JsonError> {
+    let document = serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|error| {
+        let place = format!("line {} column {}", error.line(), error.column());
+        let cause = error.to_string().replace(&format!(" at {place}"), "");
+        JsonError { place, cause: format!("this is not valid JSON: {cause}") }
+    })?;
+    let (mut buffer, tensors, commands) = read_top_level(document).map_err(at("top level"))?;
+    for (name, value) in tensors {
+        let tensor = tensor::read(value, payloads).map_err(at(format!("tensor `{name}`")))?;
+        buffer.tensors.insert(name, tensor);
     }
+    let placed = |(index, value): (usize, Value)| {
+        let opcode = value["opcode"].as_str().map(|opcode| format!(" ({opcode})")).unwrap_or_default();
+        Entry::try_from(value).and_then(command).map_err(at(format!("command {index}{opcode}")))
+    };
+    Ok((buffer, commands.into_iter().enumerate().map(placed).collect::<Result<_, _>>()?))
+}
 
-    /// The inverse of [`Self::from_json_value`].
-    pub fn to_json_value(&self) -> Value {
-        command::write(self)
-    }
+/// A buffer with these commands in place of its own. If it needs nothing of 0.2, it is upstream Merlin's 0.1.
+pub fn write(
+    buffer: &CommandBuffer,
+    commands: impl Iterator<Item = Entry>,
+    mut payloads: Option<&mut Vec<Bytes>>,
+) -> String {
+    let tensors = buffer.tensors.iter().map(|(name, t)| (name.clone(), tensor::write(t, payloads.as_deref_mut())));
+    let (tensors, commands): (Map<_, _>, Vec<_>) = (tensors.collect(), commands.collect());
+    let is_extended = commands.iter().any(|it| OPCODES.contains(&&*it.opcode) || it.attributes.0.contains_key("layer"))
+        || buffer.tensors.values().any(|tensor| tensor.role == Some(Role::Constant))
+        || tensors.values().any(tensor::is_packed)
+        || !(buffer.checks.is_empty() && buffer.composites.is_empty());
+
+    let mut document = Fields::default();
+    document.put("abi_version", if is_extended { "0.2" } else { "0.1" });
+    document.put("target", &buffer.target);
+    document.nest("tensors", tensors.into());
+    document.0.insert("commands".into(), commands.into_iter().collect());
+    document.nest("params", write_params(&buffer.params));
+    document.put("outputs", &buffer.outputs);
+    document.put("checks", (!buffer.checks.is_empty()).then_some(&buffer.checks));
+    document.put("composites", (!buffer.composites.is_empty()).then_some(&buffer.composites));
+    let document = document.with(&buffer.extra).into();
+    if is_extended { layout::one_item_a_line(&document) } else { format!("{document:#}\n") }
 }
 
 impl Declaration {
@@ -109,20 +118,19 @@ fn read_top_level(document: Value) -> Result<(CommandBuffer, Map<String, Value>,
     let (tensors, commands) = (fields.object("tensors")?.0, fields.need("commands")?);
     let params = read_params(fields.object("params")?).map_err(|cause| format!("`params`: {cause}"))?;
     let (target, outputs) = (fields.need("target")?, fields.take("outputs")?);
-    // In upstream's version the key is free for anyone's notes.
-    let checks = if version == "0.1" { None } else { fields.take("checks")? }.unwrap_or_default();
-    let buffer = CommandBuffer { target, outputs, checks, params, extra: fields.0, ..CommandBuffer::default() };
+    // In upstream's version these keys are free for anyone's notes.
+    let (checks, composites) =
+        if version == "0.1" { (None, None) } else { (fields.take("checks")?, fields.take("composites")?) };
+    let (checks, composites) = (checks.unwrap_or_default(), composites.unwrap_or_default());
+    let buffer =
+        CommandBuffer { target, outputs, checks, composites, params, extra: fields.0, ..CommandBuffer::default() };
     Ok((buffer, tensors, commands))
 }
 
 fn read_params(mut fields: Fields) -> Result<Params> {
-    let recipes: Vec<Value> = fields.take("im2col_recipes")?.unwrap_or_default();
-    let recipes = recipes.into_iter().map(upstream::read_recipe).collect::<Result<_>>();
     Ok(Params {
         stimulus_range: fields.take("stimulus_range")?,
         console_value_cap: fields.take("console_value_cap")?,
-        requant_shift: fields.take("requant_shift")?,
-        im2col_recipes: recipes.map_err(|cause| format!("`im2col_recipes`: {cause}"))?,
         extra: fields.0,
     })
 }
@@ -130,9 +138,6 @@ fn read_params(mut fields: Fields) -> Result<Params> {
 fn write_params(params: &Params) -> Fields {
     let mut fields = Fields::default();
     fields.put("stimulus_range", params.stimulus_range);
-    fields.put("requant_shift", params.requant_shift);
     fields.put("console_value_cap", params.console_value_cap);
-    let recipes: Vec<_> = params.im2col_recipes.iter().map(upstream::write_recipe).collect();
-    fields.put("im2col_recipes", (!recipes.is_empty()).then_some(recipes));
     fields.with(&params.extra)
 }

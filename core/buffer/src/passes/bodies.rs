@@ -35,49 +35,11 @@ pub fn is_byte(dtype: DType) -> bool {
     matches!(dtype, DType::I8 | DType::U8)
 }
 
-/// A binary operation whose second operand is a constant.
-pub fn with(body: &mut Body, op: Binary, x: NodeId, constant: Scalar) -> NodeId {
-    let dtype = body.dtype(x);
-    let constant = body.constant(dtype, constant.cast(dtype));
-    body.binary(op, x, constant)
-}
-
-/// Appends `from` to `into` and returns what it yields. `replace` may supply a node's value instead.
-pub fn splice(
-    into: &mut Body,
-    from: &Body,
-    mut replace: impl FnMut(&mut Body, &Node) -> Option<NodeId>,
-) -> Vec<NodeId> {
-    let mut moved: Vec<NodeId> = Vec::with_capacity(from.nodes.len());
-    for node in &from.nodes {
-        let id = replace(into, node).unwrap_or_else(|| {
-            let mut expr = node.expr.clone();
-            expr.arguments_mut().into_iter().for_each(|argument| *argument = moved[argument.0]);
-            into.push(node.dtype, expr)
-        });
-        moved.push(id);
-    }
-    from.yields.iter().map(|id| moved[id.0]).collect()
-}
-
-/// A copy of `body`, as [`splice`] makes it, with no unused node and no repeated read.
+/// A copy of `body`, as [`Body::splice`] makes it, with no unused node and no repeated read.
 pub fn rebuild(body: &Body, replace: impl FnMut(&mut Body, &Node) -> Option<NodeId>) -> Body {
-    let mut spliced = Body::default();
-    spliced.yields = splice(&mut spliced, body, replace);
-
-    let mut live = vec![false; spliced.nodes.len()];
-    spliced.yields.iter().for_each(|id| live[id.0] = true);
-    for (index, node) in spliced.nodes.iter_mut().enumerate().rev() {
-        if live[index] {
-            node.expr.arguments_mut().into_iter().for_each(|argument| live[argument.0] = true);
-        }
-    }
-    let (mut live, mut reads, mut tidy) = (live.into_iter(), HashMap::new(), Body::default());
-    tidy.yields = splice(&mut tidy, &spliced, |into, node| {
-        if live.next() != Some(true) {
-            // Only other dead nodes refer to this one.
-            return Some(NodeId(0));
-        }
+    let (mut spliced, mut tidy, mut reads) = (Body::default(), Body::default(), HashMap::new());
+    let yields = spliced.splice(body, replace);
+    tidy.yields = tidy.splice(&spliced.pruned(&yields), |into, node| {
         let (tensor, at) = as_plain_read(node)?;
         let read = reads.entry((tensor.to_owned(), at.to_vec()));
         Some(*read.or_insert_with(|| into.push(node.dtype, node.expr.clone())))
@@ -87,7 +49,7 @@ pub fn rebuild(body: &Body, replace: impl FnMut(&mut Body, &Node) -> Option<Node
 
 /// Appends a map's body, evaluated at the coordinates `at`, and returns its value.
 pub fn inline(into: &mut Body, map: &Body, at: &[Affine]) -> NodeId {
-    splice(into, map, |into, node| match &node.expr {
+    into.splice(map, |into, node| match &node.expr {
         Expr::Read { tensor, at: inner, outside } => {
             let at = inner.iter().map(|inner| compose(inner, at)).collect();
             Some(into.push(node.dtype, Expr::Read { tensor: tensor.clone(), at, outside: *outside }))
@@ -107,7 +69,7 @@ fn position(body: &mut Body, at: &Affine) -> NodeId {
     let offset = body.constant(DType::I64, Scalar::Int(at.offset));
     at.terms.iter().fold(offset, |sum, &(index, coefficient)| {
         let index = body.push(DType::I64, Expr::Index(index));
-        let term = with(body, Binary::Mul, index, Scalar::Int(coefficient));
+        let term = body.with(Binary::Mul, index, Scalar::Int(coefficient));
         body.binary(Binary::Add, sum, term)
     })
 }
@@ -127,8 +89,9 @@ pub fn compose(outer: &Affine, loops: &[Affine]) -> Affine {
 
 /// The layer that a fused nest is reported under: that of its most significant part.
 #[derive(Clone)]
-pub struct Credit {
-    pub layer: String,
+pub(super) struct Credit {
+    layer: String,
+    operator: Option<String>,
     significance: Significance,
 }
 
@@ -153,7 +116,11 @@ impl Credit {
             }
             _ => Significance::Computes,
         };
-        Self { layer: command.name().to_owned(), significance }
+        Self { layer: command.name().to_owned(), operator: command.operator.clone(), significance }
+    }
+
+    pub fn give(&self, command: &mut Command) {
+        (command.layer, command.operator) = (Some(self.layer.clone()), self.operator.clone());
     }
 
     /// Of two equals, the producer is kept.

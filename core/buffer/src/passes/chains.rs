@@ -1,7 +1,7 @@
 //! Finds tensors that are a function of one 8-bit tensor, element by element. Such a function has 256 cases,
 //! so a pass learns what it does by trying them all, however the front end spelt it.
 
-use super::bodies::{Credit, MAX_NODES, as_aligned_read, as_map, is_byte, rebuild, splice};
+use super::bodies::{Credit, MAX_NODES, as_aligned_read, as_map, is_byte, rebuild};
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Body, Expr, Generic};
 use crate::{Command, DType, Op, Scalar, Tensor, TensorType, reference};
@@ -11,7 +11,7 @@ use std::collections::HashMap;
 pub struct Chain {
     pub root: String,
     pub root_dtype: DType,
-    pub credit: Credit,
+    pub(super) credit: Credit,
     /// Its one read is of `root`.
     body: Body,
 }
@@ -44,12 +44,12 @@ impl Chains {
         let body = rebuild(map, |into, node| {
             let Expr::Read { tensor, .. } = &node.expr else { return None };
             Some(match self.get(tensor) {
-                Some(chain) => splice(into, &chain.body, |_, _| None)[0],
+                Some(chain) => into.splice(&chain.body, |_, _| None)[0],
                 None => into.read(node.dtype, tensor, Vec::new()),
             })
         });
         let chain = Chain { root_dtype: rewriter.ty(&root).dtype, root, credit, body };
-        if !is_byte(ty.dtype) && chain.body.nodes.len() <= MAX_NODES {
+        if !is_byte(ty.dtype) && !rewriter.is_boundary(&command.dst) && chain.body.nodes.len() <= MAX_NODES {
             self.0.insert(command.dst.clone(), chain.clone());
         }
         Some(chain)

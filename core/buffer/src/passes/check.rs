@@ -1,13 +1,31 @@
 //! Checks a lowered program against the imported one, layer by layer, so that a wrong pass fails the gate.
 
-use super::Lowered;
-use super::multiply_adds::unfused;
+use super::Accuracy;
+use super::rewriter::StandIn;
 use super::transposes::transposed;
-use crate::{Scalar, Tensor, Verified, one_line, reference};
+use crate::{Accumulation, Command, Scalar, Tensor, Verified, one_line, reference};
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 /// How far a float may be from the imported program's, as a share of its tensor's largest finite magnitude.
 pub const FLOAT_BOUND: f64 = 1e-6;
+
+/// A program after its passes, and how its tensors relate to those of the imported program.
+#[derive(Clone, Debug)]
+pub struct Lowered {
+    pub program: Verified,
+    /// By the name in `program`. A tensor that the imported program never computes has no entry.
+    pub stand_ins: HashMap<String, StandIn>,
+    /// The tensors of `program` that may be a step or a rounding from what they stand for.
+    pub inexact: HashMap<String, Inexact>,
+}
+
+/// The pass that made a tensor inexact.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Inexact {
+    pub pass: String,
+    pub accuracy: Accuracy,
+}
 
 /// The first place where a lowered program departs from the imported one.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -27,14 +45,15 @@ impl Lowered {
     /// Integers must be equal, or within one step in the [`inexact`](Self::inexact) tensors, and floats within
     /// [`FLOAT_BOUND`]. The imported program goes on from the lowered one's values,
     /// so each layer is judged on the same operands and no difference is carried into the next.
-    /// No bound holds for fused multiply-adds where sums cancel or overflow, so both programs are compared without them.
+    /// No bound holds for another accumulation where sums cancel or overflow, so they are compared without those.
     ///
     /// # Panics
     /// If the inputs are not of the number and types that the programs declare.
     pub fn check(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
-        let Some(program) = unfused(&self.program) else { return self.compare_layers(&self.program, imported, inputs) };
-        self.compare_layers(&program, unfused(imported).as_ref().unwrap_or(imported), inputs)?;
-        Ok(reference::run(&self.program, inputs))
+        let declared = |it: &Command| it.accumulation.narrow.filter(|_| !self.inexact.contains_key(&it.dst));
+        let program = unfused(&self.program, declared);
+        let results = self.compare_layers(&program, &unfused(imported, |it| it.accumulation.narrow), inputs)?;
+        Ok(if let Cow::Owned(_) = program { reference::run(&self.program, inputs) } else { results })
     }
 
     fn compare_layers(
@@ -44,32 +63,45 @@ impl Lowered {
         inputs: &[Tensor],
     ) -> Result<Vec<Tensor>, LayerMismatch> {
         let mut layers: HashMap<&str, Vec<(String, Tensor, u64)>> = HashMap::new();
-        let results = reference::run_observed(program, inputs, &mut |command, value| {
-            if let Some(stand_in) = self.stand_ins.get(&command.dst) {
-                let steps = self.inexact.contains_key(&command.dst).into();
+        let results = reference::run_observed(program, inputs, &mut |command, name, value| {
+            if let Some(stand_in) = self.stand_ins.get(name) {
+                let steps = self.inexact.get(name).is_some_and(|it| it.accuracy == Accuracy::OneStep).into();
                 let layer = (command.name().to_owned(), transposed(value, &stand_in.order), steps);
                 layers.entry(&stand_in.imported).or_default().push(layer);
             }
         });
 
-        let (mut values, last_uses) = (reference::leaves(imported, inputs), reference::last_uses(imported));
-        for (step, command) in imported.commands().iter().enumerate() {
-            let mut value = reference::evaluate_in(imported, command, &|name| &values[name]);
-            for (layer, actual, steps) in layers.remove(command.dst.as_str()).unwrap_or_default() {
-                compare(&layer, &command.dst, &value, &actual, steps)?;
-                // Upstream's ops may later view a name in place, so its declared shape need not be this one.
-                value = actual.reshaped(value.shape()).unwrap_or(actual);
+        let mut outcome = Ok(());
+        let expected = reference::walk(imported, inputs, |_| true, &mut |_, name, value| {
+            for (layer, actual, steps) in layers.remove(name).unwrap_or_default() {
+                outcome = outcome.clone().and_then(|()| compare(&layer, name, value, &actual, steps));
+                *value = actual;
             }
-            values.insert(&command.dst, value);
-            for name in command.op.operands().into_iter().filter(|name| last_uses[name] == step) {
-                values.remove(name);
-            }
-        }
-        for (name, actual) in imported.results().iter().zip(&results) {
-            compare(name, name, &values[name.as_str()], actual, 0)?;
-        }
-        Ok(results)
+        });
+        outcome?;
+        compare_results(imported.results(), &expected, &results).map(|()| results)
     }
+}
+
+/// The program with no fused multiply-add, and with each command's sums as `narrow` says.
+fn unfused(program: &Verified, narrow: impl Fn(&Command) -> Option<crate::DType>) -> Cow<'_, Verified> {
+    let plain =
+        |it: &Command| Accumulation { fused: it.accumulation.fused && narrow(it).is_some(), narrow: narrow(it) };
+    if program.commands().iter().all(|command| command.accumulation == plain(command)) {
+        return Cow::Borrowed(program);
+    }
+    let mut buffer = program.buffer().clone();
+    buffer.commands.iter_mut().for_each(|command| command.accumulation = plain(command));
+    Cow::Owned(buffer.verify().expect("no command needs an accumulation"))
+}
+
+/// Integers must be equal, and floats within [`FLOAT_BOUND`].
+pub fn compare_results(names: &[String], expected: &[Tensor], actual: &[Tensor]) -> Result<(), LayerMismatch> {
+    names
+        .iter()
+        .zip(expected)
+        .zip(actual)
+        .try_for_each(|((name, expected), actual)| compare(name, name, expected, actual, 0))
 }
 
 fn compare(layer: &str, tensor: &str, expected: &Tensor, actual: &Tensor, steps: u64) -> Result<(), LayerMismatch> {

@@ -40,7 +40,8 @@ pub fn bare_sums<'r>(rewriter: &'r Rewriter, name: &str) -> Option<&'r Command> 
 
 /// A copy of the command that writes `src`, now writing the `dst` of its only reader.
 fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command> {
-    let producer = rewriter.producer(src).filter(|_| rewriter.has_one_reader(src))?;
+    let producer =
+        rewriter.producer(src).filter(|it| rewriter.has_one_reader(src) && it.accumulation.narrow.is_none())?;
     stages_of(&producer.op).filter(|stages| stages.len() < limits::STAGES)?;
     let (operand, dtype) = (rewriter.ty(producer.op.operands()[0]).dtype, rewriter.ty(src).dtype);
     // Stages work in the type of the sums, so every value of the result must be one of theirs.

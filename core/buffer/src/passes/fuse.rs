@@ -21,7 +21,7 @@ pub fn fuse_maps(rewriter: &mut Rewriter) {
             let (nest, absorbed) = absorb_producers(rewriter, &command.dst, nest);
             absorbed.iter().for_each(|name| credit.absorb(&credits[name]));
             if !absorbed.is_empty() {
-                command.layer = Some(credit.layer.clone());
+                credit.give(&mut command);
             }
             command.op = Op::Generic(nest);
             credits.insert(command.dst.clone(), credit);

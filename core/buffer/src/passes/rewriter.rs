@@ -3,36 +3,44 @@
 //! A name never changes its value. A pass that computes something else gives it a fresh name, which is what
 //! lets the check compare the two programs by name. The exceptions, a step or a rounding, are recorded.
 
-use super::{Pass, StandIn};
-use crate::{Command, CommandBuffer, Declaration, Op, Role, Tensor, TensorType, Verified};
-use crate::{generic::Expr, op::Stage};
+use crate::{Command, CommandBuffer, Composite, Declaration, Op, Role, Tensor, TensorType, Verified};
 use std::collections::{HashMap, HashSet};
 
+/// The imported tensor that a lowered one stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StandIn {
+    pub imported: String,
+    /// Axis `i` of the imported tensor is axis `order[i]` of the lowered one.
+    pub order: Vec<usize>,
+}
+
 /// What outlives one pass.
-pub struct History {
+pub(super) struct History {
     /// Every name that any version of the program has used.
-    names: HashSet<String>,
+    pub names: HashSet<String>,
     pub stand_ins: HashMap<String, StandIn>,
-    pub inexact: HashMap<String, Pass>,
+    /// The tensors that a pass has moved by a step or a rounding.
+    pub moved: HashSet<String>,
 }
 
 impl History {
-    /// `program` is `imported` with upstream's ops lowered.
-    pub fn new(imported: &Verified, program: &Verified) -> Self {
-        let computed: HashSet<&String> = imported.commands().iter().map(|command| &command.dst).collect();
-        let names = program.commands().iter().map(|command| &command.dst);
-        let shared = names.filter(|name| computed.contains(name) && imported.type_of(name) == program.type_of(name));
+    /// Each of the tensors that are `compared` stands for itself.
+    pub fn new<'a>(program: &Verified, compared: impl Iterator<Item = &'a str>) -> Self {
         let itself =
-            |name: &String| StandIn { imported: name.clone(), order: (0..program.type_of(name).shape.len()).collect() };
-        let declared = imported.buffer().tensors.keys().chain(program.buffer().tensors.keys());
+            |name: &str| StandIn { imported: name.into(), order: (0..program.type_of(name).shape.len()).collect() };
         Self {
-            stand_ins: shared.map(|name| (name.clone(), itself(name))).collect(),
-            inexact: HashMap::new(),
-            names: declared.chain(computed).cloned().collect(),
+            stand_ins: compared.map(|name| (name.into(), itself(name))).collect(),
+            moved: HashSet::new(),
+            names: program.buffer().tensors.keys().cloned().collect(),
         }
+    }
+
+    pub fn may_move(&self, name: &str) -> bool {
+        self.stand_ins.contains_key(name) && !self.moved.contains(name)
     }
 }
 
+/// A program in the middle of a pass.
 pub struct Rewriter<'h> {
     /// Its commands are those emitted so far.
     buffer: CommandBuffer,
@@ -40,41 +48,75 @@ pub struct Rewriter<'h> {
     producers: HashMap<String, usize>,
     readers: HashMap<String, usize>,
     results: HashSet<String>,
+    /// The operands and results of composites, and for each whether it is a result.
+    boundaries: HashMap<String, bool>,
     aliases: HashMap<String, String>,
     macs: u64,
     history: &'h mut History,
 }
 
 impl<'h> Rewriter<'h> {
-    pub fn new(program: Verified, history: &'h mut History) -> Self {
+    pub(super) fn new(program: Verified, history: &'h mut History) -> Self {
         let results = program.results().to_vec();
         let macs = program.commands().iter().map(|command| program.macs(command)).fold(0, u64::saturating_add);
+        let mut readers = program.by_tensor(|_| 0);
+        (0..program.commands().len()).flat_map(|step| program.reads(step)).for_each(|&id| readers[id] += 1);
+        let read = program.ids().filter(|&id| readers[id] > 0);
+        let readers = read.map(|id| (program.name_of(id).to_owned(), readers[id])).collect();
         let mut buffer = CommandBuffer { outputs: Some(results.clone()), ..program.into_buffer() };
-        let mut readers = HashMap::new();
-        for command in &buffer.commands {
-            for name in command.op.operands().into_iter().collect::<HashSet<_>>() {
-                *readers.entry(name.to_owned()).or_default() += 1;
-            }
-        }
         let pending = std::mem::take(&mut buffer.commands).into_iter();
-        let results = results.into_iter().collect();
-        Self { buffer, pending, producers: HashMap::new(), readers, results, aliases: HashMap::new(), macs, history }
+        let composites = std::mem::take(&mut buffer.composites);
+        let (results, (producers, boundaries, aliases)) = (results.into_iter().collect(), Default::default());
+        let mut rewriter = Self { buffer, pending, producers, readers, results, boundaries, aliases, macs, history };
+        composites.into_iter().for_each(|composite| rewriter.name(composite));
+        rewriter
     }
 
-    pub fn finish(self) -> CommandBuffer {
+    pub(super) fn finish(mut self) -> CommandBuffer {
+        while let Some(command) = self.next_command() {
+            self.emit(command);
+        }
         self.buffer
     }
 
+    /// Commands with several results go by as they are.
     pub fn next_command(&mut self) -> Option<Command> {
-        let mut command = self.pending.next()?;
-        rename_operands(&mut command.op, |name| self.aliases.get(name));
-        Some(command)
+        loop {
+            let mut command = self.pending.next()?;
+            for name in command.op.operands_mut() {
+                if let Some(source) = self.aliases.get(name) {
+                    name.clone_from(source);
+                }
+            }
+            if command.further.is_empty() {
+                return Some(command);
+            }
+            self.buffer.commands.push(command);
+        }
+    }
+
+    /// Gives a name to commands. No later pass merges them with their neighbours.
+    pub fn name(&mut self, composite: Composite) {
+        composite.operands.iter().for_each(|name| _ = self.boundaries.entry(name.clone()).or_insert(false));
+        self.boundaries.extend(composite.results.iter().map(|name| (name.clone(), true)));
+        self.buffer.composites.push(composite);
+    }
+
+    /// Whether `name` is an operand or a result of a composite, which must therefore stay as it is.
+    pub fn is_boundary(&self, name: &str) -> bool {
+        self.boundaries.contains_key(name)
+    }
+
+    /// Whether `name` is a result of a composite.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.boundaries.get(name) == Some(&true)
     }
 
     /// If the command is a view that changes nothing, later commands read its source instead.
     pub fn emit(&mut self, command: Command) {
         if let Op::View { src } = &command.op
             && self.ty(src) == self.ty(&command.dst)
+            && !self.is_boundary(&command.dst)
         {
             let order: Vec<usize> = (0..self.ty(src).shape.len()).collect();
             self.note_transpose(&command.dst, src, &order);
@@ -91,7 +133,7 @@ impl<'h> Rewriter<'h> {
     /// Emits `op` into a fresh tensor on behalf of `command`, and returns the tensor's name.
     pub fn emit_beside(&mut self, command: &Command, suffix: &str, op: Op, ty: TensorType) -> String {
         let dst = self.declare(&command.dst, suffix, Declaration::new(ty, Role::Intermediate));
-        self.emit(Command { layer: Some(command.name().to_owned()), ..Command::new(op, &dst) });
+        self.emit(command.beside(op, &dst));
         dst
     }
 
@@ -121,12 +163,12 @@ impl<'h> Rewriter<'h> {
 
     /// Whether `name` is still exact, and the check compares it, so that a step in it goes no further unseen.
     pub fn may_be_inexact(&self, name: &str) -> bool {
-        self.history.stand_ins.contains_key(name) && !self.history.inexact.contains_key(name)
+        self.history.may_move(name)
     }
 
-    /// Records that `pass` may have moved the values of `name` by one step, or by rounding.
-    pub fn note_inexact(&mut self, name: &str, pass: Pass) {
-        self.history.inexact.insert(name.to_owned(), pass);
+    /// Records that this pass may have moved the values of `name`, as far as its [`Accuracy`](super::Accuracy) allows.
+    pub fn note_inexact(&mut self, name: &str) {
+        self.history.moved.insert(name.to_owned());
     }
 
     /// The commands that the pass has yet to take.
@@ -151,38 +193,13 @@ impl<'h> Rewriter<'h> {
         self.results.contains(name)
     }
 
-    /// The command, as this pass emitted it, that writes `name`.
+    /// The command, as this pass emitted it, that writes `name`; `None` across the boundary of a composite.
     pub fn producer(&self, name: &str) -> Option<&Command> {
-        self.producers.get(name).map(|&index| &self.buffer.commands[index])
+        self.producers.get(name).filter(|_| !self.is_boundary(name)).map(|&index| &self.buffer.commands[index])
     }
 
     /// Whether one command, and not the caller, needs `name`.
     pub fn has_one_reader(&self, name: &str) -> bool {
-        self.readers.get(name) == Some(&1) && !self.is_result(name)
-    }
-}
-
-fn rename_operands<'n>(op: &mut Op, new_name: impl Fn(&str) -> Option<&'n String>) {
-    fn biases(epilogue: &mut [Stage]) -> impl Iterator<Item = &mut String> {
-        epilogue.iter_mut().filter_map(|stage| if let Stage::Bias(name) = stage { Some(name) } else { None })
-    }
-    let names: Vec<&mut String> = match op {
-        Op::Contract(op) => [&mut op.lhs, &mut op.rhs].into_iter().chain(biases(&mut op.epilogue)).collect(),
-        Op::Convolve(op) => [&mut op.input, &mut op.weights].into_iter().chain(biases(&mut op.epilogue)).collect(),
-        Op::Pool(op) => vec![&mut op.input],
-        Op::View { src } => vec![src],
-        Op::Generic(op) => (op.init.nodes.iter_mut().chain(&mut op.body.nodes))
-            .filter_map(|node| match &mut node.expr {
-                Expr::Read { tensor, .. } | Expr::Lookup { tensor, .. } => Some(tensor),
-                _ => None,
-            })
-            .collect(),
-        // These are lowered before any pass runs.
-        Op::Upstream(_) => Vec::new(),
-    };
-    for name in names {
-        if let Some(new_name) = new_name(name) {
-            name.clone_from(new_name);
-        }
+        self.readers.get(name) == Some(&1) && !self.is_result(name) && !self.is_boundary(name)
     }
 }

@@ -15,7 +15,8 @@ pub fn sink_dequantize(rewriter: &mut Rewriter) {
             let shape = rewriter.ty(&command.dst).shape.clone();
             let rank = shape.len();
             let moved = rewriter.emit_beside(&command, "bytes", op, TensorType::new(shape, chain.root_dtype));
-            (command.op, command.layer) = (chain.over(&moved, rank), Some(chain.credit.layer.clone()));
+            command.op = chain.over(&moved, rank);
+            chain.credit.give(&mut command);
         }
         chains.follow(rewriter, &command);
         rewriter.emit(command);

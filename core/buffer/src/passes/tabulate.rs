@@ -1,6 +1,6 @@
 //! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
 
-use super::bodies::{is_byte, with};
+use super::bodies::is_byte;
 use super::chains::{Chain, Chains};
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic};
@@ -13,7 +13,8 @@ pub fn tabulate_chains(rewriter: &mut Rewriter) {
             && is_byte(rewriter.ty(&command.dst).dtype)
             && let Some(op) = simplified(rewriter, &command, &chain)
         {
-            (command.op, command.layer) = (op, Some(chain.credit.layer));
+            command.op = op;
+            chain.credit.give(&mut command);
         }
         rewriter.emit(command);
     }
@@ -28,7 +29,7 @@ fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Opti
     if table.dtype() == dtype && table.values().zip(least..).all(|(y, x)| y.as_i64() == x.max(low).min(high)) {
         for (op, bound, neutral) in [(Binary::Max, low, least), (Binary::Min, high, least + 255)] {
             if bound != neutral {
-                value = with(&mut body, op, value, Scalar::Int(bound));
+                value = body.with(op, value, Scalar::Int(bound));
             }
         }
         if body.nodes.len() == 1 {
@@ -36,7 +37,7 @@ fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Opti
         }
     } else if chain.uses_floats() {
         let wide = body.cast(DType::I32, value);
-        let at = vec![with(&mut body, Binary::Sub, wide, Scalar::Int(least))];
+        let at = vec![body.with(Binary::Sub, wide, Scalar::Int(least))];
         let dtype = table.dtype();
         let tensor = rewriter.declare(&command.dst, "table", Declaration::constant(table));
         value = body.push(dtype, Expr::Lookup { tensor, at });

@@ -3,11 +3,10 @@
 mod nest;
 pub mod scalar;
 mod sums;
-mod upstream;
+mod update;
 
 use crate::op::{Stage, Window};
-use crate::{Command, Op, Params, Tensor, TensorType, Verified};
-use std::collections::HashMap;
+use crate::{ByTensor, Command, Op, Tensor, TensorType, Verified};
 
 /// Finds the value of a name that a command reads.
 pub type Operands<'a, 't> = &'a dyn Fn(&str) -> &'t Tensor;
@@ -17,57 +16,65 @@ pub type Operands<'a, 't> = &'a dyn Fn(&str) -> &'t Tensor;
 /// # Panics
 /// If the inputs are not of the number and types that the program declares.
 pub fn run(program: &Verified, inputs: &[Tensor]) -> Vec<Tensor> {
-    run_observed(program, inputs, &mut |_, _| {})
+    run_observed(program, inputs, &mut |_, _, _| {})
 }
 
-/// As [`run`], showing each command and the value of its `dst` to `observe`.
-pub fn run_observed(program: &Verified, inputs: &[Tensor], observe: &mut dyn FnMut(&Command, &Tensor)) -> Vec<Tensor> {
+/// As [`run`], showing `observe` each command with the name and value of each of its results.
+pub fn run_observed(
+    program: &Verified,
+    inputs: &[Tensor],
+    observe: &mut dyn FnMut(&Command, &str, &Tensor),
+) -> Vec<Tensor> {
+    walk(program, inputs, |_| true, &mut |command, name, value| observe(command, name, value))
+}
+
+/// Runs the steps that are `wanted`, lets `visit` see or replace each value, and gives the results that it came to.
+pub(crate) fn walk(
+    program: &Verified,
+    inputs: &[Tensor],
+    wanted: impl Fn(usize) -> bool,
+    visit: &mut dyn FnMut(&Command, &str, &mut Tensor),
+) -> Vec<Tensor> {
     let declared = program.inputs().iter().map(|name| program.type_of(name));
     assert!(declared.eq(inputs.iter().map(Tensor::ty)), "the inputs do not have the program's types");
+    let mut values: ByTensor<_> = program.by_tensor(|id| program.constant(program.name_of(id)).cloned());
+    program.inputs().iter().zip(inputs).for_each(|(name, value)| values[program.id(name)] = Some(value.clone()));
 
-    let (mut values, last_uses) = (leaves(program, inputs), last_uses(program));
     for (step, command) in program.commands().iter().enumerate() {
-        let value = evaluate_in(program, command, &|name| &values[name]);
-        observe(command, &value);
-        values.insert(&command.dst, value);
-        for name in names(command).filter(|name| last_uses[name] == step) {
-            values.remove(name);
+        if wanted(step) {
+            let types: Vec<_> = program.writes(step).iter().map(|&id| program.ty(id)).collect();
+            let operand = |name: &str| values[program.id(name)].as_ref().expect("it is written before it is read");
+            for (&id, mut value) in program.writes(step).iter().zip(evaluate_all(command, &types, &operand)) {
+                visit(command, program.name_of(id), &mut value);
+                values[id] = Some(value);
+            }
         }
+        program.dying(step).for_each(|id| values[id] = None);
     }
-    program.results().iter().map(|name| reshaped(&values[name.as_str()], &program.type_of(name).shape)).collect()
+    program.results().iter().filter_map(|name| values[program.id(name)].clone()).collect()
 }
 
-/// What a program starts from: its constants, its inputs, and the patches of upstream's im2col recipes.
-pub(crate) fn leaves<'p>(program: &'p Verified, inputs: &[Tensor]) -> HashMap<&'p str, Tensor> {
-    let buffer = program.buffer();
-    let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
-    let given = constants.chain(program.inputs().iter().zip(inputs));
-    let mut values: HashMap<&str, Tensor> = given.map(|(name, value)| (name.as_str(), value.clone())).collect();
-    for recipe in &buffer.params.im2col_recipes {
-        let patches = upstream::im2col(recipe, &values[recipe.source.as_str()], program.type_of(&recipe.target));
-        values.insert(&recipe.target, patches);
-    }
-    values
-}
-
-/// The last command to name each tensor, after which its memory is freed.
-pub(crate) fn last_uses(program: &Verified) -> HashMap<&str, usize> {
-    let steps = program.commands().iter().enumerate();
-    let uses = steps.flat_map(|(step, command)| names(command).map(move |name| (name, step)));
-    uses.chain(program.results().iter().map(|name| (name.as_str(), usize::MAX))).collect()
-}
-
-/// The value of one of a program's commands.
-pub fn evaluate_in(program: &Verified, command: &Command, operand: Operands) -> Tensor {
-    evaluate_with(&program.buffer().params, command, program.type_of(&command.dst), operand)
-}
-
-/// The value of a lone command, which must be one that the verifier accepts. It sees no `params`.
+/// The value of the `dst` of a lone command, which must be one that the verifier accepts.
 pub fn evaluate(command: &Command, result: &TensorType, operand: Operands) -> Tensor {
-    evaluate_with(&Params::default(), command, result, operand)
+    evaluate_all(command, &[result], operand).swap_remove(0)
 }
 
-/// About how many loop iterations [`evaluate`] takes. For one of upstream's ops, only the elements of its result count.
+/// As [`evaluate`], for as many of its results as there are types.
+pub fn evaluate_all(command: &Command, results: &[&TensorType], operand: Operands) -> Vec<Tensor> {
+    let result = results[0];
+    vec![match &command.op {
+        Op::Contract(op) => sums::contract(op, command.accumulation, result, operand),
+        Op::Convolve(op) => sums::convolve(op, command.accumulation, result, operand),
+        Op::Pool(op) => sums::pool(op, result, operand(&op.input)),
+        Op::View { src } => operand(src).reshaped(&result.shape[..]).expect("the verifier compares element counts"),
+        Op::Generic(op) => {
+            return results.iter().enumerate().map(|(at, ty)| nest::evaluate(op, at, ty, operand)).collect();
+        }
+        Op::Update(op) => update::evaluate(op, operand),
+    }]
+}
+
+/// About how many loop iterations [`evaluate`] takes.
 pub fn steps<'t>(command: &Command, result: &TensorType, operand: &dyn Fn(&str) -> &'t TensorType) -> usize {
     let product = |factors: &[usize]| factors.iter().copied().fold(1, usize::saturating_mul);
     let over = |window: &Window| product(&[result.elements(), product(&window.size)]);
@@ -85,25 +92,6 @@ pub fn steps<'t>(command: &Command, result: &TensorType, operand: &dyn Fn(&str) 
         Op::Pool(op) => over(&op.window),
         Op::Generic(op) => product(&[result.elements(), product(&op.reduce)]),
         Op::View { .. } => 1,
-        Op::Upstream(_) => result.elements(),
+        Op::Update(op) => result.elements() + operand(&op.slices).elements(),
     }
-}
-
-fn evaluate_with(params: &Params, command: &Command, result: &TensorType, operand: Operands) -> Tensor {
-    match &command.op {
-        Op::Contract(op) => sums::contract(op, command.fused, result, operand),
-        Op::Convolve(op) => sums::convolve(op, command.fused, result, operand),
-        Op::Pool(op) => sums::pool(op, result, operand(&op.input)),
-        Op::View { src } => reshaped(operand(src), &result.shape),
-        Op::Generic(op) => nest::evaluate(op, result, operand),
-        Op::Upstream(op) => upstream::evaluate(op, &command.dst, params, result, operand),
-    }
-}
-
-fn names(command: &Command) -> impl Iterator<Item = &str> {
-    command.op.operands().into_iter().chain([command.dst.as_str()])
-}
-
-fn reshaped(value: &Tensor, shape: &[usize]) -> Tensor {
-    value.reshaped(shape).expect("the verifier compares element counts")
 }

@@ -10,7 +10,8 @@ const BATCH: usize = 128;
 /// One value for each element of a batch.
 type Lanes<T = Scalar> = Vec<T>;
 
-pub(super) fn evaluate(op: &Generic, result: &TensorType, operand: Operands) -> Tensor {
+/// The tensor of the yield at `position`.
+pub(super) fn evaluate(op: &Generic, position: usize, result: &TensorType, operand: Operands) -> Tensor {
     let (rank, lanes) = (result.shape.len(), BATCH.min(result.elements()));
     let [mut init, mut body] = [&op.init, &op.body].map(|body| Frame::new(body, lanes, operand));
     let (mut element, mut step) = (vec![0; rank], vec![0; op.reduce.len()]);
@@ -32,7 +33,7 @@ pub(super) fn evaluate(op: &Generic, result: &TensorType, operand: Operands) -> 
                 }
             }
         }
-        accumulators[0][index % BATCH]
+        accumulators[position][index % BATCH]
     })
 }
 

@@ -4,9 +4,9 @@ use super::Operands;
 use super::scalar::{binary, narrow};
 use crate::generic::Binary;
 use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
-use crate::{DType, Scalar, Tensor, TensorType};
+use crate::{Accumulation, DType, Scalar, Tensor, TensorType};
 
-pub(super) fn contract(op: &Contract, fused: bool, result: &TensorType, operand: Operands) -> Tensor {
+pub(super) fn contract(op: &Contract, accumulation: Accumulation, result: &TensorType, operand: Operands) -> Tensor {
     let (lhs, rhs) = (operand(&op.lhs), operand(&op.rhs));
     let (rows, depth) = lhs.ty().as_matrix();
     let (rhs_rows, filters) = rhs.ty().as_matrix();
@@ -14,14 +14,14 @@ pub(super) fn contract(op: &Contract, fused: bool, result: &TensorType, operand:
     let batches = rhs_rows / depth;
     let image = [batches, rows / batches, 1, depth];
     let product = Product { image, window: Window::dense([1, 1]), filters, groups: 1, batch_stride: depth * filters };
-    product.of(lhs, rhs, &op.zero_points, fused).finish(&op.epilogue, result, operand)
+    product.of(lhs, rhs, &op.zero_points, accumulation).finish(&op.epilogue, result, operand)
 }
 
-pub(super) fn convolve(op: &Convolve, fused: bool, result: &TensorType, operand: Operands) -> Tensor {
+pub(super) fn convolve(op: &Convolve, accumulation: Accumulation, result: &TensorType, operand: Operands) -> Tensor {
     let (input, weights) = (operand(&op.input), operand(&op.weights));
     let (image, filters) = (nhwc(input), weights.shape()[3]);
     let product = Product { image, window: op.window, filters, groups: op.groups, batch_stride: 0 };
-    product.of(input, weights, &op.zero_points, fused).finish(&op.epilogue, result, operand)
+    product.of(input, weights, &op.zero_points, accumulation).finish(&op.epilogue, result, operand)
 }
 
 pub(super) fn pool(op: &Pool, result: &TensorType, input: &Tensor) -> Tensor {
@@ -46,27 +46,19 @@ struct Product {
 }
 
 impl Product {
-    fn of(&self, lhs: &Tensor, rhs: &Tensor, zero_points: &ZeroPoints, fused: bool) -> Image {
-        let dtype = lhs.dtype().of_sums();
+    fn of(&self, lhs: &Tensor, rhs: &Tensor, zero_points: &ZeroPoints, accumulation: Accumulation) -> Image {
+        let (dtype, Accumulation { fused, narrow }) = (lhs.dtype().of_sums(), accumulation);
         let values = if dtype == DType::I32 {
-            let centre = |value: Scalar, zero_point: i32| (value.as_i64() as i32).wrapping_sub(zero_point);
-            let lhs: Vec<_> = lhs.values().map(|value| centre(value, zero_points.lhs)).collect();
-            let rhs = rhs.values().zip((0..self.filters).cycle());
-            let rhs: Vec<_> = rhs.map(|(value, channel)| centre(value, zero_points.of_channel(channel))).collect();
-            // The same sums, but every processor has vector instructions for 16-bit products.
-            let short = |values: &[i32]| values.iter().map(|&v| i16::try_from(v).ok()).collect::<Option<Vec<_>>>();
-            let sums = match short(&lhs).zip(short(&rhs)) {
-                Some((lhs, rhs)) => {
-                    self.sums(&lhs, &rhs, |sum: i32, a, b| sum.wrapping_add(i32::from(a).wrapping_mul(b.into())))
-                }
-                None => self.sums(&lhs, &rhs, |sum: i32, a, b| sum.wrapping_add(a.wrapping_mul(b))),
-            };
-            sums.into_iter().map(|sum| Scalar::Int(sum.into())).collect()
+            self.of_integers(lhs, rhs, zero_points).into_iter().map(|sum| Scalar::Int(sum.into())).collect()
         } else if dtype == DType::F32 {
             let [lhs, rhs] = [lhs, rhs].map(|x| x.values().map(|value| value.as_f64() as f32).collect::<Vec<_>>());
-            let sums = match fused {
-                true => self.sums(&lhs, &rhs, |sum: f32, a, b| a.mul_add(b, sum)),
-                false => self.sums(&lhs, &rhs, |sum: f32, a, b| sum + a * b),
+            let sums = match (narrow, fused) {
+                (None, true) => self.sums(&lhs, &rhs, |sum: f32, a, b| a.mul_add(b, sum)),
+                (None, false) => self.sums(&lhs, &rhs, |sum: f32, a, b| sum + a * b),
+                (Some(narrow), _) => self.sums(&lhs, &rhs, |sum: f32, a, b| {
+                    let (round, product) = (|x| Scalar::Float(x).cast(narrow).as_f64(), f64::from(a) * f64::from(b));
+                    round(f64::from(sum) + if fused { product } else { round(product) }) as f32
+                }),
             };
             sums.into_iter().map(|sum| Scalar::Float(sum.into())).collect()
         } else {
@@ -77,7 +69,31 @@ impl Product {
         Image { shape: swept(self.image, &self.window, self.filters), dtype, values }
     }
 
-    fn sums<T: Copy, S: Copy + Default>(&self, input: &[T], weights: &[T], add: impl Fn(S, T, T) -> S) -> Vec<S> {
+    fn of_integers(&self, lhs: &Tensor, rhs: &Tensor, zero_points: &ZeroPoints) -> Vec<i32> {
+        let centre = |value: Scalar, zero_point: i32| (value.as_i64() as i32).wrapping_sub(zero_point);
+        let lhs = || lhs.values().map(|value| centre(value, zero_points.lhs));
+        let channels = || (0..self.filters).cycle().map(|channel| zero_points.of_channel(channel));
+        let weights = || rhs.values().zip(channels()).map(|(value, zero_point)| centre(value, zero_point));
+        let add = |sum: i32, a: i32, b: i32| sum.wrapping_add(a.wrapping_mul(b));
+        // The same sums, but every processor has vector instructions for 16-bit products, and weights may be large.
+        let short = |value: i32| i16::try_from(value).ok();
+        if let Some(lhs) = lhs().map(short).collect::<Option<Vec<_>>>() {
+            if rhs.dtype() == DType::I8 && zero_points.rhs.iter().all(|&zero_point| zero_point == 0) {
+                return self.sums(&lhs, rhs.bytes(), |sum, a, b| add(sum, a.into(), (b as i8).into()));
+            }
+            if let Some(rhs) = weights().map(short).collect::<Option<Vec<_>>>() {
+                return self.sums(&lhs, &rhs, |sum, a, b| add(sum, a.into(), b.into()));
+            }
+        }
+        self.sums(&lhs().collect::<Vec<_>>(), &weights().collect::<Vec<_>>(), add)
+    }
+
+    fn sums<T: Copy, W: Copy, S: Copy + Default>(
+        &self,
+        input: &[T],
+        weights: &[W],
+        add: impl Fn(S, T, W) -> S,
+    ) -> Vec<S> {
         let channels = self.image[3];
         let (depth, width) = (channels / self.groups, self.filters / self.groups);
         let shape = swept(self.image, &self.window, self.filters);

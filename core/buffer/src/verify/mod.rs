@@ -1,7 +1,8 @@
 //! Checks a buffer once, for every consumer. A [`Verified`] buffer guarantees that:
 //!
-//! - each name is a leaf or is written once, before it is read; no handle is read after its `EVICT`;
+//! - each name is declared, and is a leaf or is written once, before it is read;
 //! - there is a result, every result has a value, and every check is of an integer tensor;
+//! - each composite has a body of its own, which reads only its operands and constants;
 //! - every attribute is either read or known to change no value;
 //! - every extent is at least 1, and ranks, sizes and work are within [`limits`];
 //! - no type is a minifloat and nothing is block-scaled;
@@ -12,14 +13,13 @@
 //! - a node refers only to earlier nodes of the types it needs, and to loops and accumulators that exist;
 //! - an affine read stays inside its tensor unless it has an `outside` value, and its arithmetic fits i64.
 
-mod attributes;
+pub mod attributes;
 mod nest;
-mod ops;
+pub mod ops;
 mod program;
-mod upstream;
 
+use crate::dataflow::Dataflow;
 use crate::{Command, CommandBuffer, Op, Tensor, TensorType, one_line};
-use indexmap::IndexMap;
 use std::fmt;
 
 /// The largest program that the verifier accepts.
@@ -36,11 +36,11 @@ pub mod limits {
     pub const TERMS: usize = 256;
 }
 
-/// A buffer that passed the verifier, with the type of every value.
+/// A buffer that passed the verifier, with its dataflow.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Verified {
     buffer: CommandBuffer,
-    types: IndexMap<String, TensorType>,
+    pub(crate) flow: Dataflow,
     inputs: Vec<String>,
     results: Vec<String>,
 }
@@ -68,11 +68,13 @@ impl fmt::Display for VerifyError {
 }
 
 /// An error is the cause alone; the caller names the command.
-type Check<T = ()> = Result<T, String>;
+pub type Check<T = ()> = Result<T, String>;
 
 /// The type of a name that is known to have a value.
-type Types<'a> = &'a dyn Fn(&str) -> &'a TensorType;
+pub type Types<'a> = &'a dyn Fn(&str) -> &'a TensorType;
 
+/// Returns the cause of a failed [`Check`].
+#[macro_export]
 macro_rules! ensure {
     ($holds:expr, $($cause:tt)+) => {
         if !$holds {
@@ -80,12 +82,12 @@ macro_rules! ensure {
         }
     };
 }
-use ensure;
+use crate::ensure;
 
 impl CommandBuffer {
     pub fn verify(self) -> Result<Verified, VerifyError> {
-        let program::Interface { types, inputs, results } = program::check(&self)?;
-        Ok(Verified { buffer: self, types, inputs, results })
+        let program::Interface { inputs, results, bodies } = program::check(&self)?;
+        Ok(Verified { flow: Dataflow::new(&self, &results, bodies), buffer: self, inputs, results })
     }
 }
 
@@ -114,14 +116,14 @@ impl Verified {
 
     /// The type of a name that the buffer defines.
     pub fn type_of(&self, name: &str) -> &TensorType {
-        &self.types[name]
+        &self.buffer.tensors[name].ty
     }
 
     pub fn constant(&self, name: &str) -> Option<&Tensor> {
         self.buffer.tensors.get(name)?.constant_value()
     }
 
-    /// The multiply-accumulates of a lowered command, one for each weight and position.
+    /// The multiply-accumulates of a command, one for each weight and position.
     pub fn macs(&self, command: &Command) -> u64 {
         let sums_by_depth = match &command.op {
             Op::Contract(op) => [self.type_of(&command.dst).elements(), self.type_of(&op.lhs).as_matrix().1],

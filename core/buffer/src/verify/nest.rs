@@ -5,7 +5,8 @@ use super::{Check, Types, ensure, limits};
 use crate::generic::{Affine, Binary, Body, Expr, Generic, Node, NodeId, Unary};
 use crate::{DType, Scalar, TensorType};
 
-pub(super) fn check(op: &Generic, dst: &TensorType, types: Types) -> Check {
+pub(super) fn check(op: &Generic, results: &[&TensorType], types: Types) -> Check {
+    let dst = results[0];
     ensure!(op.reduce.len() <= limits::RANK, "{} reductions are over the limit of {}", op.reduce.len(), limits::RANK);
     ensure!(!op.reduce.contains(&0), "a reduction is empty; every extent must be at least 1");
     let loops = [&dst.shape[..], &op.reduce].concat();
@@ -15,12 +16,16 @@ pub(super) fn check(op: &Generic, dst: &TensorType, types: Types) -> Check {
     let yields = Scope { loops: &loops, accumulators: &starts, types }.body("body", &op.body)?;
     if op.reduce.is_empty() {
         ensure!(op.init == Body::default(), "a nest with no reduction has no `init`");
-        ensure!(yields.len() == 1, "a nest with no reduction yields one value, not {}", yields.len());
+        ensure!(yields.len() <= results.len(), "a nest with no reduction yields one value for each result");
     } else {
         ensure!(!starts.is_empty(), "a reduction needs an `init` that yields its starting values");
         ensure!(yields == starts, "`body` does not yield the types that `init` does");
     }
-    ensure!(yields[0] == dst.dtype, "`body` yields {}, but the result is {dst}", yields[0]);
+    ensure!(yields.len() >= results.len(), "`body` yields {} values for {} results", yields.len(), results.len());
+    for (&dtype, result) in yields.iter().zip(results) {
+        ensure!(dtype == result.dtype, "`body` yields {dtype}, but the result is {result}");
+        ensure!(result.shape == dst.shape, "the results {dst} and {result} differ in shape");
+    }
     Ok(())
 }
 
@@ -93,7 +98,7 @@ impl Scope<'_, '_> {
             Expr::Cast(x) => of(x).map(|_| dtype)?,
             Expr::Bitcast(x) => {
                 let from = of(x)?;
-                let suits = from.size() == dtype.size() && (from == DType::I1) == (dtype == DType::I1);
+                let suits = from.bits() == dtype.bits() && (from == DType::I1) == (dtype == DType::I1);
                 ensure!(suits, "{from} and {dtype} differ in size");
                 dtype
             }

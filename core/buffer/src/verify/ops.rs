@@ -1,13 +1,16 @@
-//! The shapes and types of our own ops.
+//! The shapes and types of ops. A front end that infers types shares the public rules.
 
 use super::{Check, Types, ensure, limits, nest};
-use crate::op::{Contract, Convolve, Stage, Window, ZeroPoints};
-use crate::{DType, Op, Scalar, TensorType};
+use crate::op::{Contract, Convolve, Stage, Update, Window, ZeroPoints};
+use crate::{Accumulation, Command, DType, Op, Scalar, TensorType};
 
-pub(super) const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
+pub const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
 
-pub(super) fn check(op: &Op, dst: &TensorType, types: Types) -> Check {
-    let shape = match op {
+pub(super) fn check(command: &Command, results: &[&TensorType], types: Types) -> Check {
+    let dst = results[0];
+    ensure!(results.len() == 1 || matches!(command.op, Op::Generic(_)), "only a nest has several results");
+    accumulation(command, types)?;
+    let shape = match &command.op {
         Op::Contract(op) => contract(op, dst, types)?,
         Op::Convolve(op) => convolve(op, dst, types)?,
         Op::Pool(op) => {
@@ -24,11 +27,41 @@ pub(super) fn check(op: &Op, dst: &TensorType, types: Types) -> Check {
             );
             return Ok(());
         }
-        Op::Generic(op) => return nest::check(op, dst, types),
-        Op::Upstream(_) => unreachable!("upstream's ops have their types inferred"),
+        Op::Generic(op) => return nest::check(op, results, types),
+        Op::Update(op) => update(op, dst, types)?,
     };
     ensure!(shape == dst.shape, "the result has shape {shape:?}, but is declared {dst}");
     Ok(())
+}
+
+fn accumulation(command: &Command, types: Types) -> Check {
+    if command.accumulation == Accumulation::default() {
+        return Ok(());
+    }
+    let is_product = matches!(command.op, Op::Contract(_) | Op::Convolve(_));
+    let sums = is_product.then(|| types(command.op.operands()[0]).dtype.of_sums()).filter(|sums| sums.is_float());
+    let sums = sums.ok_or("only a contraction or convolution of floats has fused multiply-adds or narrow sums")?;
+    let Some(narrow) = command.accumulation.narrow else { return Ok(()) };
+    check_dtype(narrow)?;
+    ensure!(narrow.is_float() && narrow.bits() < sums.bits(), "{narrow} is no narrower float than {sums}");
+    let is_bare = matches!(&command.op, Op::Contract(op) if op.epilogue.is_empty());
+    ensure!(is_bare && sums == DType::F32, "only a contraction with f32 sums and no epilogue has narrow ones");
+    Ok(())
+}
+
+fn update(op: &Update, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
+    let (base, slices, starts) = (types(&op.base), types(&op.slices), types(&op.starts));
+    let [count, depth] = axes(&op.starts, types)?;
+    ensure!(
+        !starts.dtype.is_float() && depth <= base.shape.len(),
+        "`{}` is {starts}, which are no coordinates in {base}",
+        op.starts
+    );
+    let fits = |slice: &[usize]| slice.len() == base.shape.len() && slice.iter().zip(&base.shape).all(|(a, b)| a <= b);
+    let suits = slices.dtype == base.dtype && slices.shape.first() == Some(&count) && fits(&slices.shape[1..]);
+    ensure!(suits, "`{}` is {slices}, which is not {count} slices of {base}", op.slices);
+    ensure!(dst.dtype == base.dtype, "`{}` is {base}, but the result is {dst}", op.base);
+    Ok(base.shape.clone())
 }
 
 fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
@@ -66,7 +99,7 @@ fn convolve(op: &Convolve, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
 }
 
 /// The shape of `[.., M, K] x [.., K, N]`.
-pub(super) fn product_shape([lhs, rhs]: [&str; 2], types: Types) -> Check<Vec<usize>> {
+pub fn product_shape([lhs, rhs]: [&str; 2], types: Types) -> Check<Vec<usize>> {
     match (&types(lhs).shape[..], &types(rhs).shape[..]) {
         ([batch @ .., m, k], [rhs_batch @ .., depth, n])
             if k == depth && (rhs_batch.is_empty() || rhs_batch == batch) =>
@@ -96,7 +129,7 @@ fn sum_type(
     Ok(sums)
 }
 
-pub(super) fn check_stage_count(count: usize) -> Check {
+pub fn check_stage_count(count: usize) -> Check {
     ensure!(count <= limits::STAGES, "{count} stages are over the limit of {}; split the command", limits::STAGES);
     Ok(())
 }
@@ -121,7 +154,7 @@ fn check_stage(stage: &Stage, sums: DType, channels: usize, types: Types) -> Che
     Ok(())
 }
 
-pub(super) fn check_bias(name: &str, sums: DType, channels: usize, types: Types) -> Check {
+pub fn check_bias(name: &str, sums: DType, channels: usize, types: Types) -> Check {
     let bias = types(name);
     let suits = bias.shape == [channels] && bias.dtype.is_float() == sums.is_float();
     ensure!(suits, "the bias `{name}` is {bias}, but the sums need {sums}[{channels}]");
@@ -129,21 +162,21 @@ pub(super) fn check_bias(name: &str, sums: DType, channels: usize, types: Types)
 }
 
 /// Any number serves as a float, and is rounded.
-pub(super) fn check_value(what: &str, value: Scalar, dtype: DType) -> Check {
+pub fn check_value(what: &str, value: Scalar, dtype: DType) -> Check {
     ensure!(dtype.is_float() || value.cast(dtype) == value, "{what} {value} is not a value of type {dtype}");
     Ok(())
 }
 
-pub(super) fn axes<const RANK: usize>(name: &str, types: Types) -> Check<[usize; RANK]> {
+pub fn axes<const RANK: usize>(name: &str, types: Types) -> Check<[usize; RANK]> {
     types(name).shape[..].try_into().map_err(|_| format!("`{name}` is {}, but must have {RANK} axes", types(name)))
 }
 
-pub(super) fn pooled(image: [usize; 4], window: &Window) -> Check<[usize; 4]> {
+pub fn pooled(image: [usize; 4], window: &Window) -> Check<[usize; 4]> {
     swept(image, window, image[3], 1)
 }
 
 /// The shape that a window leaves on an NHWC image, when each of its cells costs `depth` steps.
-pub(super) fn swept(image: [usize; 4], window: &Window, channels: usize, depth: usize) -> Check<[usize; 4]> {
+pub fn swept(image: [usize; 4], window: &Window, channels: usize, depth: usize) -> Check<[usize; 4]> {
     let [batches, height, width, _] = image;
     let steps = [window.size, window.stride, window.dilation].concat();
     ensure!(!steps.contains(&0), "a window's size, stride and dilation must be at least 1");
@@ -158,13 +191,13 @@ pub(super) fn swept(image: [usize; 4], window: &Window, channels: usize, depth: 
     Ok(shape)
 }
 
-pub(super) fn check_steps(extents: impl IntoIterator<Item = usize>) -> Check {
+pub fn check_steps(extents: impl IntoIterator<Item = usize>) -> Check {
     let steps = extents.into_iter().fold(1, usize::saturating_mul);
     ensure!(steps <= limits::STEPS, "it takes more than the limit of {} steps", limits::STEPS);
     Ok(())
 }
 
-pub(super) fn check_type(ty: &TensorType) -> Check {
+pub fn check_type(ty: &TensorType) -> Check {
     check_dtype(ty.dtype).and(check_shape(&ty.shape))
 }
 

@@ -1,11 +1,11 @@
 //! Buffers print and parse back unchanged, and bad text is refused at its place.
 
 use crate::programs::{self, edited};
-use crate::{command, for_all, parse, program};
+use crate::{for_all, parse, program};
 use merlin_buffer::generic::{Body, Generic};
-use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, passes};
+use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType};
 use proptest::prelude::*;
-use serde_json::{Value, json};
+use serde_json::json;
 
 fn check_round_trip(buffer: &CommandBuffer) {
     let text = buffer.to_json();
@@ -17,16 +17,6 @@ fn check_round_trip(buffer: &CommandBuffer) {
 }
 
 #[test]
-fn upstream_programs_and_their_lowered_forms_round_trip() {
-    for_all(40, programs::upstream(), |program| {
-        let buffer = parse(&program);
-        assert!(buffer.to_json().contains(r#""abi_version": "0.1""#));
-        check_round_trip(&buffer);
-        check_round_trip(&passes::lower_upstream(&buffer.verify().unwrap()));
-    });
-}
-
-#[test]
 fn bytes_that_no_list_can_hold_round_trip() {
     let flags = json!({"flags": {"shape": [1], "dtype": "i1", "data_b64": "EA=="}});
     check_round_trip(&parse(&program(flags, &[])));
@@ -34,6 +24,7 @@ fn bytes_that_no_list_can_hold_round_trip() {
 
 #[test]
 fn our_ops_round_trip_one_node_to_a_line() {
+    check_round_trip(&parse(&crate::forms::every_form()));
     let buffer = parse(&programs::core());
     check_round_trip(&buffer);
     let text = buffer.to_json();
@@ -75,17 +66,6 @@ fn detached_payloads_are_not_copied() {
     );
 }
 
-#[test]
-fn descriptive_keys_are_kept() {
-    let document = json!({
-        "abi_version": "0.1", "target": "t", "commands": [], "params": {"lane_placement": [{"lane": "host"}]},
-        "tensors": {"x": {"shape": [2, 1], "dtype": "i8", "data": [[1], [-2]], "base": 64}},
-        "declined": {"reason": "too big"}, "kernel_abi": {"kind": "whole_program"}, "backend": "b",
-    });
-    assert_eq!(serde_json::from_str::<Value>(&parse(&document).to_json()).unwrap(), document);
-    assert!(parse(&document).verify().unwrap_err().to_string().ends_with("declined the program: \"too big\""));
-}
-
 #[track_caller]
 fn check_error(text: &str, expected: &str) {
     let message = CommandBuffer::from_json(text).unwrap_err().to_string();
@@ -106,16 +86,12 @@ fn errors_name_the_place_and_the_key() {
         ("\"shift\"", "\"slide\"", "command 0 (CONVOLVE): `epilogue`: `slide` is not a known stage"),
         ("\"src\"", "\"from\"", "command 2 (VIEW): `src` is missing"),
         ("\"src\"", "\"more\":\"m\",\"src\"", "command 2 (VIEW): `more` is not a known operand"),
-        ("VIEW", "PEEK", "command 2 (PEEK): `PEEK` is not a known opcode"),
-        ("VIEW", "K_CHAIN", "command 2 (K_CHAIN): upstream does not define the arithmetic of `K_CHAIN`"),
+        ("VIEW", "PEEK", "command 2 (PEEK): `PEEK` is none of CONTRACT,"),
         ("tanh.f32", "tan.f32", "command 4 (GENERIC): `body`: in \"%8 = tan.f32 %6\": no operation `tan` takes 1"),
         ("in1[", "in2[", "command 4 (GENERIC): `body`: in \"%3 = lookup.i32 in2[%2]\": there is no operand `in2`"),
     ] {
         check_error(&edited(&programs::core(), from, to), expected);
     }
-    let attributes = json!({"kernel": [1, 1, 1, 1], "layout": "nchw"});
-    let program = program(json!({}), &[command("CONV2D", "ifm=x weight=w dst=y", attributes)]);
-    check_error(&program.to_string(), "command 0 (CONV2D): `layout` may only be \"nhwc\"");
 }
 
 #[test]

@@ -131,7 +131,7 @@ fn pools_see_their_padding() {
 #[test]
 fn an_observer_sees_every_value() {
     let (program, mut seen) = (parse(&programs::core()).verify().unwrap(), Vec::new());
-    reference::run_observed(&program, &program.default_inputs(), &mut |command, value| {
+    reference::run_observed(&program, &program.default_inputs(), &mut |command, _, value| {
         assert_eq!(value.ty(), program.type_of(&command.dst));
         seen.push(command.dst.clone());
     });

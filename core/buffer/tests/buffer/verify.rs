@@ -1,12 +1,10 @@
 //! Each guarantee of the verifier can fail, and what passes is safe to run.
 
 use crate::programs::{self, edited};
-use crate::{command, for_all, program, tensor};
-use merlin_buffer::{CommandBuffer, passes, reference};
-use proptest::prelude::*;
-use proptest::sample::{Index, select};
-use serde_json::{Value, json};
-use std::cell::Cell;
+use crate::{command, damage, parse, program, tensor};
+use merlin_buffer::{CommandBuffer, reference};
+use proptest::prelude::Just;
+use serde_json::json;
 
 #[track_caller]
 fn check(text: &str, expected: &str) {
@@ -64,76 +62,20 @@ fn our_ops_are_checked() {
 }
 
 #[test]
-fn upstream_opcodes_are_checked() {
-    let check = |commands: &[Value], expected| {
-        check(&program(json!({"x": tensor("i32", &[3, 3])}), commands).to_string(), expected);
-    };
-    let (pack, evict) = (command("RES_PACK", "src=x dst=h", json!({})), command("EVICT", "src=h", json!({})));
-    check(
-        &[pack, evict, command("MATMUL", "lhs=x rhs=h dst=y", json!({}))],
-        "command 2 (MATMUL `y`): `h` is used after",
-    );
-    check(&[command("EVICT", "handle=x", json!({}))], "`x` is not a handle");
-    let pool = |dims, padding| json!({"epilogue": ["maxpool"], "pool_in_dims": dims, "pool_size": [1, 1], "pool_stride": [1, 1], "pool_padding": padding});
-    for (opcode, operands, attributes, expected) in [
-        ("COMMIT", "src=x", json!({"epilogue": ["acc_scale"]}), "needs the attribute `acc_scale`"),
-        ("COMMIT", "src=x", json!({"epilogue": ["bias_add"]}), "the `bias_add` stage needs `bias`"),
-        ("COMMIT", "src=x", pool([2, 1], [0, 0, 0, 0]), "3 rows are not whole images of 2x1"),
-        ("COMMIT", "src=x", pool([3, 1], [1, 0, 0, 0]), "`pool_padding` needs `pool_pad_value`"),
-        ("COMMIT", "src=x", json!({"epilogue": vec!["relu"; 257]}), "257 stages are over the limit of 256"),
-        ("MOVEMENT", "src=x", json!({"output_dtype": "i8"}), "nothing here narrows i32 values to i8"),
-        ("ATTENTION_QK", "q=x k=x", json!({"epilogue": ["maxpool"]}), "this opcode takes no \"maxpool\" stage"),
-        ("ATTENTION_QK", "q=x k=x", json!({"block_scale": "e8m0"}), "block-scaled tensors are not supported"),
-        ("BATCHED_MATMUL", "a=x w=x", json!({}), "need the same rank, of 3 or more"),
-        ("SOFTMAX", "src=x", json!({"axis": 0}), "only the last `axis`"),
-        ("RMSNORM", "src=x gamma=x", json!({"axis": 0}), "only the last `axis`"),
-        ("SOFTMAX", "src=x", json!({"softcap": 0}), "`softcap` is 0"),
-        ("SOFTMAX", "src=x", json!({"causal": true}), "does not know what `causal` does here"),
-        ("MOVEMENT", "src=x", json!({"scale": 0.5}), "if it is only a remark, name it `x_scale`"),
-        ("MATMUL", "lhs=x rhs=x", json!({"transpose_rhs": true}), "does not know what `transpose_rhs`"),
-        ("VECTOR_MAP", "lhs=x rhs=x", json!({"op": "mul"}), "does not know what `op`"),
-        ("ATTENTION_QK", "q=x k=x", json!({"scale": 0.5}), "does not know what `scale`"),
-        ("COMMIT", "src=x", json!({"requant_shfit": 2}), "does not know what `requant_shfit`"),
-        ("ROPE", "src=x", json!({}), "an even number of columns"),
-    ] {
-        check(&[command(opcode, &format!("{operands} dst=y"), attributes)], expected);
-    }
-}
-
-#[test]
 fn every_problem_is_reported_once() {
-    let commands = [
-        command("MOVEMENT", "src=nothing dst=a", json!({})),
-        command("MOVEMENT", "src=a dst=y", json!({})),
-        command("MOVEMENT", "src=missing dst=b", json!({})),
-    ];
-    let problems = crate::parse(&program(json!({}), &commands)).verify().unwrap_err().0;
+    let view = |operands| command("VIEW", operands, json!({}));
+    let tensors = json!({"a": tensor("i8", &[1]), "b": tensor("i8", &[1]), "y": tensor("i8", &[2])});
+    let commands = [view("src=nothing dst=a"), view("src=a dst=y"), view("src=missing dst=b")];
+    let problems = parse(&program(tensors, &commands)).verify().unwrap_err().0;
     assert_eq!(Vec::from_iter(problems.iter().map(|problem| problem.command)), [Some(0), Some(2)]);
 }
 
 #[test]
 fn a_damaged_program_is_refused_or_runs() {
-    let (ran, refused) = (Cell::new(0), Cell::new(0));
-    let numbers = select(vec!["0", "1", "2", "3", "-1", "0.5", "4294967296", "18446744073709551615"]);
-    let programs = prop_oneof![programs::upstream(), Just(programs::core())];
-    for_all(1500, (programs, any::<(Index, Index, bool)>(), numbers), |(program, (place, other, renames), number)| {
-        // Replaces one number, or one word by another from the same text.
-        let text = program.to_string();
-        let mut pieces: Vec<_> = text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').collect();
-        let is_chosen = |c: char| if renames { c.is_alphabetic() } else { c.is_ascii_digit() };
-        let chosen: Vec<_> = (0..pieces.len()).filter(|&index| pieces[index].starts_with(is_chosen)).collect();
-        let (old, word) = (pieces[*place.get(&chosen)], pieces[*other.get(&chosen)]);
-        let new = format!("{}{}", if renames { &word[..word.len() - 1] } else { number }, &old[old.len() - 1..]);
-        pieces[*place.get(&chosen)] = &new;
-
-        let Some(imported) = CommandBuffer::from_json(&pieces.concat()).ok().and_then(|buffer| buffer.verify().ok())
-        else {
-            return refused.set(refused.get() + 1);
-        };
-        let (lowered, inputs) = (passes::lower_upstream(&imported).verify().unwrap(), imported.default_inputs());
-        let [before, after] = [imported, lowered].map(|program| format!("{:?}", reference::run(&program, &inputs)));
-        assert_eq!(before, after);
-        ran.set(ran.get() + 1);
-    });
-    assert!(ran.get() > 100 && refused.get() > 100, "{ran:?} ran and {refused:?} were refused");
+    for valid in [programs::core(), crate::forms::every_form()] {
+        damage(800, Just(valid), |text| {
+            let program = CommandBuffer::from_json(text).ok().and_then(|buffer| buffer.verify().ok());
+            program.inspect(|program| drop(reference::run(program, &program.default_inputs()))).is_some()
+        });
+    }
 }

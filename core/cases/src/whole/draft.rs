@@ -6,10 +6,14 @@ use fastrand::Rng;
 use merlin_buffer::generic::{Affine, Body, Generic, NodeId};
 use merlin_buffer::op::Window;
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference};
+use merlin_upstream::op::UpstreamOp;
+use merlin_upstream::{Document, Instruction, Step};
 use std::collections::HashMap;
 
 pub struct Draft<'a> {
+    /// It holds the tensors.
     pub program: Program,
+    pub steps: Vec<Step>,
     palette: Palette<'a>,
     /// About how many elements a tensor may have.
     pub room: usize,
@@ -21,29 +25,32 @@ impl<'a> Draft<'a> {
         let mut program = Program::new(seed);
         program.prefix = Whole::prefix(seed);
         let room = if program.random.usize(..12) == 0 { 32_000 } else { 2_000 };
-        Self { program, palette, room, computed: HashMap::new() }
+        Self { program, steps: Vec::new(), palette, room, computed: HashMap::new() }
     }
 
     /// Keeps what `layer` adds only if its result is varied, and not far too large.
     pub fn attempt(&mut self, layer: impl FnOnce(&mut Self) -> String) -> Option<String> {
-        let (tensors, commands) = (self.program.buffer.tensors.len(), self.program.buffer.commands.len());
+        let (tensors, commands) = (self.program.buffer.tensors.len(), self.steps.len());
         let result = layer(self);
         let (value, buffer) = (self.value(&result).clone(), &mut self.program.buffer);
-        if buffer.commands.len() > commands && value.ty().elements() <= 2 * self.room && is_varied(&value) {
+        if self.steps.len() > commands && value.ty().elements() <= 2 * self.room && is_varied(&value) {
             return Some(result);
         }
         buffer.tensors.truncate(tensors);
-        buffer.commands.truncate(commands);
+        self.steps.truncate(commands);
         None
     }
 
     /// The outputs are the layers that nothing reads, and a few of the others.
-    pub fn finish(mut self, layers: &[String]) -> (CommandBuffer, Vec<Tensor>) {
-        let Program { buffer, random, .. } = &mut self.program;
-        let is_read = |name: &str| buffer.commands.iter().any(|command| command.op.operands().contains(&name));
+    pub fn finish(mut self, layers: &[String]) -> (Document, Vec<Tensor>) {
+        let random = &mut self.program.random;
+        let is_read = |name: &str| self.steps.iter().any(|step| step.operands().contains(&name));
         let outputs: Vec<_> = layers.iter().filter(|name| !is_read(name) || random.u8(..5) == 0).cloned().collect();
         let results = outputs.iter().map(|name| self.value(name).clone()).collect();
-        (CommandBuffer { outputs: Some(outputs), ..self.program.buffer }, results)
+        (
+            Document { buffer: CommandBuffer { outputs: Some(outputs), ..self.program.buffer }, steps: self.steps },
+            results,
+        )
     }
 
     pub fn random(&mut self) -> &mut Rng {
@@ -139,7 +146,7 @@ impl<'a> Draft<'a> {
     /// An earlier tensor of the same type if there is one, as in a skip connection, or else a leaf.
     pub fn partner(&mut self, name: &str) -> String {
         let (ty, Program { buffer, random, .. }) = (self.ty(name), &mut self.program);
-        let is_evicted = |name: &String| buffer.commands.iter().filter(|command| command.dst == *name).count() > 1;
+        let is_evicted = |name: &String| self.steps.iter().filter(|step| step.name() == name).count() > 1;
         let alike = buffer.tensors.iter().filter(|(other, it)| it.ty == ty && *other != name && !is_evicted(other));
         match random.choice(alike.collect::<Vec<_>>()).map(|(other, _)| other.clone()) {
             Some(other) => other,
@@ -161,10 +168,17 @@ impl<'a> Draft<'a> {
         reference::evaluate(&Command::new(op, ""), &TensorType::new(shape, dtype), &|name| self.value(name))
     }
 
+    pub fn evaluate_upstream(&self, op: UpstreamOp, shape: &[usize], dtype: DType) -> Tensor {
+        Instruction::new(op, "").evaluate(&TensorType::new(shape, dtype), &|name| self.value(name))
+    }
+
     pub fn push(&mut self, op: Op, shape: &[usize], dtype: DType) -> String {
-        let value = self.evaluate(op.clone(), shape, dtype);
+        self.add(self.evaluate(op.clone(), shape, dtype), |name| Step::Ours(Command::new(op, name)))
+    }
+
+    pub fn add(&mut self, value: Tensor, step: impl FnOnce(&str) -> Step) -> String {
         let name = self.program.declare(Declaration::new(value.ty().clone(), Role::Intermediate));
-        self.program.buffer.commands.push(Command::new(op, &name));
+        self.steps.push(step(&name));
         self.computed.insert(name.clone(), value);
         name
     }

@@ -6,7 +6,6 @@ use crate::random_nests;
 use merlin_buffer::DType::{self, *};
 use merlin_buffer::generic::Binary::{self, *};
 use merlin_buffer::generic::{Affine, Body, Expr, Generic, Node, NodeId, Unary};
-use merlin_buffer::passes::ScaledSum;
 use merlin_buffer::{Op, Scalar};
 
 /// A residual add: with integer multipliers, in the tensor's own type, or in floats between quantisations.
@@ -16,8 +15,20 @@ pub fn add(draft: &mut Draft, source: &str) -> String {
     if ty.dtype == I8 && draft.one_in(2) {
         let multipliers = [(); 2].map(|()| draft.random().i32(1..300));
         let scale = draft.near(1.0 / f64::from(multipliers[0] + multipliers[1])) as f32;
-        let sum = ScaledSum { multipliers, constant: draft.random().i32(-999..999), scale, relu: draft.one_in(3) };
-        return draft.push(sum.op([&left, &right], ty.shape.len()), &ty.shape, I8);
+        let (constant, floor) = (draft.random().i64(-999..999), if draft.one_in(3) { 0 } else { -128 });
+        return draft.map([&left, &right], |body, pair| {
+            let start = body.constant(I32, Scalar::Int(constant));
+            let sum = pair.into_iter().zip(multipliers).fold(start, |sum, (byte, multiplier)| {
+                let word = body.cast(I32, byte);
+                let term = body.with(Mul, word, Scalar::Int(multiplier.into()));
+                body.binary(Add, sum, term)
+            });
+            let sum = body.cast(F32, sum);
+            let scaled = body.with(Mul, sum, Scalar::Float(scale.into()));
+            let rounded = body.unary(Unary::RoundEven, scaled);
+            let byte = body.cast(I8, rounded);
+            body.with(Max, byte, Scalar::Int(floor))
+        });
     }
     let op = draft.pick(&[Add, Add, Add, Add, Sub, Mul, Max]);
     if ty.dtype.size() > 1 {

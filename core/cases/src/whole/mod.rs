@@ -9,7 +9,8 @@ mod products;
 mod upstream;
 
 use draft::Draft;
-use merlin_buffer::{CommandBuffer, DType, Tensor};
+use merlin_buffer::{DType, Tensor};
+use merlin_upstream::Document;
 
 /// What makes programs worth running on some hardware.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +26,7 @@ pub struct Palette<'a> {
 pub struct Whole {
     pub seed: u64,
     /// The name of each tensor starts with [`Self::prefix`].
-    pub buffer: CommandBuffer,
+    pub buffer: Document,
     /// What the reference makes of each output.
     pub results: Vec<Tensor>,
 }
@@ -71,12 +72,12 @@ impl Whole {
 }
 
 /// One buffer that runs the programs in turn. They share only the arena, and whatever the hardware remembers.
-pub fn joined(programs: &[Whole]) -> CommandBuffer {
-    let mut all = CommandBuffer::default();
-    for Whole { buffer, .. } in programs {
-        all.tensors.extend(buffer.tensors.clone());
-        all.commands.extend_from_slice(&buffer.commands);
-        all.outputs.get_or_insert_default().extend(buffer.outputs.iter().flatten().cloned());
+pub fn joined(programs: &[Whole]) -> Document {
+    let mut all = Document::default();
+    for Document { buffer, steps } in programs.iter().map(|program| &program.buffer) {
+        all.buffer.tensors.extend(buffer.tensors.clone());
+        all.steps.extend_from_slice(steps);
+        all.buffer.outputs.get_or_insert_default().extend(buffer.outputs.iter().flatten().cloned());
     }
     all
 }
@@ -94,7 +95,8 @@ pub fn is_varied(tensor: &Tensor) -> bool {
 mod tests {
     use super::*;
     use merlin_buffer::DType::*;
-    use merlin_buffer::{Scalar, TensorType, reference};
+    use merlin_buffer::{Scalar, TensorType};
+    use merlin_upstream::Step;
     use std::collections::BTreeSet;
 
     const PALETTE: Palette = Palette { types: &[I8, I8, U8, I16, I32, F16, F32, F64], edge: 4 };
@@ -105,8 +107,12 @@ mod tests {
         assert_eq!(programs[7], Whole::random(7, PALETTE));
         let all = joined(&programs).verify().unwrap();
         let results: Vec<_> = programs.into_iter().flat_map(|program| program.results).collect();
-        assert_eq!(reference::run(&all, &all.default_inputs()), results);
-        let kinds: BTreeSet<_> = all.commands().iter().map(|command| command.op.kind()).collect();
+        assert_eq!(all.evaluate(&all.lowered().default_inputs()), results);
+        let kind = |step: &Step| match step {
+            Step::Upstream(instruction) => instruction.op.opcode(),
+            Step::Ours(command) => command.op.kind(),
+        };
+        let kinds: BTreeSet<_> = all.document().steps.iter().map(kind).collect();
         assert_eq!(kinds.len(), 7 + 21, "seven kinds are ours, and the others upstream's: {kinds:?}");
     }
 

@@ -4,9 +4,10 @@ use super::draft::Draft;
 use super::maps;
 use super::products::{bias, epilogue, filters, pooling, weight_type};
 use merlin_buffer::DType::{self, *};
+use merlin_buffer::Tensor;
 use merlin_buffer::op::{Stage, Window};
-use merlin_buffer::upstream::{Combine, Epilogue, RowFunction, Sliding, StageName, UpstreamOp};
-use merlin_buffer::{Command, Op, Tensor};
+use merlin_upstream::op::{Combine, Epilogue, RowFunction, Sliding, StageName, UpstreamOp};
+use merlin_upstream::{Instruction, Step};
 
 pub fn product(draft: &mut Draft, source: &str) -> String {
     let lhs = operand(draft, source);
@@ -27,7 +28,7 @@ pub fn product(draft: &mut Draft, source: &str) -> String {
             true => UpstreamOp::AttentionQk { q: lhs.clone(), k: rhs.clone(), epilogue },
             false => UpstreamOp::AttentionPv { p: lhs.clone(), v: rhs.clone(), epilogue },
         };
-        let sums = draft.evaluate(Op::Upstream(op(Epilogue::default())), &shape, wide);
+        let sums = draft.evaluate_upstream(op(Epilogue::default()), &shape, wide);
         let (mut epilogue, dtype) = stages(draft, &sums, dtype);
         epilogue.stages.iter_mut().for_each(|stages| stages.retain(|&stage| stage != StageName::BiasAdd));
         return push(draft, op(Epilogue { bias: None, ..epilogue }), &shape, dtype);
@@ -41,7 +42,7 @@ pub fn product(draft: &mut Draft, source: &str) -> String {
     let height = draft.divisor(rows);
     let rows = if draft.one_in(6) { add_pool(draft, &mut epilogue, [height, rows / height], dtype) } else { rows };
     let result = push(draft, UpstreamOp::Commit { src, epilogue }, &[rows, shape[1]], dtype);
-    draft.program.buffer.commands.extend(resident.then(|| Command::new(Op::Upstream(UpstreamOp::Evict), rhs)));
+    draft.steps.extend(resident.then(|| Step::Upstream(Instruction::new(UpstreamOp::Evict, rhs))));
     result
 }
 
@@ -55,7 +56,7 @@ pub fn convolution(draft: &mut Draft, source: &str) -> String {
     let (weight, kernel) = (draft.leaf(&[depth, columns], dtype), [kh, kw, channels, columns]);
     let sliding = Sliding { stride: Some(window.stride), padding: padding(&window), dilation: Some(window.dilation) };
     let op = |epilogue| UpstreamOp::Conv2d { ifm: ifm.clone(), weight: weight.clone(), kernel, sliding, epilogue };
-    let sums = draft.evaluate(Op::Upstream(op(Epilogue::default())), &[batch * pixels, columns], dtype.of_sums());
+    let sums = draft.evaluate_upstream(op(Epilogue::default()), &[batch * pixels, columns], dtype.of_sums());
     let (mut epilogue, dtype) = stages(draft, &sums, dtype);
     let pixels = if draft.one_in(3) { add_pool(draft, &mut epilogue, image, dtype) } else { pixels };
     push(draft, op(epilogue), &[batch * pixels, columns], dtype)
@@ -111,7 +112,7 @@ pub fn map(draft: &mut Draft, source: &str) -> String {
 }
 
 fn push(draft: &mut Draft, op: UpstreamOp, shape: &[usize], dtype: DType) -> String {
-    draft.push(Op::Upstream(op), shape, dtype)
+    draft.add(draft.evaluate_upstream(op.clone(), shape, dtype), |name| Step::Upstream(Instruction::new(op, name)))
 }
 
 /// These opcodes compute in 32 bits.

@@ -164,7 +164,7 @@ pub fn needed_nodes(body: &Body) -> Vec<(NodeId, Option<Quantisation>)> {
         let quantisation = Quantisation::ending_in(body, NodeId(number));
         match &quantisation {
             Some(quantisation) => pending.extend([quantisation.x.0]),
-            None => pending.extend(body.nodes[number].expr.clone().arguments_mut().iter().map(|node| node.0)),
+            None => pending.extend(body.nodes[number].expr.arguments().iter().map(|node| node.0)),
         }
         needed.push((NodeId(number), quantisation));
     }

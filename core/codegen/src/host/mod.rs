@@ -7,6 +7,7 @@ mod generic;
 mod lanes;
 mod quantise;
 mod scalar;
+mod update;
 mod window;
 
 pub use dots::by_dot_products;
@@ -35,7 +36,8 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
             let (from, to) = (layer.operand(src), layer.result());
             copy(&mut layer.code, &from, &to, program.type_of(src).bytes());
         }
-        (op, _) => return Err(layer.refusal(format!("{} has not been lowered; run the passes first", op.kind()))),
+        (Op::Update(op), _) => update::compile(layer, op),
+        (Op::Contract(_) | Op::Convolve(_), None) => unreachable!("these are contractions"),
     }
     Ok(())
 }

@@ -10,8 +10,8 @@ mod statement;
 mod unit;
 mod value;
 mod vector;
-mod writer;
 
+pub use merlin_mlir::Operand;
 pub use runtime::runtime;
 pub use statement::Call;
 
@@ -30,13 +30,6 @@ pub const INLINED: Dialect = |_| None;
 
 /// The flags with which `mlir-opt` takes what is printed here to the LLVM dialect.
 pub const TO_LLVM: [&str; 3] = ["--convert-scf-to-cf", "--convert-to-llvm", "--reconcile-unrealized-casts"];
-
-/// A number that is known, or the name of an SSA value with its `%`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Operand {
-    Constant(i64),
-    Value(String),
-}
 
 /// A module that needs nothing else. Long constants come last, as resources.
 pub fn module(kernel: &Kernel, dialect: Dialect, toolchain: &Toolchain) -> Result<String, ToolchainError> {

@@ -5,9 +5,9 @@ use super::expression::POINTER;
 use super::unit::{Callees, Unit};
 use super::value::{float, mlir_type};
 use super::vector::vector_type;
-use super::writer::Writer;
 use crate::ir::{Argument, Function, FunctionKind, Index, Parameter, Stmt, Var};
 use merlin_buffer::DType;
+use merlin_mlir::Writer;
 use std::mem::replace;
 
 pub(super) struct Printer<'a> {

@@ -155,6 +155,11 @@ impl<'a> LayerBuilder<'_, 'a> {
         })
     }
 
+    /// Whether the command is an update whose result already holds its base.
+    pub fn is_in_place(&self) -> bool {
+        self.memory.in_place.contains_key(self.command.dst.as_str())
+    }
+
     /// Read-only data made at compile time, such as packed weights.
     pub fn constant(&mut self, name: &'static str, bytes: impl Into<Constant>) -> Address {
         let storage = self.memory.constant(bytes.into());

@@ -84,6 +84,13 @@ impl<'a> KernelBuilder<'a> {
         entry: &str,
         mut unclaimed: impl FnMut(&mut LayerBuilder<'_, 'a>, Decline) -> Result<Placement, LayerError>,
     ) -> Result<Kernel, LayerError> {
+        let is_plain = |command: &&Command| command.further.is_empty() && command.accumulation.narrow.is_none();
+        if let Some(command) = self.program.commands().iter().find(|command| !is_plain(command)) {
+            return Err(LayerError::new(
+                command,
+                "it has several results or narrow sums; take those out of the plugin's `keeps`",
+            ));
+        }
         let flow = Dataflow::of(self.program);
         let Plan { regions, memory } = Plan::new(&flow, claim::regions(&flow, &self.units)?)?;
         let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);

@@ -7,6 +7,7 @@ use super::claim::Region;
 use super::dataflow::Dataflow;
 use crate::arena::{Arena, Lifetime};
 use crate::ir::Constant;
+use merlin_buffer::{Command, Op};
 use std::collections::{BTreeSet, HashMap};
 
 pub(super) struct Plan<'a> {
@@ -28,6 +29,21 @@ impl<'a> Plan<'a> {
             for command in region.commands.iter().map(|&position| flow.command(position)) {
                 let used = command.op.operands().into_iter().chain([command.dst.as_str()]);
                 memory.last_turns.extend(used.map(|name| (flow.root(name), turn)));
+            }
+        }
+        // Backwards, so that the first tensor of a chain of updates lives as long as the last.
+        for (turn, region) in regions.iter().enumerate().rev() {
+            let (&[_], Command { op: Op::Update(op), dst, .. }) =
+                (&region.commands[..], flow.command(region.commands[0]))
+            else {
+                continue;
+            };
+            let base = flow.root(&op.base);
+            let is_ours = program.constant(base).is_none() && !flow.is_external(base) && !flow.is_external(dst);
+            let is_read_too = [&op.slices, &op.starts].iter().any(|name| flow.root(name) == base);
+            if is_ours && !is_read_too && memory.last_turns[base] == turn {
+                memory.last_turns.insert(base, memory.last_turns[dst.as_str()]);
+                memory.in_place.insert(dst, base);
             }
         }
         Ok(Self { regions, memory })
@@ -82,6 +98,8 @@ pub(super) struct Memory<'a> {
     /// By root.
     tensors: HashMap<&'a str, Storage>,
     last_turns: HashMap<&'a str, usize>,
+    /// The results of updates that take over the memory of their base.
+    pub in_place: HashMap<&'a str, &'a str>,
     pub arena: Arena,
     pub constants: Vec<Constant>,
 }
@@ -93,6 +111,7 @@ impl<'a> Memory<'a> {
         let storage = match (self.tensors.get(root), flow.program.constant(root)) {
             (Some(storage), _) => return *storage,
             (None, Some(value)) => self.constant(value.bytes().clone().into()),
+            (None, None) if self.in_place.contains_key(root) => self.tensor(flow, self.in_place[root], turn),
             (None, None) => {
                 let last = *self.last_turns.entry(root).or_insert(turn);
                 self.buffer(Lifetime { bytes: flow.program.type_of(root).bytes(), first: turn, last })

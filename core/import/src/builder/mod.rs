@@ -12,7 +12,9 @@ pub use products::Arithmetic;
 pub use terms::{Term, append_formula};
 
 use merlin_buffer::checks::{Check, Rule};
-use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes};
+use merlin_buffer::{
+    Command, CommandBuffer, Composite, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes,
+};
 use std::collections::{HashMap, HashSet};
 
 /// A failure is its cause alone: the front end knows the file and the place.
@@ -55,6 +57,8 @@ pub struct Builder {
     /// The source program's own names, which no invented name may take.
     reserved: HashSet<String>,
     layer: String,
+    /// The source program's operator, for each layer so far.
+    operators: HashMap<String, String>,
     invented: usize,
     /// How many commands were there when the current layer began.
     layer_start: usize,
@@ -70,7 +74,13 @@ impl Builder {
     }
 
     /// Attributes the commands that follow to a node of the source program.
-    pub fn begin_layer(&mut self, layer: &str) {
+    pub fn begin_layer(&mut self, layer: &str, operator: &str) {
+        self.operators.insert(layer.into(), operator.into());
+        self.resume_layer(layer);
+    }
+
+    /// Attributes them to an earlier node, whose work was put off.
+    pub fn resume_layer(&mut self, layer: &str) {
         self.layer = layer.to_owned();
         self.layer_start = self.buffer.commands.len();
     }
@@ -105,10 +115,18 @@ impl Builder {
             return Err(format!("cannot compute {ty} from the empty {}", empty.ty));
         }
         let name = self.invent_name();
-        self.buffer.commands.push(Command { layer: Some(self.layer.clone()), ..Command::new(op, &name) });
+        let (layer, operator) = (Some(self.layer.clone()), self.operators.get(&self.layer).cloned());
+        self.buffer.commands.push(Command { layer, operator, ..Command::new(op, &name) });
         let value = self.declare(name, Declaration::new(ty, Role::Intermediate));
         self.track(&value);
         Ok(value)
+    }
+
+    /// Says that `result` is a known function of `operands`, for a target that wants to know.
+    pub fn composite(&mut self, name: &str, operands: &[&Value], result: &Value, attributes: serde_json::Value) {
+        let (operands, results) = (operands.iter().map(|it| it.name.clone()).collect(), vec![result.name.clone()]);
+        let attributes = attributes.as_object().cloned().unwrap_or_default();
+        self.buffer.composites.push(Composite { name: name.into(), operands, results, attributes });
     }
 
     /// Makes the current layer rely on a rule for every element of an integer value. A constant is checked now.
@@ -154,6 +172,8 @@ impl Builder {
         if let Some(command) = self.foldable.remove(&value.name) {
             self.foldable.insert(name.to_owned(), command);
         }
+        let results = self.buffer.composites.last_mut().into_iter().flat_map(|newest| &mut newest.results);
+        results.filter(|result| **result == value.name).for_each(|result| *result = name.to_owned());
         if let Some(newest) = self.buffer.commands.last_mut() {
             newest.dst = name.to_owned();
         }

@@ -9,9 +9,11 @@ mod raise;
 pub use print::{Inexpressible, print};
 
 use crate::ImportError;
-use merlin_buffer::{Command, CommandBuffer, Declaration};
+use merlin_buffer::json::Entry;
+use merlin_buffer::{CommandBuffer, Declaration};
 use merlin_mlir::{Attribute, Document, Operation, ParseError, Parser, Type};
-use serde_json::{Map, Value, json};
+use merlin_upstream::Step;
+use serde_json::{Map, Value};
 use std::collections::HashMap;
 use std::path::Path;
 
@@ -37,13 +39,13 @@ const OPS: [(&str, &str, &[&str]); 15] = [
     ("maxpool2d", "MAXPOOL2D", &["src"]),
 ];
 
-/// Whether MLIR text uses this dialect, outside its comments.
+/// Whether MLIR text has an op of this dialect.
 pub fn is_iface(text: &str) -> bool {
-    text.lines().any(|line| !line.trim_start().starts_with("//") && line.contains(PREFIX))
+    merlin_mlir::has_op_of(text, PREFIX.trim_end_matches('.'))
 }
 
 /// Reads a module in the dialect's own syntax or the generic one. `file` is only for messages.
-pub fn import(file: &Path, text: &str) -> Result<CommandBuffer, ImportError> {
+pub fn import(file: &Path, text: &str) -> Result<merlin_upstream::Document, ImportError> {
     let document = Document::parse_with(text, custom_syntax)
         .map_err(|error| ImportError::new(file, error.cause).at(error.position.to_string()))?;
     let module = match &document.operations[..] {
@@ -53,11 +55,11 @@ pub fn import(file: &Path, text: &str) -> Result<CommandBuffer, ImportError> {
     let at = |op: &Operation, cause| ImportError::new(file, cause).at(format!("line {}", op.position.line));
     let target = target(module).map_err(|cause| at(module, cause))?;
     let buffer = CommandBuffer { target, ..CommandBuffer::default() };
-    let mut importer = Importer { document: &document, buffer, names: HashMap::new() };
+    let mut importer = Importer { document: &document, buffer, steps: Vec::new(), names: HashMap::new() };
     for op in module.children() {
         importer.add(op).map_err(|cause| at(op, format!("{}: {cause}", op.name)))?;
     }
-    Ok(importer.buffer)
+    Ok(merlin_upstream::Document { buffer: importer.buffer, steps: importer.steps })
 }
 
 /// `operands {attributes} : type`, where the type is a signature or that of the one result.
@@ -99,6 +101,7 @@ fn target(module: &Operation) -> Result<String, String> {
 struct Importer<'a> {
     document: &'a Document,
     buffer: CommandBuffer,
+    steps: Vec<Step>,
     /// The buffer's name for each SSA value. Tools renumber values, but keep the `name` attribute.
     names: HashMap<&'a str, String>,
 }
@@ -130,8 +133,8 @@ impl<'a> Importer<'a> {
             if mnemonic != "evict" {
                 operands.insert("dst".into(), named()?.into());
             }
-            let command = json!({"opcode": opcode, "operands": operands, "attributes": attributes});
-            self.buffer.commands.push(Command::from_json_value(command)?);
+            let entry = Entry { opcode: opcode.to_string(), operands: operands.into(), attributes: attributes.into() };
+            self.steps.push(entry.try_into()?);
             if !["resident_pack", "matmul", "commit", "evict"].contains(&mnemonic) {
                 self.declare(named()?, op, Map::from_iter([("role".into(), "output".into())]))?;
             }

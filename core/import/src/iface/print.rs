@@ -1,9 +1,11 @@
 //! Prints a program as `merlin_iface`, one op to a line, which is all that upstream's parser reads.
 
 use super::{OPS, PREFIX, raise};
-use merlin_buffer::upstream::{StageName, UpstreamOp};
-use merlin_buffer::{Command, Op, Role, TensorType, Verified};
+use merlin_buffer::json::Entry;
+use merlin_buffer::{Role, TensorType};
 use merlin_mlir::Attribute;
+use merlin_upstream::op::{DEFAULT_REQUANT_SHIFT, StageName, UpstreamOp};
+use merlin_upstream::{Instruction, Program, Step};
 use serde_json::{Map, Value};
 use std::collections::HashMap;
 
@@ -16,24 +18,24 @@ pub struct Inexpressible {
 }
 
 /// The text keeps the program's names. A constant becomes a leaf, whose values the caller must supply.
-pub fn print(program: &Verified, target: &str) -> Result<String, Inexpressible> {
-    if let Some(recipe) = program.buffer().params.im2col_recipes.first() {
+pub fn print(program: &Program, target: &str) -> Result<String, Inexpressible> {
+    let (document, lowered) = (program.document(), program.lowered());
+    if let Some(recipe) = document.recipes().unwrap_or_default().first() {
         return Err(Inexpressible { place: recipe.target.clone(), what: "an im2col recipe".into() });
     }
     let mut printer = Printer { program, values: HashMap::new(), body: String::new() };
-    for (name, tensor) in &program.buffer().tensors {
-        if program.inputs().contains(name) || tensor.constant_value().is_some() {
-            printer.leaf(name, tensor.role);
+    for (name, tensor) in &document.buffer.tensors {
+        if lowered.inputs().contains(name) || tensor.constant_value().is_some() {
+            printer.leaf(name, tensor.role, &tensor.ty);
         }
     }
-    for command in program.commands() {
-        let refusal = |what| Inexpressible { place: command.name().into(), what };
-        for command in raise::to_upstream(program, command).map_err(refusal)? {
+    for step in &document.steps {
+        let refusal = |what| Inexpressible { place: step.name().into(), what };
+        for command in raise::to_upstream(program, step).map_err(refusal)? {
             printer.command(command).map_err(refusal)?;
         }
     }
-    let is_computed = |name: &String| program.commands().iter().any(|command| command.dst == *name);
-    if let Some(name) = program.results().iter().find(|name| !is_computed(name)) {
+    if let Some(name) = lowered.results().iter().find(|name| lowered.producer(lowered.id(name)).is_none()) {
         return Err(Inexpressible { place: name.clone(), what: "a result that no op computes".into() });
     }
     let (target, body) = (Attribute::String(target.into()), printer.body);
@@ -42,27 +44,28 @@ pub fn print(program: &Verified, target: &str) -> Result<String, Inexpressible> 
 }
 
 struct Printer<'a> {
-    program: &'a Verified,
+    program: &'a Program,
     /// The SSA name and the type of each value.
     values: HashMap<String, (String, String)>,
     body: String,
 }
 
 impl Printer<'_> {
-    fn leaf(&mut self, name: &str, role: Option<Role>) {
+    fn leaf(&mut self, name: &str, role: Option<Role>, ty: &TensorType) {
         let role = match role {
             Some(Role::Weight | Role::Constant) => "weight",
             Some(Role::Bias) => "bias",
             Some(Role::Scale) => "scale",
             _ => "input",
         };
-        let ty = tensor_type(self.program.type_of(name));
+        let ty = tensor_type(ty);
         let (value, name) = (self.define(name, &ty), Attribute::String(name.into()));
         self.body += &format!("  {value} = {PREFIX}tensor {{name = {name}, role = \"{role}\"}} : {ty}\n");
     }
 
-    fn command(&mut self, mut command: Command) -> Result<(), String> {
-        let Op::Upstream(op) = command.op.clone() else { unreachable!("the command has been raised") };
+    fn command(&mut self, mut command: Instruction) -> Result<(), String> {
+        let (op, program) = (command.op.clone(), self.program);
+        let type_of = |name: &str| program.type_of(name).expect("the program was verified");
         let opcode = if matches!(op, UpstreamOp::Matmul { .. }) { "MATMUL_RESIDENT" } else { op.opcode() };
         let (mnemonic, _, keys) = OPS.iter().find(|entry| entry.1 == opcode).ok_or(opcode)?;
         let mut operands: Vec<_> = op.keyed_operands().into_iter().map(|(_, name)| name).collect();
@@ -81,19 +84,18 @@ impl Printer<'_> {
                 format!("!{PREFIX}resident")
             }
             UpstreamOp::Matmul { ref lhs, .. } => {
-                format!("!{PREFIX}acc<{}>", if self.program.type_of(lhs).dtype.is_float() { "f32" } else { "i32" })
+                format!("!{PREFIX}acc<{}>", if type_of(lhs).dtype.is_float() { "f32" } else { "i32" })
             }
             _ => {
                 attributes.insert("name".into(), command.dst.as_str().into());
-                tensor_type(self.program.type_of(&command.dst))
+                tensor_type(type_of(&command.dst))
             }
         };
-        if let Value::Object(written) = command.to_json_value()["attributes"].take() {
-            attributes.extend(written);
-        }
+        attributes.extend(Entry::from(&Step::Upstream(command.clone())).attributes.0);
         // The dialect has no `params`, so a default that comes from there is spelled out.
         if let Some(epilogue) = op.epilogue().filter(|epilogue| epilogue.stages().contains(&StageName::Requant)) {
-            attributes.insert("requant_shift".into(), epilogue.shift(&self.program.buffer().params).into());
+            let default = program.document().shift().unwrap_or(DEFAULT_REQUANT_SHIFT);
+            attributes.insert("requant_shift".into(), epilogue.shift(default).into());
         }
         let attributes = attributes.iter().map(|(key, value)| Ok((key.clone(), attribute(key, value)?)));
         let attributes = attributes.collect::<Result<merlin_mlir::Attributes, String>>()?;

@@ -1,25 +1,29 @@
 //! Restates our own ops as upstream's, where those compute exactly the same.
 
+use merlin_buffer::Op;
 use merlin_buffer::op::{Contract, Stage};
-use merlin_buffer::upstream::{Epilogue, StageName, UpstreamOp};
-use merlin_buffer::{Command, Op, Verified};
+use merlin_upstream::op::{Epilogue, StageName, UpstreamOp};
+use merlin_upstream::{Instruction, Program, Step};
 use std::iter::successors;
 
 /// The error names what upstream's ops lack.
-pub(super) fn to_upstream(program: &Verified, command: &Command) -> Result<Vec<Command>, String> {
+pub(super) fn to_upstream(program: &Program, step: &Step) -> Result<Vec<Instruction>, String> {
+    let command = match step {
+        Step::Upstream(instruction) => return Ok(vec![instruction.clone()]),
+        Step::Ours(command) => command,
+    };
     match &command.op {
-        Op::Upstream(_) => Ok(vec![command.clone()]),
         Op::Contract(op) => contraction(program, op, &command.dst),
         Op::Generic(_) => Err("elementwise arithmetic or a reduction".into()),
         other => Err(format!("this {}", other.kind())),
     }
 }
 
-fn contraction(program: &Verified, op: &Contract, dst: &str) -> Result<Vec<Command>, String> {
+fn contraction(program: &Program, op: &Contract, dst: &str) -> Result<Vec<Instruction>, String> {
     if op.zero_points.lhs != 0 || op.zero_points.rhs.iter().any(|&zero| zero != 0) {
         return Err("a zero point".into());
     }
-    let ty = program.type_of(dst);
+    let ty = program.lowered().type_of(dst);
     if ty.shape.len() != 2 || ty.dtype.is_float() {
         return Err(format!("a product of type {ty}"));
     }
@@ -39,10 +43,7 @@ fn contraction(program: &Verified, op: &Contract, dst: &str) -> Result<Vec<Comma
 
     let fresh = |suffix: &str| {
         let mut names = successors(Some(format!("{dst}_{suffix}")), |name| Some(format!("{name}_")));
-        let is_taken = |name: &String| {
-            program.buffer().tensors.contains_key(name) || program.commands().iter().any(|other| other.dst == *name)
-        };
-        names.find(|name| !is_taken(name)).unwrap_or_default()
+        names.find(|name| program.type_of(name).is_none()).unwrap_or_default()
     };
     let (handle, sums) = (fresh("resident"), fresh("sums"));
     let ops = [
@@ -51,5 +52,5 @@ fn contraction(program: &Verified, op: &Contract, dst: &str) -> Result<Vec<Comma
         (UpstreamOp::Commit { src: sums.clone(), epilogue }, dst),
         (UpstreamOp::Evict, &handle),
     ];
-    Ok(ops.map(|(op, dst)| Command::new(Op::Upstream(op), dst)).into())
+    Ok(ops.map(|(op, dst)| Instruction::new(op, dst)).into())
 }

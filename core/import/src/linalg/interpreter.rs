@@ -178,7 +178,8 @@ impl<'a> Interpreter<'a> {
         // These make no command, and leave the layer before them free to name its result.
         if !matches!((op.name.as_str(), operands), ("memref.dealloc", _) | ("cf.assert", [Item::Known(..)])) {
             let place = self.module.source.find(op.location.as_deref());
-            self.builder.begin_layer(&place.map_or(short(&op.name), |(line, name)| format!("{}@{line}", short(name))));
+            let layer = place.map_or(short(&op.name), |(line, name)| format!("{}@{line}", short(name)));
+            self.builder.begin_layer(&layer, place.map_or(&op.name, |(_, name)| name));
         }
         op.result_types.iter().try_for_each(|ty| types::dtype(ty).map(drop))?;
         let results = operations::find(&op.name).unwrap_or(|this, op, x| this.elementwise(op, x))(self, op, operands)?;

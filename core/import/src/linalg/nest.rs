@@ -167,18 +167,7 @@ impl Nest {
 
     /// The code that these values need, and no more.
     pub fn body(&self, yields: &[NodeId]) -> Body {
-        let mut body = Body::default();
-        let mut moved = Vec::new();
-        for (node, is_needed) in self.body.nodes.iter().zip(self.needed(yields)) {
-            moved.push(NodeId(body.nodes.len()));
-            if is_needed {
-                let mut expr = node.expr.clone();
-                expr.arguments_mut().into_iter().for_each(|operand| *operand = moved[operand.0]);
-                body.push(node.dtype, expr);
-            }
-        }
-        body.yields = yields.iter().map(|node| moved[node.0]).collect();
-        body
+        self.body.pruned(yields)
     }
 
     pub fn map(&self, element: NodeId) -> Generic {
@@ -187,14 +176,7 @@ impl Nest {
 
     /// For each node, whether these values depend on it.
     pub fn needed(&self, values: &[NodeId]) -> Vec<bool> {
-        let mut is_needed = vec![false; self.body.nodes.len()];
-        let mut pending = values.to_vec();
-        while let Some(NodeId(node)) = pending.pop() {
-            if !std::mem::replace(&mut is_needed[node], true) {
-                pending.extend(self.body.nodes[node].expr.clone().arguments_mut().into_iter().map(|operand| *operand));
-            }
-        }
-        is_needed
+        self.body.needed_by(values)
     }
 
     fn fold(&self, dtype: DType, expr: &Expr) -> Option<Scalar> {

@@ -8,6 +8,7 @@ use crate::builder::{Result, Value};
 use merlin_buffer::generic::{Affine, Binary, Comparison, Expr, Generic, NodeId, Unary};
 use merlin_buffer::{Op, Scalar, TensorType};
 use merlin_mlir::{Attribute, Operation};
+use serde_json::json;
 
 /// A `linalg.generic` whose operands are scalars and tensors.
 struct Structured<'o> {
@@ -66,6 +67,7 @@ impl Interpreter<'_> {
         let powers = combine(self, &input, Binary::Sub, &peaks, Some(Unary::Exp))?;
         let totals = self.reduce_axis(&powers, axis, Binary::Add, Scalar::Int(0))?;
         let shares = combine(self, &powers, Binary::Div, &totals, None)?;
+        self.builder.composite("softmax", &[&input], &shares, json!({"axis": axis as i64 - input.rank() as i64}));
         self.deliver(&operands[1], shares)
     }
 

@@ -22,7 +22,7 @@ fn import(text: &str, options: &Options) -> Result<Verified, String> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("my modèle.mlir");
     std::fs::write(&path, text).unwrap();
-    Ok(load(&path, options).map_err(|error| error.to_string())?.verify().unwrap())
+    Ok(load(&path, options).map_err(|error| error.to_string())?.verify().unwrap().into_lowered())
 }
 
 #[track_caller]
@@ -54,6 +54,6 @@ fn through(text: &str, pipeline: &str) -> String {
 #[ignore = "needs the shared corpus"]
 fn a_capsule_of_linalg_loads() {
     let folder = Path::new(&std::env::var("MERLIN_SHARED").unwrap()).join("corpus/upstream/capsules/AF6_add_bf16_pt");
-    let program = load(&folder, &options(&[])).unwrap().verify().unwrap();
+    let program = load(&folder, &options(&[])).unwrap().verify().unwrap().into_lowered();
     assert_eq!(program.type_of(&program.results()[0]).to_string(), "bf16[16, 16]");
 }

@@ -38,7 +38,7 @@ fn fused(dtypes: &[DType]) -> Program {
 #[test]
 fn they_fuse_as_the_reference_does() {
     let program = fused(&[DType::Bf16, DType::F32, DType::F64]);
-    assert!(program.verified().commands().iter().all(|command| command.fused));
+    assert!(program.verified().commands().iter().all(|command| command.accumulation.fused));
     program.check(&Plain);
 }
 

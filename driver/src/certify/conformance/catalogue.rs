@@ -1,10 +1,11 @@
 //! The cases of each family of work, and what a contract's units say about each.
 
 use super::programs::{self, ALIGNED};
+use merlin_buffer::DType;
 use merlin_buffer::generic::Binary;
 use merlin_buffer::op::Window;
-use merlin_buffer::{CommandBuffer, DType};
 use merlin_contracts::{ComputeUnit, Family, SemanticCapability, UnitKind};
+use merlin_upstream::Document;
 
 /// Where a contract stands on a case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -17,7 +18,7 @@ pub enum Claim {
     Stated,
 }
 
-pub type Entry = (&'static str, Claim, CommandBuffer);
+pub type Entry = (&'static str, Claim, Document);
 
 /// `units` are those that take `family` on `dtype`. The one that claims most decides each case.
 pub fn entries(family: Family, dtype: DType, units: &[&ComputeUnit]) -> Vec<Entry> {

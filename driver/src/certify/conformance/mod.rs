@@ -68,7 +68,7 @@ fn select(contract: &Contract) -> Suite {
                     Claim::Implied => _ = suite.implied.insert(name.clone()),
                     Claim::Stated => {}
                 }
-                buffer.target = contract.name.clone();
+                buffer.buffer.target = contract.name.clone();
                 suite.cases.push(Case { must_offload: true, ..Case::new(name, Program::Buffer(buffer.into())) });
             }
         }
@@ -166,7 +166,7 @@ mod tests {
         for ((family, _), dtype) in FAMILIES.into_iter().flat_map(|family| DTYPES.map(|dtype| (family, dtype))) {
             for (name, _, buffer) in catalogue::entries(family, dtype, &[&contract.compute_units[0]]) {
                 let program = buffer.verify().unwrap_or_else(|error| panic!("{name} in {dtype}: {error}"));
-                let lowered = passes::lower(&program, &Pass::standard(), &mut |_, _| ()).unwrap();
+                let lowered = passes::lower(program.lowered(), &Pass::standard(), &mut |_, _| ()).unwrap();
                 assert!(!lowered.program.commands().is_empty(), "{name}");
             }
         }

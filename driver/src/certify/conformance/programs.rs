@@ -4,6 +4,7 @@ use crate::certify::stimulus;
 use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic};
 use merlin_buffer::op::{Contract, Convolve, Stage, Window, ZeroPoints};
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, TensorType};
+use merlin_upstream::Document;
 use serde_json::json;
 
 /// A multiple of the side of any usual array or vector.
@@ -32,10 +33,10 @@ impl Program {
         self
     }
 
-    fn result(self, shape: &[usize], dtype: DType, op: Op) -> CommandBuffer {
+    fn result(self, shape: &[usize], dtype: DType, op: Op) -> Document {
         let mut buffer = self.step("Y", shape, dtype, op).0;
         buffer.tensors["Y"].role = Some(Role::Output);
-        CommandBuffer { outputs: Some(vec!["Y".into()]), ..buffer }
+        CommandBuffer { outputs: Some(vec!["Y".into()]), ..buffer }.into()
     }
 }
 
@@ -47,24 +48,24 @@ fn operands(dtype: DType, [m, k, n]: [usize; 3]) -> Program {
     Program::default().input("A", &[m, k], dtype).input("W", &[k, n], dtype)
 }
 
-pub fn matmul(dtype: DType, [m, k, n]: [usize; 3]) -> CommandBuffer {
+pub fn matmul(dtype: DType, [m, k, n]: [usize; 3]) -> Document {
     operands(dtype, [m, k, n]).result(&[m, n], dtype.of_sums(), product("A", "W", Vec::new()))
 }
 
-pub fn constant_weights(dtype: DType) -> CommandBuffer {
+pub fn constant_weights(dtype: DType) -> Document {
     let mut buffer = matmul(dtype, [ALIGNED, 2 * ALIGNED, ALIGNED]);
-    let weights = &mut buffer.tensors["W"];
+    let weights = &mut buffer.buffer.tensors["W"];
     *weights = Declaration::constant(stimulus::spread(&weights.ty, &mut fastrand::Rng::with_seed(1)));
     buffer
 }
 
-pub fn batched(dtype: DType) -> CommandBuffer {
+pub fn batched(dtype: DType) -> Document {
     let shape = [3, ALIGNED, ALIGNED];
     let program = Program::default().input("A", &shape, dtype).input("W", &shape, dtype);
     program.result(&shape, dtype.of_sums(), product("A", "W", Vec::new()))
 }
 
-pub fn bias_relu(dtype: DType) -> CommandBuffer {
+pub fn bias_relu(dtype: DType) -> Document {
     let sums = dtype.of_sums();
     let epilogue = vec![Stage::Bias("bias".into()), Stage::Clamp { min: Some(Scalar::Int(0).cast(sums)), max: None }];
     let program = operands(dtype, [ALIGNED; 3]).input("bias", &[ALIGNED], sums);
@@ -72,19 +73,19 @@ pub fn bias_relu(dtype: DType) -> CommandBuffer {
 }
 
 /// With one factor, or one for each of the [`ALIGNED`] channels.
-pub fn scaled(dtype: DType, factors: usize) -> CommandBuffer {
+pub fn scaled(dtype: DType, factors: usize) -> Document {
     let scale = Stage::Scale((0..factors).map(|channel| SCALE * (1.0 + channel as f32 / 10.0)).collect());
     operands(dtype, [ALIGNED; 3]).result(&[ALIGNED; 2], dtype, product("A", "W", vec![scale]))
 }
 
 /// The second product reads what the first one stores, which shows a missing fence.
-pub fn chained(dtype: DType) -> CommandBuffer {
+pub fn chained(dtype: DType) -> Document {
     let first = product("A", "W", vec![Stage::Scale(vec![SCALE])]);
     let program = operands(dtype, [ALIGNED; 3]).step("hidden", &[ALIGNED; 2], dtype, first);
     program.result(&[ALIGNED; 2], dtype.of_sums(), product("hidden", "W", Vec::new()))
 }
 
-pub fn convolution(dtype: DType, window: Window) -> CommandBuffer {
+pub fn convolution(dtype: DType, window: Window) -> Document {
     let (image, channels, filters) = ([9, 11], 5, 19);
     let [rows, columns] = window.positions(image).expect("the window fits the image");
     let program = Program::default().input("A", &[2, image[0], image[1], channels], dtype);
@@ -94,14 +95,14 @@ pub fn convolution(dtype: DType, window: Window) -> CommandBuffer {
     program.result(&[2, rows, columns, filters], dtype.of_sums(), Op::Convolve(op))
 }
 
-pub fn copy(dtype: DType, shape: [usize; 2]) -> CommandBuffer {
+pub fn copy(dtype: DType, shape: [usize; 2]) -> Document {
     let mut body = Body::default();
     let value = body.read(dtype, "A", Affine::identity(2));
     let op = Op::Generic(Generic::map(body.yielding(value)));
     Program::default().input("A", &shape, dtype).result(&shape, dtype, op)
 }
 
-pub fn elementwise(dtype: DType, op: Binary) -> CommandBuffer {
+pub fn elementwise(dtype: DType, op: Binary) -> Document {
     let (shape, mut body) = ([ALIGNED; 2], Body::default());
     let [a, b] = ["A", "B"].map(|name| body.read(dtype, name, Affine::identity(2)));
     let value = body.binary(op, a, b);
@@ -109,7 +110,7 @@ pub fn elementwise(dtype: DType, op: Binary) -> CommandBuffer {
     program.result(&shape, dtype, Op::Generic(Generic::map(body.yielding(value))))
 }
 
-pub fn bias_add(dtype: DType) -> CommandBuffer {
+pub fn bias_add(dtype: DType) -> Document {
     let (shape, mut body) = ([ALIGNED; 2], Body::default());
     let (value, bias) =
         (body.read(dtype, "A", Affine::identity(2)), body.read(dtype, "bias", vec![Affine::of_loop(1)]));
@@ -118,7 +119,7 @@ pub fn bias_add(dtype: DType) -> CommandBuffer {
     program.result(&shape, dtype, Op::Generic(Generic::map(body.yielding(sum))))
 }
 
-pub fn row_sums(dtype: DType) -> CommandBuffer {
+pub fn row_sums(dtype: DType) -> Document {
     let (sums, mut init, mut body) = (dtype.of_sums(), Body::default(), Body::default());
     let zero = init.constant(sums, Scalar::Int(0).cast(sums));
     let element = body.read(dtype, "A", Affine::identity(2));
@@ -129,7 +130,7 @@ pub fn row_sums(dtype: DType) -> CommandBuffer {
 }
 
 /// One of upstream's opcodes, on operands that are each given by their role and their number of rows.
-pub fn upstream(opcode: &str, dtype: DType, operands: &[(&str, usize)]) -> CommandBuffer {
+pub fn upstream(opcode: &str, dtype: DType, operands: &[(&str, usize)]) -> Document {
     let sums = dtype.of_sums();
     let mut tensors = json!({"Y": {"shape": [ALIGNED, ALIGNED], "dtype": sums, "role": "output"}});
     let mut roles = json!({"dst": "Y"});
@@ -139,5 +140,5 @@ pub fn upstream(opcode: &str, dtype: DType, operands: &[(&str, usize)]) -> Comma
     }
     let command = json!({"opcode": opcode, "operands": roles, "attributes": {"output_dtype": sums}});
     let buffer = json!({"abi_version": "0.1", "target": "", "tensors": tensors, "commands": [command]});
-    CommandBuffer::from_json(&buffer.to_string()).expect("the buffer is well formed")
+    Document::from_json(&buffer.to_string()).expect("the buffer is well formed")
 }

@@ -3,10 +3,10 @@
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Activation, Block, Feeding, Instructions, Narrowing, Slot, task};
 use crate::readout::NO_SCALING;
 use merlin_buffer::Verified;
-use merlin_buffer::passes::ScaledSum;
 use merlin_codegen::ir::{Address, Builder, Index};
 use merlin_codegen::{Claim, Decline, LayerBuilder};
 use merlin_gemmini_hardware::Hardware;
+use merlin_gemmini_lowering::ScaledSum;
 
 const MAX_WEIGHT: usize = i8::MAX as usize;
 /// Past this multiplier, the passes take longer than the CPU would.

@@ -20,10 +20,10 @@ mod transfer;
 
 pub use strategy::Loops;
 
-use merlin_buffer::passes::ScaledSum;
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::{Claim, Contraction, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
 use merlin_gemmini_hardware::Hardware;
+use merlin_gemmini_lowering::ScaledSum;
 use transfer::Transfer;
 
 pub use spelling::spell;

@@ -6,17 +6,18 @@ mod elsewhere;
 mod facts;
 mod instance;
 mod memory;
+mod passes;
 mod program;
 mod record;
 
 pub use chip::Chip;
 pub use instance::pass_options;
 
-use merlin_buffer::passes::Pass;
 use merlin_codegen::{Cpu, Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_plugin::{
-    Artifact, Claim, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Source, Translation,
+    Artifact, Claim, Context, Description, Emit, Error, Execution, Job, OwnPass, Plugin, Result, Run, Source,
+    Translation,
 };
 use merlin_testbed::SIMULATOR;
 
@@ -29,17 +30,15 @@ pub const HOME_FILES: &[(&str, &str)] = &[
     ("AGENT.md", include_str!("../../AGENT.md")),
 ];
 
-/// Stores add no zero point, and the array adds only with integer multipliers. The CPU gets tables for what is left.
-const EXTRA_PASSES: [Pass; 4] = [Pass::FoldOffsets, Pass::LineariseAdds, Pass::ApproximateAdds, Pass::TabulatePairs];
-
 pub struct Gemmini;
 
 impl Plugin for Gemmini {
+    const PASSES: &[OwnPass] = &passes::ALL;
+
     fn describe(_: &Context) -> Result<Description> {
         let latency = merlin_sim::Timing::default().memory_latency;
         Ok(Description {
             claims: vec![program::EXTENSION.into()],
-            passes: Pass::standard().iter().chain(&EXTRA_PASSES).map(Pass::to_string).collect(),
             ..merlin_testbed::description_with(&elsewhere::NAMES, instance::options(), latency)
         })
     }

@@ -5,7 +5,6 @@ pub(super) mod operand;
 mod products;
 mod windows;
 
-use super::bodies::splice;
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
 use crate::op::{Pool, PoolKind};
@@ -74,7 +73,7 @@ impl<'c> Reduction<'c> {
         let value = body.read(dtype, partial, Affine::identity(self.loops.rank));
         let mut value = body.cast(self.dtype, value);
         if lacks_start {
-            let start = splice(&mut body, &self.nest.init, |_, _| None)[0];
+            let start = body.splice(&self.nest.init, |_, _| None)[0];
             value = body.binary(self.combine, start, value);
         }
         Op::Generic(Generic::map(body.yielding(value)))

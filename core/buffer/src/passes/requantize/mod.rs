@@ -3,7 +3,7 @@
 mod curve;
 mod fit;
 
-use super::bodies::{MAX_NODES, as_aligned_read, as_map, inline, is_byte, rebuild, splice};
+use super::bodies::{MAX_NODES, as_aligned_read, as_map, inline, is_byte, rebuild};
 use super::epilogues::{bare_sums, epilogue_of};
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Body, Expr, Generic, Node};
@@ -59,7 +59,7 @@ impl Tail {
         let body = rebuild(map, |into, node| {
             if as_aligned_read(rewriter, node, shape) == Some(source) {
                 return Some(*value.get_or_insert_with(|| match earlier {
-                    Some(tail) => splice(into, &tail.body, |_, _| None)[0],
+                    Some(tail) => into.splice(&tail.body, |_, _| None)[0],
                     None => into.push(DType::I32, Expr::Accumulator(0)),
                 }));
             }

@@ -6,7 +6,7 @@ use super::transposes::Transpose;
 use super::*;
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
 use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
-use crate::{Command, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference, stimulus};
+use crate::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference, stimulus};
 
 /// A straight line of commands from the input `x`. Each is named after what it writes; the last is the result.
 struct Line {
@@ -49,7 +49,7 @@ impl Line {
     }
 
     fn with(self, dst: &str, op: Binary, operand: i64) -> Self {
-        self.map(dst, |body, value| bodies::with(body, op, value, Scalar::Int(operand)))
+        self.map(dst, |body, value| body.with(op, value, Scalar::Int(operand)))
     }
 
     fn transpose(self, dst: &str, order: &[usize]) -> Self {
@@ -121,7 +121,7 @@ fn passes_are_asked_for_by_name() {
     let mut seen = Vec::new();
     lower(&Line::new(IMAGE).conv("c").verified(), &[Pass::FuseMaps], &mut |name, _| seen.push(name.to_owned()))
         .unwrap();
-    assert_eq!(seen, ["lower-upstream", "fuse-maps"]);
+    assert_eq!(seen, ["prepare", "fuse-maps"]);
 }
 
 #[test]
@@ -228,9 +228,12 @@ fn a_long_chain_fuses_into_bodies_of_bounded_size() {
     assert!(sizes.len() < 10 && sizes.iter().all(|&size| size <= bodies::MAX_NODES), "{sizes:?}");
 }
 
+type Rewrite = fn(&mut Rewriter);
+
 fn lower_wrongly(imported: &Verified, before: &[Pass], wrong: Rewrite) -> Result<Lowered, PassError> {
-    let before = before.iter().map(|pass| (pass.to_string(), pass.rewrite()));
-    lower_by(imported, before.chain([("wrong".to_owned(), wrong)]), &mut |_, _| {})
+    let mut quiet = |_: &str, _: &_| {};
+    let lowering = before.iter().copied().try_fold(Lowering::new(imported, &[], &mut quiet)?, Lowering::run)?;
+    Ok(lowering.run_as("wrong", Accuracy::Exact, wrong)?.finish())
 }
 
 #[test]
@@ -264,8 +267,8 @@ fn floats_may_move_only_within_the_bound() {
 fn multiply_adds_fuse_unless_a_whole_number_depends_on_them() {
     let fuses = |line: Line| {
         let lowered = lower(&line.verified(), &[Pass::FuseMultiplyAdd], &mut |_, _| {}).unwrap();
-        let marked = lowered.program.commands().iter().any(|command| command.fused);
-        assert_eq!(lowered.inexact.get("p"), marked.then_some(&Pass::FuseMultiplyAdd));
+        let marked = lowered.program.commands().iter().any(|command| command.accumulation.fused);
+        assert_eq!(lowered.inexact.get("p").map(|it| &*it.pass), marked.then_some("fuse-multiply-add"));
         marked
     };
     let product = || Line::new(&[4, 2]).product("p", DType::F32, &[0.1, 0.3]).scale("half", 0.5, DType::F32);
@@ -298,86 +301,8 @@ fn a_pass_that_breaks_the_program_is_named() {
             rewriter.emit(Command { op: Op::View { src: "w".into() }, ..command });
         }
     };
-    assert_eq!(lower_wrongly(&Line::new(IMAGE).conv("c").verified(), &[], break_views).unwrap_err().pass, "wrong");
-}
-
-#[test]
-fn upstream_programs_lower_and_check_with_their_handles_and_recipes() {
-    let json = r#"{
-        "abi_version": "0.1", "target": "any",
-        "params": {"im2col_recipes": [{"source": "x", "target": "A", "kh": 2, "kw": 2, "ci": 3}]},
-        "tensors": {
-            "x": {"shape": [1, 3, 3, 3], "dtype": "i8", "role": "input"},
-            "A": {"shape": [4, 12], "dtype": "i8", "role": "input"},
-            "W": {"shape": [12, 5], "dtype": "i8", "role": "weight"}
-        },
-        "commands": [
-            {"opcode": "RES_PACK", "operands": {"src": "W", "dst": "H"}},
-            {"opcode": "MATMUL_RESIDENT", "operands": {"lhs": "A", "rhs": "H", "dst": "acc"}},
-            {"opcode": "COMMIT", "operands": {"src": "acc", "dst": "Y"}, "attributes": {"output_dtype": "i32"}},
-            {"opcode": "EVICT", "operands": {"handle": "H"}}
-        ]
-    }"#;
-    let imported = CommandBuffer::from_json(json).unwrap().verify().unwrap();
-    let (lowered, inputs) = (lower(&imported, &Pass::standard(), &mut |_, _| {}).unwrap(), imported.default_inputs());
-    assert!(lowered.program.commands().iter().all(|command| !matches!(command.op, Op::Upstream(_))));
-    assert_eq!(lowered.check(&imported, &inputs), Ok(reference::run(&imported, &inputs)));
-}
-
-#[test]
-fn a_function_of_two_bytes_becomes_a_table_where_that_pays() {
-    let difference_from_mirror = |side: usize| {
-        Line::new(&[side, side]).map("difference", |body, value| {
-            let mirrored = body.read(DType::I8, "x", vec![Affine::of_loop(1), Affine::of_loop(0)]);
-            let [value, mirrored] = [value, mirrored].map(|byte| body.cast(DType::F32, byte));
-            let difference = body.binary(Binary::Sub, value, mirrored);
-            body.cast(DType::U8, difference)
-        })
-    };
-    for (side, is_table) in [(64, true), (8, false)] {
-        let lowered = check(difference_from_mirror(side), &[Pass::TabulatePairs], "difference:map:u8");
-        assert_eq!(matches!(last_nodes(&lowered).last(), Some(Expr::Lookup { .. })), is_table);
-    }
-}
-
-/// `x` holds every pair of bytes, in two planes that `y` adds.
-fn check_add(ratios: [f64; 2], zero: f64, floor: i64, expected: Option<(bool, Option<[i32; 2]>)>) {
-    let plane = |line: Line, name: &str, plane| {
-        let mut body = Body::default();
-        let byte = body.read(DType::I8, "x", vec![Affine::constant(plane), Affine::of_loop(0)]);
-        line.then(name, Op::Generic(Generic::map(body.yielding(byte))), TensorType::new([1 << 16], DType::I8))
-    };
-    let line = plane(plane(Line::new(&[2, 1 << 16]), "b", 1), "a", 0).map("y", |body, a| {
-        let b = body.read(DType::I8, "b", Affine::identity(1));
-        let zero = body.constant(DType::F32, Scalar::Float(zero));
-        let sum = [a, b].into_iter().zip(ratios).fold(zero, |sum, (byte, ratio)| {
-            let (value, ratio) = (body.cast(DType::F32, byte), body.constant(DType::F32, Scalar::Float(ratio)));
-            let product = body.binary(Binary::Mul, value, ratio);
-            body.binary(Binary::Add, sum, product)
-        });
-        let rounded = body.unary(Unary::RoundEven, sum);
-        let (byte, floor) = (body.cast(DType::I8, rounded), body.constant(DType::I8, Scalar::Int(floor)));
-        body.binary(Binary::Max, byte, floor)
-    });
-    let imported = line.verified();
-    let pairs = |at: usize| Scalar::Int((if at >> 16 == 0 { at >> 8 } else { at }) as i8 as i64);
-    let passes = [Pass::LineariseAdds, Pass::ApproximateAdds, Pass::TabulatePairs];
-    let lowered = lower(&imported, &passes, &mut |_, _| {}).unwrap();
-    lowered.check(&imported, &[Tensor::from_fn(imported.type_of("x").clone(), pairs)]).unwrap();
-    let sum = ScaledSum::of(&lowered.program, lowered.program.commands().last().unwrap());
-    let is_exact = lowered.inexact.is_empty();
-    assert_eq!(sum.map(|(sum, _)| (is_exact, is_exact.then_some(sum.multipliers))), expected, "{ratios:?}");
-}
-
-#[test]
-fn adds_get_integer_multipliers_that_are_exact_or_within_a_step() {
-    check_add([0.5, 0.5], 0.0, -128, Some((true, Some([1, 1]))));
-    check_add([209.0 / 256.0, 237.0 / 256.0], 0.0, 0, Some((true, Some([209, 237]))));
-    check_add([75.0 / 128.0, 31.0 / 128.0], -20.0, -128, Some((true, Some([75, 31]))));
-    check_add([817.0 / 1024.0, 493.0 / 1024.0], 0.0, 0, Some((false, None)));
-    check_add([817.0 / 1024.0, 493.0 / 1024.0], 33.25, -128, Some((false, None)));
-    check_add([0.5, 0.5], 0.0, 20, None);
-    check_add([0.5, -0.5], 0.0, -128, None);
+    let error = lower_wrongly(&Line::new(IMAGE).conv("c").verified(), &[], break_views).unwrap_err();
+    assert!(error.to_string().starts_with("the pass wrong is faulty: command 0"), "{error}");
 }
 
 /// A convolution of every byte.
@@ -390,24 +315,44 @@ fn requantised(stages: &[Stage]) -> (Verified, [Tensor; 1]) {
 }
 
 #[test]
-fn an_offset_folds_only_where_one_step_is_proved() {
-    for (scale, folds) in [(0.37, true), (1.0, true), (0.013, true), (1.5, false), (-0.5, false), (1e-9, false)] {
-        let (imported, inputs) = requantised(&[Stage::Scale(vec![scale]), Stage::Offset(-77)]);
-        let lowered = lower(&imported, &[Pass::FoldOffsets], &mut |_, _| {}).unwrap();
-        assert_eq!(lowered.inexact.get("c"), folds.then_some(&Pass::FoldOffsets), "{scale}");
-        let Op::Convolve(conv) = &lowered.program.commands()[0].op else { unreachable!() };
-        assert_eq!(matches!(conv.epilogue[..], [Stage::Bias(_), Stage::Scale(_)]), folds);
-        lowered.check(&imported, &inputs).unwrap();
-    }
-}
-
-#[test]
 fn the_check_allows_one_step_and_only_where_it_is_recorded() {
     let (imported, inputs) = requantised(&[Stage::Offset(0)]);
     let agrees = |(offset, is_recorded): (i32, bool)| {
         let mut lowered = lower(&requantised(&[Stage::Offset(offset)]).0, &[], &mut |_, _| {}).unwrap();
-        lowered.inexact.extend(is_recorded.then(|| ("c".into(), Pass::FoldOffsets)));
+        lowered
+            .inexact
+            .extend(is_recorded.then(|| ("c".into(), Inexact { pass: "any".into(), accuracy: Accuracy::OneStep })));
         lowered.check(&imported, &inputs).is_ok()
     };
     assert_eq!([(1, true), (-1, true), (2, true), (1, false)].map(agrees), [true, true, false, false]);
+}
+
+#[test]
+fn a_pass_from_outside_is_held_to_its_accuracy() {
+    let verdict = |line: fn() -> Line, accuracy, edit: fn(&mut CommandBuffer), inexact: &[&str]| {
+        let (imported, mut quiet) = (line().verified(), |_: &str, _: &_| {});
+        let mut buffer = imported.buffer().clone();
+        edit(&mut buffer);
+        let rewritten =
+            Rewritten { program: buffer.verify().unwrap(), inexact: inexact.iter().map(|it| it.to_string()).collect() };
+        let lowering = Lowering::new(&imported, &[], &mut quiet).unwrap().accept("own", accuracy, rewritten);
+        let lowered = lowering.map_err(|error| error.to_string().replace("the pass own is faulty: ", ""))?.finish();
+        lowered.check(&imported, &inputs(&imported)).map(drop).map_err(|mismatch| mismatch.layer)
+    };
+    let bytes = || Line::new(IMAGE).conv("c");
+    let plus_one = |buffer: &mut CommandBuffer| epilogue_of(&mut buffer.commands[0].op).unwrap().push(Stage::Offset(1));
+    assert_eq!(verdict(bytes, Accuracy::OneStep, plus_one, &["c"]), Ok(()));
+    assert_eq!(verdict(bytes, Accuracy::OneStep, plus_one, &[]).unwrap_err(), "c");
+    for accuracy in [Accuracy::Exact, Accuracy::Rounding] {
+        assert!(verdict(bytes, accuracy, plus_one, &["c"]).unwrap_err().starts_with("it moved `c`"));
+    }
+    let widen = |buffer: &mut CommandBuffer| buffer.tensors["c"].ty.dtype = DType::I32;
+    assert!(verdict(bytes, Accuracy::Exact, widen, &[]).unwrap_err().starts_with("it made `c` i32"));
+    let other_result = |buffer: &mut CommandBuffer| buffer.outputs = Some(vec!["x".into()]);
+    assert!(verdict(bytes, Accuracy::Exact, other_result, &[]).unwrap_err().contains("inputs or results"));
+
+    let floats = || Line::new(&[4, 2]).product("p", DType::F32, &[0.1, 0.3]);
+    let narrow = |buffer: &mut CommandBuffer| buffer.commands[1].accumulation.narrow = Some(DType::Bf16);
+    assert_eq!(verdict(floats, Accuracy::Rounding, narrow, &["p"]), Ok(()));
+    assert!(verdict(floats, Accuracy::Rounding, narrow, &[]).unwrap_err().contains("how `p` is accumulated"));
 }

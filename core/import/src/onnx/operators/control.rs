@@ -13,7 +13,7 @@ pub fn branch(node: &mut Node) -> Result<Value> {
     for inner in &graph.node {
         super::translate(node.scope, inner).map_err(|cause| format!("{}: {cause}", inner.place()))?;
     }
-    node.scope.builder.begin_layer(node.proto.label());
+    node.scope.builder.begin_layer(node.proto.label(), &node.proto.op_type);
     for (index, output) in graph.output.iter().enumerate().skip(1) {
         let value = node.scope.value(&output.name)?;
         node.define_output(index, value)?;

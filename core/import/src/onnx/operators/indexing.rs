@@ -7,7 +7,8 @@ use crate::builder::{Result, Value};
 use crate::onnx::node::shape_of;
 use merlin_buffer::checks::Rule;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
-use merlin_buffer::{DType, Op, Scalar, TensorType};
+use merlin_buffer::op::Update;
+use merlin_buffer::{DType, Op, Scalar, Tensor, TensorType, limits};
 use std::ops::Range;
 
 const MOST_SCATTER_STEPS: usize = 1 << 30;
@@ -57,7 +58,7 @@ pub fn gather_nd(node: &mut Node) -> Result<Value> {
     look_up(node, &data, &shape, body, at)
 }
 
-/// Each element searches all the index tuples for its own coordinates, so the cost is the product of the two counts.
+/// With a reduction, each element searches all the index tuples for its own coordinates.
 pub fn scatter_nd(node: &mut Node) -> Result<Value> {
     let (data, tuples, updates) = (node.input(0)?, node.any_input(1)?, node.any_input(2)?);
     let (&depth, outer) = tuples.shape().split_last().ok_or_else(|| misfit(&tuples, &data))?;
@@ -81,11 +82,23 @@ pub fn scatter_nd(node: &mut Node) -> Result<Value> {
     if count == 0 {
         return Ok(data);
     }
-    if count.saturating_mul(data.ty.elements()) > MOST_SCATTER_STEPS {
+    let is_update = combine.is_none() && depth > 0 && rank < limits::RANK;
+    if !is_update && count.saturating_mul(data.ty.elements()) > MOST_SCATTER_STEPS {
         return Err(format!("{count} updates of {} are too many; use Concat or Where for this", data.ty));
     }
     let tuples = indices(node, sizes)?;
     let tuples = node.builder().view(&tuples, &[count, depth])?;
+    if is_update {
+        let builder = node.builder();
+        let extents = Tensor::from_fn(TensorType::new([depth], DType::I64), |axis| Scalar::Int(sizes[axis] as i64));
+        let extents = builder.unnamed_constant(extents);
+        let starts = builder.formula([&tuples, &extents], |[index, extent]| {
+            let index = index.cast(DType::I64);
+            index.is(Comparison::Lt, 0.0).select(index + extent, index)
+        })?;
+        let slices = builder.view(&updates, &[&[count], &vec![1; depth][..], slice].concat())?;
+        return builder.push(Op::Update(Update { base: data.name, slices: slices.name, starts: starts.name }), data.ty);
+    }
     let updates = node.builder().view(&updates, &[&[count], slice].concat())?;
 
     let mut init = Body::default();

@@ -102,7 +102,7 @@ impl IntegerProduct {
     /// The result on `output`, as one command; `None` if an epilogue cannot compute it.
     pub fn requantized(&self, builder: &mut Builder, output: &Grid) -> Result<Option<Value>> {
         let Some(arithmetic) = self.epilogue(builder, output) else { return Ok(None) };
-        builder.begin_layer(&self.layer);
+        builder.resume_layer(&self.layer);
         self.product.emit(builder, self.operands.each_ref(), arithmetic).map(Some)
     }
 

@@ -97,7 +97,7 @@ pub fn translate<'g>(scope: &mut Scope<'g>, proto: &'g proto::Node) -> Result<()
         return Err(format!("attribute '{}' is given twice", repeated.name));
     }
     let (output, others) = proto.output.split_first().filter(|(name, _)| !name.is_empty()).ok_or("it has no output")?;
-    scope.builder.begin_layer(proto.label());
+    scope.builder.begin_layer(proto.label(), &proto.op_type);
     let value = (operator.translate)(&mut Node { scope, proto })?;
     if let Some(other) =
         others.iter().find(|name| scope.readers(name) > 0 && !name.is_empty() && !scope.is_defined(name))

@@ -6,6 +6,7 @@ use crate::builder::{Builder, Result, Value, common_shape};
 use crate::onnx::tensors;
 use merlin_buffer::generic::{Affine, Binary, Comparison};
 use merlin_buffer::{DType, Scalar};
+use serde_json::json;
 
 pub fn layer(node: &mut Node) -> Result<Value> {
     let (input, axes) = trailing_axes(node)?;
@@ -20,7 +21,8 @@ pub fn layer(node: &mut Node) -> Result<Value> {
         }
     }
     let (scale, bias) = (node.float_input(1)?, node.optional_input(2)?);
-    scale_and_shift(node.builder(), &normal, &scale, bias.as_ref())
+    let result = scale_and_shift(node.builder(), &normal, &scale, bias.as_ref())?;
+    named(node, "layer_norm", &Vec::from_iter([&input, &scale].into_iter().chain(&bias)), axes.len(), result)
 }
 
 pub fn root_mean_square(node: &mut Node) -> Result<Value> {
@@ -29,7 +31,19 @@ pub fn root_mean_square(node: &mut Node) -> Result<Value> {
     let squares = reductions::sum_of(node.builder(), &wide, &axes, |x| x * x)?;
     let factor = inverse_deviation(node, &squares, count(&input, &axes))?;
     let normal = node.builder().formula([&wide, &factor], |[x, factor]| (x * factor).cast(scale.dtype()))?;
-    scale_and_shift(node.builder(), &normal, &scale, None)
+    let result = scale_and_shift(node.builder(), &normal, &scale, None)?;
+    named(node, "rms_norm", &[&input, &scale], axes.len(), result)
+}
+
+/// Names a normalisation over the last `axes` axes.
+fn named(node: &mut Node, name: &str, operands: &[&Value], axes: usize, result: Value) -> Result<Value> {
+    let attributes = json!({"axis": -(axes as i64), "epsilon": epsilon(node)?});
+    node.builder().composite(name, operands, &result, attributes);
+    Ok(result)
+}
+
+fn epsilon(node: &mut Node) -> Result<f64> {
+    node.float("epsilon", 1e-5).map(f64::from)
 }
 
 pub fn instance(node: &mut Node) -> Result<Value> {
@@ -172,7 +186,7 @@ fn statistics(node: &mut Node, input: &Value, axes: &[usize]) -> Result<(Value, 
 }
 
 fn inverse_deviation(node: &mut Node, squares: &Value, count: f64) -> Result<Value> {
-    let epsilon = f64::from(node.float("epsilon", 1e-5)?);
+    let epsilon = epsilon(node)?;
     node.builder().formula([squares], |[squares]| (squares / count + epsilon).sqrt().recip())
 }
 

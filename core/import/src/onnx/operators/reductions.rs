@@ -7,6 +7,7 @@ use crate::onnx::node::axes_of;
 use merlin_buffer::generic::Comparison::{Eq, Lt, Ne};
 use merlin_buffer::generic::{Affine, Binary, Comparison};
 use merlin_buffer::{DType, Scalar};
+use serde_json::json;
 
 /// What is made of the elements along some axes, which stay with one element each.
 type Reduction = fn(&mut Builder, &Value, &[usize]) -> Result<Value>;
@@ -115,7 +116,9 @@ pub fn softmax(node: &mut Node) -> Result<Value> {
         let most = max(builder, input, &[axis])?;
         let powers = builder.formula([input, &most], |[x, most]| (real(x) - real(most)).exp())?;
         let sum = sum_of(builder, &powers, &[axis], |x| x)?;
-        builder.formula([&powers, &sum], |[power, sum]| (power / sum).cast(input.dtype()))
+        let shares = builder.formula([&powers, &sum], |[power, sum]| (power / sum).cast(input.dtype()))?;
+        builder.composite("softmax", &[input], &shares, json!({"axis": axis as i64 - input.rank() as i64}));
+        Ok(shares)
     })
 }
 

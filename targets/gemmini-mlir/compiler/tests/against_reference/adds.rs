@@ -3,9 +3,9 @@
 use crate::cramped;
 use crate::subject::on;
 use merlin_buffer::DType::I8;
-use merlin_buffer::passes::ScaledSum;
 use merlin_codegen::Placement;
 use merlin_gemmini_hardware::Hardware;
+use merlin_gemmini_lowering::ScaledSum;
 use merlin_testbed::cases::{Check, Program};
 
 fn offloaded(hardware: &Hardware, cases: &[(usize, [i32; 2], i32)]) -> Vec<bool> {
@@ -15,6 +15,7 @@ fn offloaded(hardware: &Hardware, cases: &[(usize, [i32; 2], i32)]) -> Vec<bool>
         let sum = ScaledSum { multipliers, constant, scale, relu: elements % 2 == 1 };
         let [a, b] = [(); 2].map(|()| program.random_tensor(&[elements], I8, false));
         program.result(sum.op([&a, &b], 1), &[elements], I8, format!("{sum:?} of {elements}"));
+        program.name_result(|result| sum.composite([&a, &b], result));
     }
     program.check(&on(hardware)).into_iter().map(|placement| placement == Placement::Accelerator).collect()
 }

@@ -6,13 +6,14 @@ use crate::arguments::Job;
 use crate::diagnostics::{Diagnostic, Diagnostics};
 use crate::pipeline::Products;
 use anyhow::Result;
-use merlin_buffer::passes::{self, Pass};
+use merlin_buffer::passes::Accuracy;
 use merlin_buffer::{CommandBuffer, Declaration, Role, Verified};
 use merlin_gemmini::Gemmini;
 use merlin_import::iface;
 use merlin_llvm::Llvm;
 use merlin_mlir::Location;
-use merlin_plugin::{Artifact, Context, Emit, ErrorKind, Placement, Plugin, Target};
+use merlin_plugin::{Artifact, Client, Context, Emit, ErrorKind, Placement, Plugin, Target};
+use merlin_upstream::{Document, Program};
 use serde_json::{Value, json};
 use std::path::Path;
 
@@ -51,17 +52,17 @@ enum Verdict {
 }
 
 struct Compiled {
-    interface: Verified,
+    interface: Program,
     lowered: Verified,
     artifact: Artifact,
 }
 
 impl Package<'_> {
     /// The inner error is the reason to decline a program that is not malformed.
-    pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Result<Verified, String>> {
+    pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Result<Program, String>> {
         let (location, cause) = match iface::import(self.file, text) {
             Ok(buffer) => {
-                let is_beyond_us = buffer.tensors.values().any(|tensor| tensor.ty.dtype.is_minifloat());
+                let is_beyond_us = buffer.buffer.tensors.values().any(|tensor| tensor.ty.dtype.is_minifloat());
                 match buffer.verify() {
                     Err(error) if !is_beyond_us => (None, error.to_string()),
                     verified => return Ok(verified.map_err(|error| error.to_string())),
@@ -92,7 +93,10 @@ impl Package<'_> {
             Verdict::Compiled(compiled) => (self.command_buffer(&compiled), String::new()),
             Verdict::Declined(reason) if job.command_buffer.is_some() => {
                 let extra = [("declined".into(), json!({"reason": reason}))].into_iter().collect();
-                (CommandBuffer { target: self.target.name.clone(), extra, ..CommandBuffer::default() }, String::new())
+                (
+                    CommandBuffer { target: self.target.name.clone(), extra, ..CommandBuffer::default() }.into(),
+                    String::new(),
+                )
             }
             Verdict::Declined(reason) => return Err(diagnostics.fail(None, reason)),
         };
@@ -114,21 +118,20 @@ impl Package<'_> {
             Ok(interface) => interface,
             Err(reason) => return Ok(Verdict::Declined(reason)),
         };
-        if let Some(name) = interface.results().iter().find(|name| interface.inputs().contains(name)) {
+        let dense = interface.lowered();
+        if let Some(name) = dense.results().iter().find(|name| dense.inputs().contains(name)) {
             return Ok(Verdict::Declined(format!("no op computes the result {name:?}; give it another role")));
         }
         let program = match self.abi {
-            KernelAbi::Dense => interface.clone(),
+            KernelAbi::Dense => dense.clone(),
             KernelAbi::Padded => match padding::on_padded_buffers(&interface) {
                 Ok(program) => program,
                 Err(error) => return Ok(Verdict::Declined(format!("once padded, {error}; try --kernel-abi=2"))),
             },
         };
         let context = Context { target: self.target, host: &() };
-        let wanted =
-            Gemmini::describe(&context)?.passes.iter().map(|name| name.parse()).collect::<Result<Vec<Pass>, _>>();
-        let exact: Vec<_> = wanted?.into_iter().filter(|pass| pass.is_exact()).collect();
-        let lowered = passes::lower(&program, &exact, &mut |_, _| {})?.program;
+        let (client, is_exact) = (Client::linked::<Gemmini>()?, |accuracy| accuracy == Accuracy::Exact);
+        let lowered = client.lower(&context, &client.describe(&context)?, &program, &is_exact, &mut |_, _| {})?.program;
         let job = merlin_plugin::Job { program: lowered.clone(), samples: Vec::new(), kernel: None };
         match Gemmini::emit(&context, Emit { kind: kind.into(), prefix: self.target.name.clone(), job }) {
             Ok(artifact) => Ok(Verdict::Compiled(Compiled { interface, lowered, artifact }.into())),
@@ -138,8 +141,8 @@ impl Package<'_> {
     }
 
     /// The program in upstream's opcodes, with where each layer runs and how to call the kernel.
-    fn command_buffer(&self, Compiled { interface, lowered, artifact }: &Compiled) -> CommandBuffer {
-        let mut buffer = interface.buffer().clone();
+    fn command_buffer(&self, Compiled { interface, lowered, artifact }: &Compiled) -> Document {
+        let (Document { mut buffer, steps }, interface) = (interface.document().clone(), interface.lowered());
         let lane = |layer: &merlin_plugin::Layer| {
             let lane = if layer.placement == Placement::Host { "host" } else { "on_mesh" };
             let region = lowered.commands()[layer.command].name();
@@ -158,7 +161,7 @@ impl Package<'_> {
             let abi = json!({"kind": "whole_program", "args": arguments, "outputs": interface.results()});
             buffer.extra.insert("kernel_abi".into(), abi);
         }
-        buffer
+        Document { buffer, steps }
     }
 
     /// Reads the importer's `line 3` or `line 3 column 7`.

@@ -3,8 +3,9 @@
 //! Zeros add nothing to a sum, so most programs can simply run on the wider tensors. The rest are given copies.
 
 use merlin_buffer::generic::{Affine, Body, Expr, Generic};
-use merlin_buffer::upstream::UpstreamOp;
 use merlin_buffer::{Command, Declaration, Op, Role, Scalar, TensorType, Verified, VerifyError};
+use merlin_upstream::op::UpstreamOp;
+use merlin_upstream::{Instruction, Program, Step};
 use std::collections::{HashMap, HashSet};
 
 /// The ABI's, whatever the side of the array.
@@ -15,8 +16,8 @@ pub const LAYER: &str = "kernel ABI";
 pub const REASON: &str = "a copy between the harness's padded rows and dense ones";
 
 /// A program whose inputs and results, dense, lie as those of `interface` do when they are padded.
-pub fn on_padded_buffers(interface: &Verified) -> Result<Verified, VerifyError> {
-    with_copies(&widened(interface).unwrap_or_else(|| interface.clone()))
+pub fn on_padded_buffers(interface: &Program) -> Result<Verified, VerifyError> {
+    with_copies(&widened(interface).unwrap_or_else(|| interface.lowered().clone()))
 }
 
 fn padded(ty: &TensorType) -> TensorType {
@@ -26,23 +27,23 @@ fn padded(ty: &TensorType) -> TensorType {
 }
 
 /// The same ops with the padding as part of their operands, if that leaves the results' own columns as they were.
-fn widened(interface: &Verified) -> Option<Verified> {
+fn widened(program: &Program) -> Option<Verified> {
     use UpstreamOp::*;
-    let mut buffer = interface.buffer().clone();
+    let (mut document, interface) = (program.document().clone(), program.lowered());
     let mut packed = HashMap::new();
     // Tensors whose last axis is summed over against rows that have no padding between them.
     let mut narrow = HashSet::new();
     // Matrices whose padding rows meet the padding columns of another.
     let mut tall = HashSet::new();
-    for (command, wide) in interface.commands().iter().zip(&mut buffer.commands) {
-        let Op::Upstream(op) = &command.op else { return None };
+    for (step, wide) in program.document().steps.iter().zip(&mut document.steps) {
+        let Step::Upstream(Instruction { op, dst, .. }) = step else { return None };
         // Only the padding of an input is known to be zero.
         if op.operands().iter().any(|&name| interface.results().iter().any(|result| result == name)) {
             return None;
         }
         let tensor = |name| packed.get(name).copied().unwrap_or(name);
         match op {
-            ResPack { src, scale: None, .. } => _ = packed.insert(&command.dst, src),
+            ResPack { src, scale: None, .. } => _ = packed.insert(dst, src),
             Matmul { rhs: name, .. } | AttentionPv { v: name, .. } | AttentionQk { k: name, .. } => {
                 tall.insert(tensor(name));
             }
@@ -50,18 +51,18 @@ fn widened(interface: &Verified) -> Option<Verified> {
             Commit { .. } | Evict | BiasAdd { .. } | ResidualAdd { .. } | Movement { .. } | MaxPool2d { .. } => {}
             _ => return None,
         }
-        if let Op::Upstream(Conv2d { kernel: [.., filters], .. }) = &mut wide.op {
+        if let Step::Upstream(Instruction { op: Conv2d { kernel: [.., filters], .. }, .. }) = wide {
             *filters = filters.next_multiple_of(MULTIPLE);
         }
     }
-    for (name, tensor) in buffer.tensors.iter_mut().filter(|(name, _)| !narrow.contains(name)) {
+    for (name, tensor) in document.buffer.tensors.iter_mut().filter(|(name, _)| !narrow.contains(name)) {
         tensor.ty = padded(&tensor.ty);
         if let (true, [rows, _]) = (tall.contains(name), &mut tensor.ty.shape[..]) {
             *rows = rows.next_multiple_of(MULTIPLE);
         }
     }
     // A tensor with two uses may have grown in a way that only one of them can take.
-    let wide = buffer.verify().ok()?;
+    let wide = document.verify().ok()?.into_lowered();
     let fits = |name: &String| *wide.type_of(name) == padded(interface.type_of(name));
     let is_integer = |name: &String| !interface.type_of(name).dtype.is_float();
     (interface.results().iter().all(fits) && interface.inputs().iter().all(is_integer)).then_some(wide)
@@ -74,10 +75,8 @@ fn with_copies(program: &Verified) -> Result<Verified, VerifyError> {
         let (rows, columns) = program.type_of(name).as_matrix();
         rows > 1 && !columns.is_multiple_of(MULTIPLE)
     };
-    let taken: HashSet<_> =
-        program.buffer().tensors.keys().chain(program.commands().iter().map(|it| &it.dst)).collect();
     let mut suffix = " padded".to_owned();
-    while taken.iter().any(|name| name.ends_with(&suffix)) {
+    while buffer.tensors.keys().any(|name| name.ends_with(&suffix)) {
         suffix.push('_');
     }
     for name in program.inputs().iter().filter(is_ragged) {

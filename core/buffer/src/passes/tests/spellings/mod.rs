@@ -4,7 +4,7 @@ mod nests;
 mod tails;
 
 use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
-use crate::passes::{Pass, bodies, lower};
+use crate::passes::{Pass, lower};
 use crate::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, Verified, reference};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
@@ -111,7 +111,7 @@ impl Draft {
 }
 
 fn with(body: &mut Body, op: Binary, value: NodeId, operand: f64) -> NodeId {
-    bodies::with(body, op, value, Scalar::Float(operand))
+    body.with(op, value, Scalar::Float(operand))
 }
 
 fn kinds(program: &Verified) -> String {

@@ -4,21 +4,19 @@
 //! result is not saturated, f32 adds less than 2⁻¹² to that. So for a scale of at most 1 the two are less than 1
 //! apart, and round to integers at most one step apart. Clamps, maxima and saturation never widen a difference.
 
-use super::Pass;
-use super::epilogues::epilogue_of;
-use super::requantize::reachable;
-use super::rewriter::Rewriter;
-use crate::op::Stage;
-use crate::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType};
+use merlin_buffer::op::Stage;
+use merlin_buffer::passes::{Rewriter, epilogue_of, reachable};
+use merlin_buffer::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType};
 
 /// Keeps unsaturated products small enough for the bound on f32's error.
 const MAX_OFFSET: u32 = 256;
 
+/// Moves integers by at most one step.
 pub fn fold_offsets(rewriter: &mut Rewriter) {
     while let Some(mut command) = rewriter.next_command() {
         if let Some(op) = folded(rewriter, &command) {
             command.op = op;
-            rewriter.note_inexact(&command.dst, Pass::FoldOffsets);
+            rewriter.note_inexact(&command.dst);
         }
         rewriter.emit(command);
     }

@@ -1,10 +1,9 @@
 //! Replaces float arithmetic on two 8-bit values, such as a quantised add, by a table of all its cases.
 
-use super::ScaledSum;
-use super::bodies::{as_map, as_plain_read, is_byte, rebuild};
-use super::rewriter::Rewriter;
-use crate::generic::{Affine, Body, Expr, Generic, Node};
-use crate::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType, reference};
+use merlin_buffer::generic::{Affine, Body, Expr, Generic, Node};
+use merlin_buffer::passes::Rewriter;
+use merlin_buffer::passes::bodies::{as_map, as_plain_read, is_byte, rebuild};
+use merlin_buffer::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType, reference};
 
 /// Below this many elements, fetching the table takes a scalar CPU longer than the arithmetic.
 const WORTHWHILE_ELEMENTS: usize = 2048;
@@ -18,7 +17,7 @@ pub fn tabulate_pairs(rewriter: &mut Rewriter) {
     }
 }
 
-/// A map from two bytes to one through floats, which is not yet a [`ScaledSum`].
+/// A map from two bytes to one through floats, which no pass has named yet.
 pub struct PairMap<'c> {
     body: &'c Body,
     pub reads: [&'c Node; 2],
@@ -33,7 +32,7 @@ impl<'c> PairMap<'c> {
         let suits = is_byte(ty.dtype)
             && reads.iter().all(|read| is_byte(read.dtype) && as_plain_read(read).is_some())
             && body.nodes.iter().any(|node| node.dtype.is_float())
-            && ScaledSum::spelt_by(&command.op, ty.shape.len()).is_none();
+            && !rewriter.is_named(&command.dst);
         suits.then_some(Self { body, reads, dtype: ty.dtype })
     }
 

@@ -1,8 +1,8 @@
 //! Appends commands under fresh names, and gives the last of them the name of the result.
 
-use crate::op::Window;
-use crate::{Command, CommandBuffer, Declaration, Op, Params, Role, TensorType, Verified};
-use std::collections::HashSet;
+use merlin_buffer::op::Window;
+use merlin_buffer::{Command, CommandBuffer, Composite, Declaration, Op, Role, TensorType};
+use std::collections::{HashMap, HashSet};
 
 #[derive(Clone)]
 pub(super) struct Value {
@@ -11,50 +11,39 @@ pub(super) struct Value {
 }
 
 pub(super) struct Emitter<'a> {
-    program: &'a Verified,
+    /// Of the document's own names, which no fresh name may take.
+    types: &'a HashMap<String, TensorType>,
     buffer: CommandBuffer,
-    /// Names that the program's commands will define.
-    reserved: HashSet<&'a str>,
-    /// The name that is being computed, its layer, and where its commands start.
+    /// The name that is being computed, its layer and opcode, and where its commands start.
     dst: &'a str,
     layer: &'a str,
+    operator: &'a str,
     start: usize,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(program: &'a Verified) -> Self {
-        let source = program.buffer();
-        let mut buffer = CommandBuffer {
-            target: source.target.clone(),
-            tensors: source.tensors.clone(),
-            commands: Vec::new(),
-            outputs: Some(program.results().to_vec()),
-            checks: Vec::new(),
-            params: Params { requant_shift: None, im2col_recipes: Vec::new(), ..source.params.clone() },
-            extra: source.extra.clone(),
-        };
+    pub fn new(mut buffer: CommandBuffer, types: &'a HashMap<String, TensorType>) -> Self {
         // It lists the tensors of the program as upstream would compile it.
         buffer.extra.shift_remove("kernel_abi");
-        let targets = source.params.im2col_recipes.iter().map(|recipe| recipe.target.as_str());
-        let reserved = source.commands.iter().map(|command| command.dst.as_str()).chain(targets).collect();
-        Self { program, buffer, reserved, dst: "", layer: "", start: 0 }
+        Self { types, buffer, dst: "", layer: "", operator: "", start: 0 }
     }
 
     pub fn keep(&mut self, command: &Command) {
         self.buffer.commands.push(command.clone());
     }
 
-    pub fn begin(&mut self, dst: &'a str, layer: Option<&'a str>) {
-        (self.dst, self.layer, self.start) = (dst, layer.unwrap_or(dst), self.buffer.commands.len());
+    pub fn begin(&mut self, dst: &'a str, layer: &'a str, operator: &'a str) {
+        (self.dst, self.layer, self.operator, self.start) = (dst, layer, operator, self.buffer.commands.len());
     }
 
     pub fn push(&mut self, op: Op, ty: TensorType) -> Value {
         let mut name = format!("{}.{}", self.dst, self.buffer.commands.len());
-        while self.reserved.contains(name.as_str()) || self.buffer.tensors.contains_key(&name) {
+        while self.types.contains_key(&name) || self.buffer.tensors.contains_key(&name) {
             name.push('_');
         }
         self.buffer.tensors.insert(name.clone(), Declaration::new(ty.clone(), Role::Intermediate));
-        self.buffer.commands.push(Command { layer: Some(self.layer.into()), ..Command::new(op, &name) });
+        let (layer, operator) = (Some(self.layer.into()), Some(self.operator.into()));
+        self.buffer.commands.push(Command { layer, operator, ..Command::new(op, &name) });
         Value { name, ty }
     }
 
@@ -71,7 +60,7 @@ impl<'a> Emitter<'a> {
 
     /// Makes `dst` hold the value.
     pub fn finish(&mut self, value: &Value) {
-        let ty = self.program.type_of(self.dst);
+        let ty = &self.types[self.dst];
         let is_latest = self.buffer.commands[self.start..].last().is_some_and(|command| command.dst == value.name);
         if !is_latest || value.ty != *ty {
             self.push(Op::View { src: value.name.clone() }, ty.clone());
@@ -82,12 +71,18 @@ impl<'a> Emitter<'a> {
         self.buffer.tensors.entry(self.dst.into()).or_insert(declaration);
     }
 
-    /// Drops the declarations of handles and accumulators, which would otherwise pass for inputs.
-    pub fn into_buffer(mut self) -> CommandBuffer {
+    /// Says that the commands of this instruction compute a known function of its operands.
+    pub fn name(&mut self, name: &str, operands: &[Value], attributes: serde_json::Value) {
+        let (operands, results) = (operands.iter().map(|it| it.name.clone()).collect(), vec![self.dst.into()]);
+        let attributes = attributes.as_object().cloned().unwrap_or_default();
+        self.buffer.composites.push(Composite { name: name.into(), operands, results, attributes });
+    }
+
+    /// Drops the declarations of the handles and accumulators among `written`, which would otherwise pass for inputs.
+    pub fn into_buffer(mut self, written: &HashSet<&str>) -> CommandBuffer {
         let CommandBuffer { tensors, commands, .. } = &mut self.buffer;
-        let inputs = self.program.inputs().iter();
-        let defined: HashSet<_> = commands.iter().map(|command| &command.dst).chain(inputs).collect();
-        tensors.retain(|name, tensor| defined.contains(name) || tensor.constant_value().is_some());
+        let defined: HashSet<_> = commands.iter().flat_map(Command::results).collect();
+        tensors.retain(|name, _| defined.contains(name.as_str()) || !written.contains(name.as_str()));
         self.buffer
     }
 }

@@ -2,11 +2,10 @@
 
 use super::Tail;
 use super::emit::{Emitter, Value, swept};
-use crate::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
-use crate::op::{Pool, PoolKind, Stage, Window};
-use crate::passes::bodies::with;
-use crate::upstream::Combine;
-use crate::{DType, Op, Scalar, TensorType};
+use crate::op::Combine;
+use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
+use merlin_buffer::op::{Pool, PoolKind, Stage, Window};
+use merlin_buffer::{DType, Op, Scalar, TensorType};
 
 impl Emitter<'_> {
     pub(super) fn map(&mut self, shape: &[usize], element: impl FnOnce(&mut Body) -> NodeId) -> Value {
@@ -84,7 +83,7 @@ impl Emitter<'_> {
         self.map(&operands[0].ty.shape, |body| {
             let [a, b] = [0, 1].map(|side| {
                 let x = element(body, operands[side], DType::F32);
-                with(body, Binary::Mul, x, Scalar::Float(scales[side]))
+                body.with(Binary::Mul, x, Scalar::Float(scales[side]))
             });
             let sum = body.binary(Binary::Add, a, b);
             let sum = rounded(body, sum, tail.sums);
@@ -142,22 +141,22 @@ fn finished(body: &mut Body, mut x: NodeId, stages: &[(Stage, Option<Value>)], d
             }
             (Stage::Scale(factors), _) => {
                 let float = body.cast(DType::F32, x);
-                let product = with(body, Binary::Mul, float, Scalar::Float(factors[0].into()));
+                let product = body.with(Binary::Mul, float, Scalar::Float(factors[0].into()));
                 rounded(body, product, sums)
             }
             (Stage::Shift(shift), _) => {
                 let wide = body.cast(DType::I64, x);
-                let nudged = with(body, Binary::Add, wide, Scalar::Int(1 << (shift - 1)));
-                let shifted = with(body, Binary::Shr, nudged, Scalar::Int((*shift).into()));
+                let nudged = body.with(Binary::Add, wide, Scalar::Int(1 << (shift - 1)));
+                let shifted = body.with(Binary::Shr, nudged, Scalar::Int((*shift).into()));
                 body.cast(sums, shifted)
             }
-            (Stage::Clamp { min: Some(min), .. }, _) => with(body, Binary::Max, x, *min),
+            (Stage::Clamp { min: Some(min), .. }, _) => body.with(Binary::Max, x, *min),
             _ => unreachable!("upstream has no other stage that works on one element"),
         };
     }
     if let Some(((low, high), (least, greatest))) = sums.range().zip(dtype.range()) {
-        x = if least > low { with(body, Binary::Max, x, Scalar::Int(least)) } else { x };
-        x = if greatest < high { with(body, Binary::Min, x, Scalar::Int(greatest)) } else { x };
+        x = if least > low { body.with(Binary::Max, x, Scalar::Int(least)) } else { x };
+        x = if greatest < high { body.with(Binary::Min, x, Scalar::Int(greatest)) } else { x };
     }
     body.cast(dtype, x)
 }

@@ -1,7 +1,7 @@
 //! Upstream Merlin's opcodes. An attribute that a file may omit is an `Option`, so it prints as it was read.
 
-use crate::DType;
-use crate::op::Window;
+use merlin_buffer::op::Window;
+use merlin_buffer::{DType, Scalar};
 use serde::{Deserialize, Serialize};
 
 /// One of the opcodes of `abi_version` 0.1. Handles and accumulators are values like any other.
@@ -148,7 +148,7 @@ pub struct Epilogue {
     pub pool_size: Option<[usize; 2]>,
     pub pool_stride: Option<[usize; 2]>,
     pub pool_padding: Option<[usize; 4]>,
-    pub pool_pad_value: Option<crate::Scalar>,
+    pub pool_pad_value: Option<Scalar>,
 }
 
 impl Epilogue {
@@ -156,9 +156,9 @@ impl Epilogue {
         self.stages.as_deref().unwrap_or_default()
     }
 
-    /// The shift of a `requant` stage. Beyond 62 places nothing is left of an i32 anyway.
-    pub fn shift(&self, params: &crate::Params) -> u32 {
-        self.requant_shift.or(params.requant_shift).unwrap_or(DEFAULT_REQUANT_SHIFT).clamp(0, 62) as u32
+    /// The shift of a `requant` stage, given the document's. Beyond 62 places nothing is left of an i32 anyway.
+    pub fn shift(&self, default: i64) -> u32 {
+        self.requant_shift.unwrap_or(default).clamp(0, 62) as u32
     }
 
     /// The image that a `maxpool` stage sees in the rows, and its window; `None` if an attribute is missing.
@@ -178,9 +178,7 @@ pub struct Sliding {
 
 impl Sliding {
     pub fn window(&self, size: [usize; 2]) -> Window {
-        let [top, left, bottom, right] = self.padding.unwrap_or_default();
-        let [stride, dilation] = [self.stride, self.dilation].map(|pair| pair.unwrap_or([1, 1]));
-        Window { size, stride, dilation, pad_before: [top, left], pad_after: [bottom, right] }
+        Window::sliding(size, self.stride, self.padding, self.dilation)
     }
 }
 

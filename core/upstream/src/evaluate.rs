@@ -1,17 +1,16 @@
 //! Upstream's opcodes, straight from their definitions and apart from how they are lowered.
 
-use super::scalar::{binary, narrow};
-use super::{Operands, reshaped};
-use crate::generic::Binary;
-use crate::op::Window;
-use crate::upstream::{
-    Combine, DEFAULT_EPS, DEFAULT_THETA, Epilogue, Im2colRecipe, RowFunction, StageName, UpstreamOp,
-};
-use crate::{DType, Params, Scalar, Tensor, TensorType};
+use crate::op::{Combine, DEFAULT_EPS, DEFAULT_THETA, Epilogue, Im2colRecipe, RowFunction, StageName, UpstreamOp};
+use merlin_buffer::generic::Binary;
+use merlin_buffer::op::Window;
+use merlin_buffer::reference::Operands;
+use merlin_buffer::reference::scalar::{binary, narrow};
+use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
 const CHECKED: &str = "the verifier requires it";
 
-pub(super) fn evaluate(op: &UpstreamOp, dst: &str, params: &Params, result: &TensorType, operand: Operands) -> Tensor {
+/// `shift` is that of the document.
+pub fn evaluate(op: &UpstreamOp, dst: &str, shift: i64, result: &TensorType, operand: Operands) -> Tensor {
     let is_float = op.keyed_operands().iter().any(|(_, name)| operand(name).dtype().is_float());
     let dtype = if is_float { DType::F32 } else { DType::I32 };
     let at = |name: &str| {
@@ -19,6 +18,7 @@ pub(super) fn evaluate(op: &UpstreamOp, dst: &str, params: &Params, result: &Ten
         move |index: usize| tensor.get(index)
     };
     let each = |value: &dyn Fn(usize) -> Scalar| (0..result.elements()).map(value).collect();
+    let reshaped = |value: &Tensor, shape: &[usize]| value.reshaped(shape).expect(CHECKED);
     let columns = result.as_matrix().1;
 
     let values: Vec<Scalar> = match op {
@@ -86,12 +86,12 @@ pub(super) fn evaluate(op: &UpstreamOp, dst: &str, params: &Params, result: &Ten
             rows.map(|value| Scalar::Float(value).cast(DType::F32)).collect()
         }
     };
-    let stages = Stages { op, params, dtype, columns };
+    let stages = Stages { op, shift, dtype, columns };
     let values = op.stages().iter().fold(values, |values, &stage| stages.apply(stage, values, operand));
     Tensor::from_fn(result.clone(), |index| narrow(values[index], result.dtype))
 }
 
-pub(super) fn im2col(recipe: &Im2colRecipe, source: &Tensor, result: &TensorType) -> Tensor {
+pub fn im2col(recipe: &Im2colRecipe, source: &Tensor, result: &TensorType) -> Tensor {
     let (patches, depth) = (Patches::new(source.shape(), recipe.window()), result.as_matrix().1);
     Tensor::from_fn(result.clone(), |i| patches.source(i / depth, i % depth).map_or(Scalar::Int(0), |i| source.get(i)))
 }
@@ -169,7 +169,7 @@ impl<'a> Patches<'a> {
 
 struct Stages<'a> {
     op: &'a UpstreamOp,
-    params: &'a Params,
+    shift: i64,
     dtype: DType,
     columns: usize,
 }
@@ -183,7 +183,7 @@ impl Stages<'_> {
                 let add = |(i, x)| binary(Binary::Add, dtype, x, bias.get(i % self.columns).cast(dtype));
                 values.into_iter().enumerate().map(add).collect()
             }
-            StageName::Requant => match epilogue().shift(self.params) {
+            StageName::Requant => match epilogue().shift(self.shift) {
                 0 => values,
                 s => values.into_iter().map(|x| Scalar::Int((x.as_i64() + (1 << (s - 1))) >> s)).collect(),
             },

@@ -1,8 +1,63 @@
-//! The operands and attributes of upstream's opcodes.
+//! A document as JSON, and the operands and attributes of upstream's opcodes.
 
-use super::fields::{Fields, Result};
-use crate::upstream::{Epilogue, Im2colRecipe, RowFunction, Sliding, UpstreamOp};
+use crate::document::{Document, Instruction, Step};
+use crate::op::{Epilogue, Im2colRecipe, RowFunction, Sliding, UpstreamOp};
+use bytes::Bytes;
+use merlin_buffer::JsonError;
+use merlin_buffer::json::{self, Entry, Fields, OPCODES, Result};
 use serde_json::Value;
+
+impl Document {
+    pub fn from_json(text: &str) -> Result<Self, JsonError> {
+        Self::from_json_detached(text, &[])
+    }
+
+    /// Reads a text in which `data_payload` is an index into `payloads`.
+    pub fn from_json_detached(text: &str, payloads: &[Bytes]) -> Result<Self, JsonError> {
+        let (buffer, steps) = json::read(text, payloads, Step::try_from)?;
+        let document = Self { buffer, steps };
+        let params = document.shift().and(document.recipes());
+        params.map_err(|cause| JsonError { place: "top level".into(), cause: format!("`params`: {cause}") })?;
+        Ok(document)
+    }
+
+    pub fn to_json(&self) -> String {
+        json::write(&self.buffer, self.steps.iter().map(Entry::from), None)
+    }
+}
+
+impl TryFrom<Entry> for Step {
+    type Error = String;
+
+    fn try_from(entry: Entry) -> Result<Self> {
+        if OPCODES.contains(&&*entry.opcode) {
+            return entry.try_into().map(Self::Ours);
+        }
+        let Entry { opcode, mut operands, mut attributes } = entry;
+        let layer = attributes.take("layer")?;
+        let op = read(&opcode, &mut operands, &mut attributes)?;
+        let dst = match op {
+            UpstreamOp::Evict => operands.take("src")?.map_or_else(|| operands.need("handle"), Ok)?,
+            _ => operands.need("dst")?,
+        };
+        operands.only("operand", &[]).map(|()| Self::Upstream(Instruction { op, dst, layer, extra: attributes.0 }))
+    }
+}
+
+impl From<&Step> for Entry {
+    fn from(step: &Step) -> Self {
+        let Instruction { op, dst, layer, extra } = match step {
+            Step::Ours(command) => return command.into(),
+            Step::Upstream(instruction) => instruction,
+        };
+        let (mut operands, mut attributes) = (Fields::default(), Fields::default());
+        op.keyed_operands().into_iter().for_each(|(key, name)| operands.put(key, name));
+        operands.put(if *op == UpstreamOp::Evict { "handle" } else { "dst" }, dst);
+        attributes.put("layer", layer);
+        write(op, &mut attributes);
+        Self { opcode: op.opcode().into(), operands, attributes: attributes.with(extra) }
+    }
+}
 
 /// Upstream names these opcodes and attributes, but none of its engines says what they compute.
 #[rustfmt::skip]
@@ -12,7 +67,7 @@ const UNCONFIRMED: [&str; 15] = [
 ];
 
 /// Leaves `dst` in `operands`, and in `attributes` whatever the op does not read.
-pub(super) fn read(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Result<UpstreamOp> {
+fn read(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Result<UpstreamOp> {
     if let Some(name) = UNCONFIRMED.iter().find(|&&name| name == opcode || attributes.0.contains_key(name)) {
         return Err(format!("upstream does not define the arithmetic of `{name}`; express it with other opcodes"));
     }
@@ -113,7 +168,7 @@ fn fixed(fields: &Fields, key: &str, only: &str) -> Result<()> {
     other.map_or(Ok(()), |value| Err(format!("`{key}` may only be {only:?}, found {value}")))
 }
 
-pub(super) fn write(op: &UpstreamOp, attributes: &mut Fields) {
+fn write(op: &UpstreamOp, attributes: &mut Fields) {
     match op {
         UpstreamOp::ResPack { dequant_axis, .. } => attributes.put("dequant_axis", dequant_axis),
         UpstreamOp::Conv2d { kernel, sliding, .. } => {
@@ -170,17 +225,17 @@ fn read_epilogue(operands: &mut Fields, attributes: &mut Fields) -> Result<Epilo
     })
 }
 
-pub(super) fn read_sliding(fields: &mut Fields) -> Result<Sliding> {
+fn read_sliding(fields: &mut Fields) -> Result<Sliding> {
     Ok(Sliding { stride: fields.take("stride")?, padding: fields.take("padding")?, dilation: fields.take("dilation")? })
 }
 
-pub(super) fn write_sliding(sliding: &Sliding, fields: &mut Fields) {
+fn write_sliding(sliding: &Sliding, fields: &mut Fields) {
     fields.put("stride", sliding.stride);
     fields.put("padding", sliding.padding);
     fields.put("dilation", sliding.dilation);
 }
 
-pub(super) fn read_recipe(value: Value) -> Result<Im2colRecipe> {
+pub(crate) fn read_recipe(value: Value) -> Result<Im2colRecipe> {
     let mut fields = Fields::of(value)?;
     fixed(&fields, "layout", "nhwc")?;
     Ok(Im2colRecipe {
@@ -190,13 +245,4 @@ pub(super) fn read_recipe(value: Value) -> Result<Im2colRecipe> {
         sliding: read_sliding(&mut fields)?,
         extra: fields.0,
     })
-}
-
-pub(super) fn write_recipe(recipe: &Im2colRecipe) -> Value {
-    let mut fields = Fields::default();
-    fields.put("source", &recipe.source);
-    fields.put("target", &recipe.target);
-    ["kh", "kw", "ci"].into_iter().zip(recipe.kernel).for_each(|(key, extent)| fields.put(key, extent));
-    write_sliding(&recipe.sliding, &mut fields);
-    fields.with(&recipe.extra).into()
 }

@@ -1,42 +1,63 @@
-//! Rewrites upstream's opcodes as our five ops, keeping the names, shapes and values of the results.
+//! Rewrites upstream's opcodes as ours, keeping the names, shapes and values of the results.
 
 mod emit;
 mod maps;
 mod rows;
 
-use crate::op::{Contract, Convolve, Stage, Window, ZeroPoints};
-use crate::upstream::{StageName, UpstreamOp};
-use crate::{CommandBuffer, DType, Op, Params, Scalar, TensorType, Verified};
+use crate::document::{Instruction, Step};
+use crate::op::{DEFAULT_EPS, Im2colRecipe, RowFunction, StageName, UpstreamOp};
 use emit::{Emitter, Value};
+use merlin_buffer::op::{Contract, Convolve, Stage, Window, ZeroPoints};
+use merlin_buffer::{CommandBuffer, DType, Op, Scalar, TensorType};
+use serde_json::json;
 use std::collections::{HashMap, HashSet};
 
-/// The same program with no upstream op, handle or im2col recipe, and with explicit `outputs`.
-pub fn lower_upstream(program: &Verified) -> CommandBuffer {
-    let mut lowering = Lowering::new(program);
-    for recipe in &program.buffer().params.im2col_recipes {
-        lowering.out.begin(&recipe.target, None);
+/// Gives `buffer`, whose `outputs` are explicit, the commands that these recipes and steps stand for.
+pub fn lower(
+    buffer: CommandBuffer,
+    steps: &[Step],
+    recipes: &[Im2colRecipe],
+    shift: i64,
+    types: &HashMap<String, TensorType>,
+) -> CommandBuffer {
+    let checked = buffer.checks.iter().map(|check| &check.tensor);
+    let mut pinned: HashSet<_> = buffer.outputs.iter().flatten().chain(checked).cloned().collect();
+    let mut read_whole = pinned.clone();
+    for step in steps {
+        let is_commit = matches!(step, Step::Upstream(Instruction { op: UpstreamOp::Commit { .. }, .. }));
+        read_whole.extend(step.operands().into_iter().skip(is_commit.into()).map(String::from));
+        if let Step::Ours(command) = step {
+            pinned.extend(command.op.operands().into_iter().map(String::from));
+        }
+    }
+    let (out, (aliases, products)) = (Emitter::new(buffer, types), Default::default());
+    let mut lowering = Lowering { types, shift, out, pinned, read_whole, aliases, products };
+    for recipe in recipes {
+        lowering.out.begin(&recipe.target, &recipe.target, "im2col");
         let patches = lowering.out.patches(&lowering.value(&recipe.source), &recipe.window());
         lowering.out.finish(&patches);
     }
-    for command in program.commands() {
-        match &command.op {
-            Op::Upstream(op) => {
-                lowering.out.begin(&command.dst, command.layer.as_deref());
-                lowering.lower(op, &command.dst);
+    for step in steps {
+        match step {
+            Step::Upstream(Instruction { op, dst, .. }) => {
+                lowering.out.begin(dst, step.name(), op.opcode());
+                lowering.lower(op, dst);
             }
-            _ => lowering.out.keep(command),
+            Step::Ours(command) => lowering.out.keep(command),
         }
     }
-    lowering.out.into_buffer()
+    lowering.out.into_buffer(&steps.iter().flat_map(Step::defines).collect())
 }
 
 struct Lowering<'a> {
-    program: &'a Verified,
+    types: &'a HashMap<String, TensorType>,
+    /// That of the `requant` stages that name none.
+    shift: i64,
     out: Emitter<'a>,
     /// Results, and what our own ops read: these must exist under their own names.
-    pinned: HashSet<&'a str>,
+    pinned: HashSet<String>,
     /// Names that something other than a `COMMIT` reads.
-    read_whole: HashSet<&'a str>,
+    read_whole: HashSet<String>,
     /// What handles, and names viewed in place, now stand for.
     aliases: HashMap<&'a str, Value>,
     /// The operands of each accumulator, so that a `COMMIT` can fuse its stages.
@@ -44,28 +65,8 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn new(program: &'a Verified) -> Self {
-        let mut pinned: HashSet<_> = program.results().iter().map(String::as_str).collect();
-        let mut read_whole = pinned.clone();
-        for command in program.commands() {
-            let is_commit = matches!(command.op, Op::Upstream(UpstreamOp::Commit { .. }));
-            read_whole.extend(command.op.operands().into_iter().skip(is_commit.into()));
-            if !matches!(command.op, Op::Upstream(_)) {
-                pinned.extend(command.op.operands());
-            }
-        }
-        Self {
-            program,
-            out: Emitter::new(program),
-            pinned,
-            read_whole,
-            aliases: HashMap::new(),
-            products: HashMap::new(),
-        }
-    }
-
     fn value(&self, name: &str) -> Value {
-        let plain = || Value { name: name.into(), ty: self.program.type_of(name).clone() };
+        let plain = || Value { name: name.into(), ty: self.types[name].clone() };
         self.aliases.get(name).cloned().unwrap_or_else(plain)
     }
 
@@ -73,7 +74,7 @@ impl<'a> Lowering<'a> {
         let operands: Vec<_> = op.keyed_operands().into_iter().map(|(_, name)| self.value(name)).collect();
         let is_float = operands.iter().any(|operand| operand.ty.dtype.is_float());
         let sums = if is_float { DType::F32 } else { DType::I32 };
-        let (result, stages) = (self.program.type_of(dst), self.stages(op, sums));
+        let (result, stages) = (&self.types[dst], self.stages(op, sums));
         let image = op.epilogue().and_then(|epilogue| epilogue.pool_in_dims);
         let tail = Tail { sums, stages, image, dtype: result.dtype };
 
@@ -128,16 +129,24 @@ impl<'a> Lowering<'a> {
         };
         let value = self.out.cast(&value, result.dtype);
         self.out.finish(&value);
+        match op {
+            UpstreamOp::RowWise { function: RowFunction::Softmax { scale: None, softcap: None }, .. } => {
+                self.out.name("softmax", &operands, json!({"axis": -1}));
+            }
+            UpstreamOp::RowWise { function: RowFunction::RmsNorm { eps, .. }, .. } => {
+                self.out.name("rms_norm", &operands, json!({"axis": -1, "epsilon": eps.unwrap_or(DEFAULT_EPS)}));
+            }
+            _ => {}
+        }
     }
 
     fn stages(&self, op: &UpstreamOp, sums: DType) -> Vec<(Stage, Option<Value>)> {
-        let params: &Params = &self.program.buffer().params;
         let zero = Scalar::Int(0).cast(sums);
         let stage = |name: &StageName| {
             let bias = op.bias().filter(|_| *name == StageName::BiasAdd).map(|bias| self.value(bias));
             let stage = match name {
                 StageName::BiasAdd => Stage::Bias(bias.as_ref()?.name.clone()),
-                StageName::Requant => Stage::Shift(Some(op.epilogue()?.shift(params)).filter(|&shift| shift > 0)?),
+                StageName::Requant => Stage::Shift(Some(op.epilogue()?.shift(self.shift)).filter(|&shift| shift > 0)?),
                 StageName::AccScale => Stage::Scale(vec![op.epilogue()?.acc_scale? as f32]),
                 StageName::Relu => Stage::Clamp { min: Some(zero), max: None },
                 StageName::Maxpool => {

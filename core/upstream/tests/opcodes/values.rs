@@ -1,17 +1,15 @@
 //! Upstream's opcodes give the values of their definitions, before and after lowering.
 
 use crate::{command, for_all, holding, parse, program, programs, tensor};
-use merlin_buffer::{DType, Op, Tensor, TensorType, Verified, passes, reference, stimulus};
+use merlin_buffer::{DType, Tensor, TensorType, Verified, reference, stimulus};
 use serde_json::{Value, json};
 
 /// The results, and the lowered program that was shown to give them too.
 fn run_both_ways(program: &Value) -> (Vec<Tensor>, Verified) {
-    let imported = parse(program).verify().unwrap_or_else(|error| panic!("{error}"));
-    let lowered = passes::lower_upstream(&imported).verify().unwrap_or_else(|error| panic!("{error}"));
-    assert!(lowered.commands().iter().all(|command| !matches!(command.op, Op::Upstream(_))));
-    assert_eq!((lowered.inputs(), lowered.results()), (imported.inputs(), imported.results()));
-    let [expected, actual] = [&imported, &lowered].map(|program| reference::run(program, &program.default_inputs()));
-    for ((name, expected), actual) in imported.results().iter().zip(&expected).zip(&actual) {
+    let program = parse(program).verify().unwrap_or_else(|error| panic!("{error}"));
+    let (lowered, inputs) = (program.lowered().clone(), program.lowered().default_inputs());
+    let expected = program.evaluate(&inputs);
+    for ((name, expected), actual) in lowered.results().iter().zip(&expected).zip(&reference::run(&lowered, &inputs)) {
         assert_eq!(actual, expected, "{name}");
     }
     (expected, lowered)
@@ -114,4 +112,15 @@ fn results_follow_program_order_and_then_roles() {
     let mut program = program(tensors, &commands);
     program["outputs"] = Value::Null;
     assert_eq!(run_both_ways(&program).1.results(), ["b", "a", "sum"]);
+}
+
+#[test]
+fn our_ops_mix_with_upstreams_and_each_command_knows_its_opcode() {
+    let tensors = json!({"x": tensor("f32", &[2, 3]), "y": tensor("f32", &[6])});
+    let commands = [command("SOFTMAX", "src=x dst=p", json!({})), command("VIEW", "src=p dst=y", json!({}))];
+    let lowered = run_both_ways(&program(tensors, &commands)).1;
+    let (softmax, body) = lowered.composite(&lowered.commands()[0]).unwrap();
+    assert_eq!((&*softmax.name, &*softmax.results[0], body), ("softmax", "p", &[0, 1, 2, 3][..]));
+    let operators: Vec<_> = lowered.commands().iter().map(|command| command.operator.as_deref()).collect();
+    assert_eq!(operators[3..], [Some("SOFTMAX"), None]);
 }

@@ -2,12 +2,11 @@
 
 use super::emit::{Emitter, Value};
 use super::maps::{element, read};
-use crate::DType::{self, F32, F64, I64};
-use crate::Scalar::{Float, Int};
-use crate::generic::Binary::{Add, Div, Max, Mul, Pow, Sub};
-use crate::generic::{Affine, Body, Comparison, Expr, NodeId, Unary};
-use crate::passes::bodies::with;
-use crate::upstream::{DEFAULT_EPS, DEFAULT_THETA, RowFunction};
+use crate::op::{DEFAULT_EPS, DEFAULT_THETA, RowFunction};
+use merlin_buffer::DType::{self, F32, F64, I64};
+use merlin_buffer::Scalar::{Float, Int};
+use merlin_buffer::generic::Binary::{Add, Div, Max, Mul, Pow, Sub};
+use merlin_buffer::generic::{Affine, Body, Comparison, Expr, NodeId, Unary};
 
 impl Emitter<'_> {
     pub(super) fn row_wise(&mut self, function: &RowFunction, operands: &[Value], dtype: DType) -> Value {
@@ -30,8 +29,8 @@ impl Emitter<'_> {
                 });
                 let roots = self.map(&[rows], |body| {
                     let sum = element(body, &squares, F64);
-                    let mean = with(body, Div, sum, Float(columns as f64));
-                    let padded = with(body, Add, mean, Float(eps.unwrap_or(DEFAULT_EPS)));
+                    let mean = body.with(Div, sum, Float(columns as f64));
+                    let padded = body.with(Add, mean, Float(eps.unwrap_or(DEFAULT_EPS)));
                     body.unary(Unary::Sqrt, padded)
                 });
                 yielding(self, &|body| {
@@ -44,7 +43,7 @@ impl Emitter<'_> {
                 let scores = scale.or(*softcap).map(|_| {
                     self.map(&[rows, columns], |body| {
                         let x = element(body, x, F64);
-                        let scaled = scale.map_or(x, |scale| with(body, Mul, x, Float(scale)));
+                        let scaled = scale.map_or(x, |scale| body.with(Mul, x, Float(scale)));
                         softcap.map_or(scaled, |cap| capped(body, scaled, cap))
                     })
                 });
@@ -72,20 +71,20 @@ impl Emitter<'_> {
 }
 
 fn capped(body: &mut Body, x: NodeId, cap: f64) -> NodeId {
-    let ratio = with(body, Div, x, Float(cap));
+    let ratio = body.with(Div, x, Float(cap));
     let bounded = body.unary(Unary::Tanh, ratio);
-    with(body, Mul, bounded, Float(cap))
+    body.with(Mul, bounded, Float(cap))
 }
 
 fn gelu(body: &mut Body, x: &Value) -> NodeId {
     let x = element(body, x, F64);
-    let linear = with(body, Mul, x, Float(0.044715));
+    let linear = body.with(Mul, x, Float(0.044715));
     let square = body.binary(Mul, linear, x);
     let cube = body.binary(Mul, square, x);
     let sum = body.binary(Add, x, cube);
-    let argument = with(body, Mul, sum, Float(std::f64::consts::FRAC_2_PI.sqrt()));
+    let argument = body.with(Mul, sum, Float(std::f64::consts::FRAC_2_PI.sqrt()));
     let tanh = body.unary(Unary::Tanh, argument);
-    let (half, gate) = (with(body, Mul, x, Float(0.5)), with(body, Add, tanh, Float(1.0)));
+    let (half, gate) = (body.with(Mul, x, Float(0.5)), body.with(Add, tanh, Float(1.0)));
     body.binary(Mul, half, gate)
 }
 
@@ -93,7 +92,7 @@ fn gelu(body: &mut Body, x: &Value) -> NodeId {
 fn rope(body: &mut Body, x: &Value, theta: f64) -> NodeId {
     let [row, side, pair] = [0, 1, 2].map(|axis| body.push(I64, Expr::Index(axis)));
     let (row, pair) = (body.cast(F64, row), body.cast(F64, pair));
-    let (theta, exponent) = (body.constant(F64, Float(theta)), with(body, Div, pair, Float(-(x.ty.shape[2] as f64))));
+    let (theta, exponent) = (body.constant(F64, Float(theta)), body.with(Div, pair, Float(-(x.ty.shape[2] as f64))));
     let frequency = body.binary(Pow, theta, exponent);
     let angle = body.binary(Mul, row, frequency);
     let (cos, sin) = (body.unary(Unary::Cos, angle), body.unary(Unary::Sin, angle));

@@ -1,16 +1,13 @@
 //! Infers the type that each of upstream's opcodes yields.
 
-use super::ops::{self, axes, check_type, product_shape};
-use super::{Check, Types, ensure};
-use crate::upstream::{Combine, Im2colRecipe, RowFunction, StageName, UpstreamOp};
-use crate::{Command, DType, Scalar, TensorType};
+use crate::document::Instruction;
+use crate::op::{Combine, Im2colRecipe, RowFunction, StageName, UpstreamOp};
+use merlin_buffer::verify::ops::{self, axes, check_type, product_shape};
+use merlin_buffer::verify::{Check, Types};
+use merlin_buffer::{DType, Scalar, TensorType, ensure};
 
-pub(super) fn infer(
-    op: &UpstreamOp,
-    command: &Command,
-    declared: Option<&TensorType>,
-    types: Types,
-) -> Check<TensorType> {
+pub fn infer(command: &Instruction, declared: Option<&TensorType>, types: Types) -> Check<TensorType> {
+    let op = &command.op;
     ensure!(!command.extra.contains_key("block_scale"), "{}", ops::BLOCK_SCALED);
     let mut ty = unstaged(op, command, types)?;
     check_type(&ty)?;
@@ -31,7 +28,7 @@ pub(super) fn infer(
     }
 }
 
-pub(super) fn patches(recipe: &Im2colRecipe, source: &TensorType, declared: Option<&TensorType>) -> Check<TensorType> {
+pub fn patches(recipe: &Im2colRecipe, source: &TensorType, declared: Option<&TensorType>) -> Check<TensorType> {
     let image: [usize; 4] = axes(&recipe.source, &|_| source)?;
     ensure!(image[3] == recipe.kernel[2], "`{}` is {source}, but `ci` is {}", recipe.source, recipe.kernel[2]);
     let depth = recipe.kernel.into_iter().fold(1, usize::saturating_mul);
@@ -50,11 +47,11 @@ fn reconciled(ty: TensorType, declared: Option<&TensorType>) -> Check<TensorType
 }
 
 /// The type before any stage or narrowing.
-fn unstaged(op: &UpstreamOp, command: &Command, types: Types) -> Check<TensorType> {
+fn unstaged(op: &UpstreamOp, command: &Instruction, types: Types) -> Check<TensorType> {
     let sums = || {
         op.keyed_operands().into_iter().try_fold(DType::I32, |sums, (_, name)| {
             let dtype = types(name).dtype;
-            ensure!(dtype.size() <= 4, "`{name}` is {dtype}, but this opcode computes in 32 bits");
+            ensure!(dtype.bits() <= 32, "`{name}` is {dtype}, but this opcode computes in 32 bits");
             Ok(if dtype.is_float() { DType::F32 } else { sums })
         })
     };
@@ -130,7 +127,7 @@ fn unstaged(op: &UpstreamOp, command: &Command, types: Types) -> Check<TensorTyp
     Ok(TensorType::new(shape, sums()?))
 }
 
-fn check_row_function(function: &RowFunction, command: &Command, src: &TensorType, types: Types) -> Check {
+fn check_row_function(function: &RowFunction, command: &Instruction, src: &TensorType, types: Types) -> Check {
     let is_last = command.extra.get("axis").is_none_or(|axis| axis == -1 || axis == src.shape.len() as i64 - 1);
     ensure!(is_last, "only the last `axis` is supported");
     let columns = src.as_matrix().1;

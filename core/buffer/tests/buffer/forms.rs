@@ -1,0 +1,85 @@
+//! Updates, several results and narrow sums: their values, their rules, and the nests that can replace them.
+
+use crate::programs::edited;
+use crate::{command, holding, parse, program, tensor};
+use merlin_buffer::passes::{Lowering, forms};
+use merlin_buffer::{CommandBuffer, DType, Op, Scalar, Tensor, TensorType, Verified, reference};
+use serde_json::{Value, json};
+
+pub fn every_form() -> Value {
+    let tensors = json!({
+        "base": holding("i8", &[3, 3], json!([0, 0, 0, 0, 0, 0, 0, 0, 9])), "y": tensor("i8", &[3, 3]),
+        "slices": holding("i8", &[2, 1, 2], json!([1, 2, 3, 4])), "starts": holding("i32", &[2, 2], json!([-5, 0, 0, 7])),
+        "most": tensor("i8", &[3]), "total": tensor("i32", &[3]),
+        "a": holding("f32", &[1, 3], json!([1, 1, 1])), "b": holding("f32", &[3, 1], json!([1, 0.00390625, 0.00390625])),
+        "sum": tensor("f32", &[1, 1]),
+    });
+    let init = ["%0 = const.i8 -128", "%1 = const.i32 0", "yield %0, %1"];
+    #[rustfmt::skip]
+    let body = [
+        "%0 = read.i8 in0[d0, d1]", "%1 = acc.i8 0", "%2 = max.i8 %1, %0",
+        "%3 = cast.i32 %0", "%4 = acc.i32 1", "%5 = add.i32 %4, %3", "yield %2, %5",
+    ];
+    let commands = [
+        command("UPDATE", "base=base slices=slices starts=starts dst=y", json!({"operator": "ScatterND"})),
+        command("GENERIC", "in0=y dst=most dst1=total", json!({"reduce": [3], "init": init, "body": body})),
+        command("CONTRACT", "lhs=a rhs=b dst=sum", json!({"accumulate_in": "bf16"})),
+    ];
+    let mut program = program(tensors, &commands);
+    program["outputs"] = json!(["y", "most", "total", "sum"]);
+    program
+}
+
+fn lowered(program: &Verified, keeps: &[&str]) -> Result<Verified, String> {
+    let (keeps, inputs) = (Vec::from_iter(keeps.iter().map(|form| form.to_string())), program.default_inputs());
+    let lowered = Lowering::new(program, &keeps, &mut |_, _| {}).map_err(|error| error.to_string())?.finish();
+    assert_eq!(lowered.check(program, &inputs), Ok(reference::run(program, &inputs)));
+    Ok(lowered.program)
+}
+
+#[test]
+fn each_form_has_its_values_whether_it_is_kept_or_not() {
+    let program = parse(&every_form()).verify().unwrap();
+    let results = reference::run(&program, &program.default_inputs());
+    let expected = "[i8[3, 3]: 1 3 4 0 0 0 0 0 9, i8[3]: 4 0 9, i32[3]: 8 0 9, f32[1, 1]: 1]";
+    assert_eq!(format!("{results:?}"), expected);
+    assert_eq!(lowered(&program, &forms::ALL).unwrap().commands(), program.commands());
+    let plain = lowered(&program, &[]).unwrap();
+    assert!(plain.commands().iter().all(|command| matches!(command.op, Op::Generic(_)) && command.further.is_empty()));
+    assert_eq!(plain.commands()[0].operator.as_deref(), Some("ScatterND"));
+}
+
+#[test]
+fn each_form_is_verified() {
+    for (from, to, expected) in [
+        (r#""slices":"slices""#, r#""slices":"base""#, "`base` is i8[3, 3], which is not 2 slices of i8[3, 3]"),
+        (r#""starts":"starts""#, r#""starts":"base""#, "`base` is i8[3, 3], which are no coordinates in"),
+        (r#""dst1":"total""#, r#""dst1":"most""#, "`most` is written a second time"),
+        (r#""i32","shape":[3]"#, r#""i32","shape":[1,3]"#, "the results i8[3] and i32[1, 3] differ in shape"),
+        (r#""dst":"sum""#, r#""dst":"sum","dst1":"base""#, "read before it is written"),
+        ("bf16", "f64", "f64 is no narrower float than f32"),
+        (r#""bf16""#, r#""bf16","epilogue":[{"scale":[2]}]"#, "no epilogue has narrow ones"),
+    ] {
+        let message =
+            CommandBuffer::from_json(&edited(&every_form(), from, to)).unwrap().verify().unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn an_update_too_large_for_a_nest_is_refused_by_name() {
+    let tensors = json!({
+        "base": tensor("i8", &[1 << 20]), "y": tensor("i8", &[1 << 20]),
+        "slices": tensor("i8", &[2048, 1]), "starts": tensor("i32", &[2048, 1]),
+    });
+    let update = command("UPDATE", "base=base slices=slices starts=starts dst=y", json!({"layer": "cache"}));
+    let message = lowered(&parse(&program(tensors, &[update])).verify().unwrap(), &[]).unwrap_err();
+    assert!(message.starts_with("cache: the target has no update"), "{message}");
+}
+
+#[test]
+fn elements_under_a_byte_are_packed() {
+    let codes = Tensor::from_fn(TensorType::new([3], DType::F6E3M2), |index| Scalar::Int([0x3F, 0x01, 0x2A][index]));
+    assert_eq!(codes.bytes()[..], [0x7F, 0xA0, 0x02]);
+    assert_eq!(Vec::from_iter(codes.values().map(Scalar::as_i64)), [0x3F, 0x01, 0x2A]);
+}
