@@ -36,7 +36,7 @@ def repeated(model: onnx.ModelProto, copies: int) -> onnx.ModelProto:
 def chain(layers: int, width: int = 16) -> onnx.ModelProto:
     """Products of a row of bytes, each with weights of its own."""
     random = np.random.default_rng(0)
-    constants = {"scale": np.float32(0.8 / width), "zero": np.int8(0)}
+    constants: dict[str, np.ndarray] = {"scale": np.array(0.8 / width, np.float32), "zero": np.array(0, np.int8)}
     constants |= {f"w{layer}": random.integers(-127, 128, (width, width), np.int8) for layer in range(layers)}
     grid = ["scale", "zero"]
     nodes = [helper.make_node("QLinearMatMul", [f"x{n}", *grid, f"w{n}", *grid, *grid], [f"x{n + 1}"]) for n in range(layers)]

@@ -163,3 +163,17 @@ fn memory_that_the_machine_refuses_is_an_error() {
     );
     check(&sandbox, MERLIN, "run x.json -t rvv", &["x.json: the reference needs about", "which the machine refuses"]);
 }
+
+#[test]
+fn a_deep_program_has_each_shape_of_code_once() {
+    let (sandbox, mut buffer) = (Sandbox::new(), json!({"abi_version": "0.2", "target": "", "outputs": ["t1001"]}));
+    let identity: Vec<_> = (0..16).map(|at| u8::from(at % 5 == 0)).collect();
+    buffer["tensors"]["w"] = json!({"shape": [4, 4], "dtype": "i8", "role": "constant", "data": identity});
+    (0..=1001).for_each(|at| buffer["tensors"][format!("t{at}")] = json!({"shape": [2, 4], "dtype": "i8"}));
+    let operands = |at| json!({"lhs": format!("t{at}"), "rhs": "w", "dst": format!("t{}", at + 1)});
+    buffer["commands"] = (0..1001).map(|at| json!({"opcode": "CONTRACT", "operands": operands(at)})).collect();
+    sandbox.write("deep.json", buffer.to_string());
+    let report = sandbox.merlin("compile deep.json -t gemmini --emit c -o deep.c --run builtin --json").exits(0).json();
+    assert!(report["status"] == "verified" && report["layers"][1000]["cycles"].as_u64() > Some(0));
+    assert!(!String::from_utf8(sandbox.read("deep.c")).unwrap().contains("layer500_"));
+}

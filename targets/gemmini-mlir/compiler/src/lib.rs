@@ -31,6 +31,9 @@ pub use spelling::spell;
 /// The name that upstream's harness calls.
 pub const ENTRY: &str = "gemmini_kernel";
 
+/// Up to here each layer has its own function, which a hazard can then name. Beyond it, clang's time matters more.
+const MOST_UNSHARED: usize = 1000;
+
 /// The work on 8-bit integers that the home's contract gives to the accelerator.
 #[derive(Clone, Copy, Debug)]
 pub struct Claims {
@@ -53,7 +56,10 @@ pub struct Accelerator<'h> {
 /// The kernel for a Gemmini beside a Rocket core.
 pub fn compile(program: &Verified, hardware: &Hardware, claims: Claims, loops: Loops) -> Result<Kernel, LayerError> {
     let accelerator = Accelerator { hardware, claims, loops };
-    let builder = KernelBuilder::new(program, isa::definitions(hardware.isa)).offloading_to(&accelerator);
+    let mut builder = KernelBuilder::new(program, isa::definitions(hardware.isa)).offloading_to(&accelerator);
+    if program.commands().len() > MOST_UNSHARED {
+        builder = builder.sharing_functions();
+    }
     Ok(Kernel { dialect: spell, ..builder.compile(ENTRY)? })
 }
 
