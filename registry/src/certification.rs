@@ -11,6 +11,9 @@ pub const FORMAT_VERSION: u32 = 1;
 
 /// The oracle of L0, which runs no kernel.
 pub const REFERENCE: &str = "reference";
+
+/// The caveat on a tier whose simulator is a command of the user's.
+pub const USERS_WORD: &str = "that the simulator is RTL is only the user's word («set rtl=true»)";
 /// The oracle of a simulator that is the user's own command.
 pub const USERS_COMMAND: &str = "cmd";
 

@@ -1,8 +1,8 @@
 //! A record as JUnit XML, which CI systems display.
 
 use super::summary;
-use crate::table::{distinct, printable};
-use merlin_driver::certify::record::{Case, Record, Status};
+use crate::table::{distinct, printable, with_flags};
+use merlin_driver::certify::record::{Case, Record, Status, USERS_WORD};
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 use std::io;
@@ -61,7 +61,7 @@ fn outcome(xml: &mut Xml, case: &Case) -> io::Result<()> {
     }
     let mut note = format!("status: {}\nran: {ran}\nrequired but not run: {missing}", case.status);
     if case.is_rtl_on_users_word() {
-        note += &format!("\n{}", summary::USERS_WORD);
+        note += &format!("\n{}", with_flags(USERS_WORD));
     }
     xml.create_element("system-out").write_text_content(BytesText::new(&note)).map(drop)
 }

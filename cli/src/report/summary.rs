@@ -1,10 +1,8 @@
 //! A record as a person reads it.
 
-use crate::table::{self, Column, distinct, printable};
-use merlin_driver::certify::record::{Case, Record, Status, Tier};
+use crate::table::{self, Column, distinct, printable, with_flags};
+use merlin_driver::certify::record::{Case, Record, Status, Tier, USERS_WORD};
 use std::collections::BTreeMap;
-
-pub const USERS_WORD: &str = "that the simulator is RTL is only the user's word (--set rtl=true)";
 
 pub fn render(record: &Record) -> String {
     let cases = || record.cases.iter();
@@ -69,7 +67,7 @@ fn totals(record: &Record) -> String {
     let mut parts = vec![counts];
     parts.extend(record.layer.iter().map(|layer| format!("only the layer {} was built", printable(layer))));
     parts.extend(record.approximate.then(|| "results were allowed to move (--approximate)".into()));
-    parts.extend(record.cases.iter().any(Case::is_rtl_on_users_word).then(|| USERS_WORD.into()));
+    parts.extend(record.cases.iter().any(Case::is_rtl_on_users_word).then(|| with_flags(USERS_WORD)));
     if record.tiers == [Tier::L0] {
         parts.push("no kernel ran, so nothing is certified".into());
     } else if !on_rtl {

@@ -6,7 +6,7 @@ use crate::document::{Document, Instruction, Step};
 use crate::infer;
 use crate::op::{Combine, Im2colRecipe, RowFunction, UpstreamOp};
 use merlin_buffer::verify::attributes::only;
-use merlin_buffer::verify::{Check, ops};
+use merlin_buffer::verify::{Check, has_no_value, ops};
 use merlin_buffer::{TensorType, VerifyError, ensure};
 use std::collections::{HashMap, HashSet};
 
@@ -49,8 +49,7 @@ struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     fn read(&self, name: &str) -> Check<Option<&TensorType>> {
-        let cause = if self.written.contains(name) { "is read before it is written" } else { "is not declared" };
-        let ty = self.types.get(name).ok_or_else(|| format!("`{name}` {cause}"))?;
+        let ty = self.types.get(name).ok_or_else(|| has_no_value(name, self.written.contains(name)))?;
         ensure!(self.handles.get(name) != Some(&true), "`{name}` is used after its EVICT");
         Ok(self.views.get(name).or(ty.as_ref()))
     }

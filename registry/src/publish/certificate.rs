@@ -1,7 +1,7 @@
 //! What the records of `merlin gate` show about a package.
 
 use super::{Candidate, refusal};
-use crate::certification::{Case, REFERENCE, Record, Status, USERS_COMMAND};
+use crate::certification::{Case, REFERENCE, Record, Status, USERS_COMMAND, USERS_WORD};
 use crate::package::sha256;
 use crate::{Error, Programs};
 use serde::Deserialize;
@@ -63,7 +63,7 @@ impl Certificate {
             outside.map(|(name, digest)| format!("holds only with {} of SHA-256 {digest}", name.escape_debug()));
         let caveats = [
             (!self.cases().any(Case::ran_kernel), "no kernel ran"),
-            (self.is_rtl_on_users_word(), "that the simulator is RTL is only the user's word («set rtl=true»)"),
+            (self.is_rtl_on_users_word(), USERS_WORD),
             (self.is_approximate(), "results were allowed to move («approximate»)"),
         ];
         caveats.into_iter().filter(|(holds, _)| *holds).map(|(_, caveat)| caveat.into()).chain(outside).collect()

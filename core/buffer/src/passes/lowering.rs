@@ -97,11 +97,10 @@ impl<'o> Lowering<'o> {
     /// The tensors that a pass of this accuracy may move: the check sees each, so a step in it goes no further unseen.
     pub fn movable(&self, accuracy: Accuracy) -> Vec<String> {
         let computed = self.program.commands().iter().flat_map(Command::results);
-        let decisive = || decisive(self.program.commands(), &|name| self.program.type_of(name));
         match accuracy {
             Accuracy::Exact => Vec::new(),
             Accuracy::Rounding => {
-                let decisive = decisive();
+                let decisive = decisive(self.program.commands(), &|name| self.program.type_of(name));
                 computed.filter(|name| !decisive.contains(*name)).map(String::from).collect()
             }
             Accuracy::OneStep => computed.filter(|name| self.history.may_move(name)).map(String::from).collect(),

@@ -73,6 +73,11 @@ pub type Check<T = ()> = Result<T, String>;
 /// The type of a name that is known to have a value.
 pub type Types<'a> = &'a dyn Fn(&str) -> &'a TensorType;
 
+/// Why a name cannot be read yet.
+pub fn has_no_value(name: &str, is_written_later: bool) -> String {
+    format!("`{name}` {}", if is_written_later { "is read before it is written" } else { "is not declared" })
+}
+
 /// Returns the cause of a failed [`Check`].
 #[macro_export]
 macro_rules! ensure {

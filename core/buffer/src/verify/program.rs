@@ -1,7 +1,7 @@
 //! What holds between commands: declarations, the order of writes and reads, inputs and results.
 
 use super::ops::{self, check_type};
-use super::{Check, Problem, VerifyError, attributes, ensure};
+use super::{Check, Problem, VerifyError, attributes, ensure, has_no_value};
 use crate::checks::{self, Rule};
 use crate::{Command, CommandBuffer, DType, Declaration, Role, TensorType, composite};
 use std::collections::{HashMap, HashSet};
@@ -80,8 +80,7 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     fn read(&self, name: &str) -> Check<Option<&TensorType>> {
-        let cause = if self.written.contains(name) { "is read before it is written" } else { "is not declared" };
-        let is_sound = self.sound.get(name).ok_or_else(|| format!("`{name}` {cause}"))?;
+        let is_sound = self.sound.get(name).ok_or_else(|| has_no_value(name, self.written.contains(name)))?;
         Ok(is_sound.then(|| &self.buffer.tensors[name].ty))
     }
 
