@@ -60,6 +60,13 @@ impl Program {
         self.buffer.commands.push(Command { layer: Some(description), ..Command::new(op, name) });
     }
 
+    /// A command whose result only later ones read.
+    pub fn intermediate(&mut self, op: Op, shape: &[usize], dtype: DType) -> String {
+        let name = self.declare(Declaration::new(TensorType::new(shape, dtype), Role::Intermediate));
+        self.buffer.commands.push(Command::new(op, name.clone()));
+        name
+    }
+
     /// Makes a composite of the latest result, whose name `composite` takes.
     pub fn name_result(&mut self, composite: impl FnOnce(&str) -> Composite) {
         self.buffer.composites.extend(self.buffer.commands.last().map(|command| composite(&command.dst)));

@@ -1,7 +1,7 @@
 //! From a lowered command buffer to a bare-metal program, for any target with a RISC-V CPU.
 //!
 //! A [`KernelBuilder`] takes three steps. Each [`Unit`] of the target *claims* regions of commands, or gives a
-//! [`Decline`]. The order of the regions and the tensors' memory are *planned* over the whole program. Then each region
+//! [`Decline`]. Layouts, the order of the regions and memory are *planned* over the whole program. Then each region
 //! is *emitted* in the [`ir`], and what nobody claimed goes to [`host`]. This crate knows no accelerator.
 //!
 //! ```
@@ -62,5 +62,5 @@ pub use foreign::{ForeignBuffer, ForeignExecutable};
 pub use ir::{Cpu, Kernel, Layer, Placement};
 pub use library::Library;
 pub use record::{Difference, Need, Property, Record};
-pub use steps::{Claim, CpuFeature, Decline, KernelBuilder, LayerBuilder, LayerError, Offer, Unit};
+pub use steps::{Claim, CpuFeature, Decline, KernelBuilder, LayerBuilder, LayerError, Layout, Offer, Unit};
 pub use toolchain::{Route, Toolchain, ToolchainError};

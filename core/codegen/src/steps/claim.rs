@@ -1,7 +1,7 @@
 //! The first step: each unit says which commands it would compute. Nothing is written yet.
 
 use super::dataflow::Dataflow;
-use super::{LayerBuilder, LayerError};
+use super::{LayerBuilder, LayerError, Layout};
 use crate::Cpu;
 use merlin_buffer::{Command, Verified};
 
@@ -62,18 +62,27 @@ type Emit<'a> = Box<dyn FnOnce(&mut LayerBuilder<'_, 'a>) + 'a>;
 /// A unit's promise to compute a region. The region reads its commands' operands and writes their results.
 pub struct Claim<'a> {
     later: Vec<&'a Command>,
+    /// Operands of the offered command, each with the tensor that is read in its place.
+    pub(super) sources: Vec<(&'a str, &'a str)>,
     emit: Emit<'a>,
 }
 
 impl<'a> Claim<'a> {
     /// For the offered command. `emit` writes its code, once the whole program has been planned.
     pub fn new(emit: impl FnOnce(&mut LayerBuilder<'_, 'a>) + 'a) -> Self {
-        Self { later: Vec::new(), emit: Box::new(emit) }
+        Self { later: Vec::new(), sources: Vec::new(), emit: Box::new(emit) }
     }
 
     /// Takes these later commands into the region too.
     pub fn spanning(mut self, later: impl IntoIterator<Item = &'a Command>) -> Self {
         self.later.extend(later);
+        self
+    }
+
+    /// Reads an operand of the offered command [where it lies](Layout::before_moves). The moves that made the operand
+    /// are dropped, unless others need them.
+    pub fn reading(mut self, operand: &'a str, layout: &Layout<'a>) -> Self {
+        self.sources.push((operand, layout.tensor));
         self
     }
 

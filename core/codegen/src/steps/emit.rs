@@ -185,7 +185,7 @@ impl<'a> LayerBuilder<'_, 'a> {
     ///
     /// If the command is not in the region.
     pub fn marker(&mut self, command: &Command) -> Marker {
-        let number = self.commands.iter().position(|&position| Some(position) == self.flow.position(command));
+        let number = self.commands.iter().position(|&position| self.flow.command(position).dst == command.dst);
         let marker = Marker(number.expect("a region marks only its own commands"));
         self.markers.push(marker);
         marker

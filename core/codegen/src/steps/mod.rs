@@ -4,11 +4,13 @@ mod calls;
 mod claim;
 mod dataflow;
 mod emit;
+mod layout;
 mod plan;
 mod sharing;
 
 pub use claim::{Claim, CpuFeature, Decline, Offer, Unit};
 pub use emit::LayerBuilder;
+pub use layout::Layout;
 
 use crate::host;
 use crate::ir::{Function, Kernel, Placement};
@@ -91,8 +93,9 @@ impl<'a> KernelBuilder<'a> {
                 "it has several results or narrow sums; take those out of the plugin's `keeps`",
             ));
         }
-        let flow = Dataflow::of(self.program);
-        let Plan { regions, memory } = Plan::new(&flow, claim::regions(&flow, &self.units)?)?;
+        let mut flow = Dataflow::of(self.program);
+        let regions = claim::regions(&flow, &self.units)?;
+        let Plan { regions, memory } = Plan::new(&mut flow, regions)?;
         let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);
         for region in regions {
             emitter.region(&region.commands, |layer| match region.claim {

@@ -1,6 +1,7 @@
-//! The second step: the order of the regions, and where each tensor lies and for how long.
+//! The second step: which tensors need memory, the order of the regions, and where each tensor lies and for how long.
 //!
-//! Every tensor is dense and row-major, so a view shares the memory of what it views.
+//! A tensor that is stored is dense and row-major, so a view shares the memory of what it views. A slice or a transpose
+//! is not stored if all its readers take it [in the layout](super::Layout) that it has in its source.
 
 use super::LayerError;
 use super::claim::Region;
@@ -17,7 +18,12 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(flow: &Dataflow<'a>, regions: Vec<Region<'a>>) -> Result<Self, LayerError> {
+    pub fn new(flow: &mut Dataflow<'a>, mut regions: Vec<Region<'a>>) -> Result<Self, LayerError> {
+        flow.redirect(regions.iter().flat_map(|region| {
+            let sources = region.claim.iter().flat_map(|claim| &claim.sources);
+            sources.map(|&(operand, source)| (region.commands[0], operand, source))
+        }));
+        regions.retain(|region| region.commands.iter().any(|&it| flow.position(flow.command(it)).is_some()));
         let (program, regions) = (flow.program, ordered(flow, regions)?);
         let mut memory = Memory::default();
         for (position, name) in program.inputs().iter().chain(program.results()).enumerate() {
@@ -26,8 +32,8 @@ impl<'a> Plan<'a> {
             }
         }
         for (turn, region) in regions.iter().enumerate() {
-            for command in region.commands.iter().map(|&position| flow.command(position)) {
-                let used = command.op.operands().into_iter().chain([command.dst.as_str()]);
+            for &position in &region.commands {
+                let used = flow.operands(position).iter().copied().chain([flow.command(position).dst.as_str()]);
                 memory.last_turns.extend(used.map(|name| (flow.root(name), turn)));
             }
         }

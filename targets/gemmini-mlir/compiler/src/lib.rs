@@ -6,6 +6,7 @@
 
 mod add;
 mod emit;
+mod in_place;
 pub mod isa;
 mod known_terms;
 mod lower;

@@ -1,6 +1,7 @@
 //! Restates a contraction as a [`Problem`], and surrounds it with whatever the CPU must add.
 
 use crate::emit::Memory;
+use crate::in_place::InPlace;
 use crate::isa::Conversion;
 use crate::known_terms::KnownTerms;
 use crate::operands::Operands;
@@ -22,11 +23,16 @@ pub fn claim<'a>(
     let (name, (bias, stages)) = (command.name(), op.leading_bias());
     let operands = Operands::new(program, op, bias)?;
     let known = KnownTerms::of(&operands, hardware.dim);
-    let strategy_with =
-        |store: &Store| Strategy::best(name, problem(&operands, known.as_ref(), store, hardware), hardware, loops);
+    let strategy_with = |store: &Store| {
+        let op = if store.pool.is_some() { &operands.op } else { &operands.op.flattened() };
+        let mut problem = problem(op, &operands, known.as_ref(), store, hardware);
+        let in_place = InPlace::of(program, &operands, op);
+        in_place.apply(&mut problem, op.batched_weights);
+        Some((Strategy::best(name, problem, hardware, loops)?, in_place))
+    };
     let exact = exact_store(stages, program.type_of(&command.dst).dtype);
     let lacking = exact.as_ref().and_then(|store| store.supported(&hardware.features).err());
-    let (strategy, store) = match exact.as_ref().filter(|_| lacking.is_none()).and_then(strategy_with) {
+    let ((strategy, in_place), store) = match exact.as_ref().filter(|_| lacking.is_none()).and_then(strategy_with) {
         Some(strategy) => (strategy, exact),
         None => {
             Store::SUMS.supported(&hardware.features).map_err(|reason| Decline::cannot(lacking.unwrap_or(reason)))?;
@@ -35,7 +41,9 @@ pub fn claim<'a>(
             (strategy, None)
         }
     };
-    Ok(Claim::new(move |layer| emit(layer, &operands, known, &strategy, store, hardware)))
+    let sources = [(operands.op.input, in_place.input.clone()), (operands.op.weights, in_place.weights.clone())];
+    let claim = Claim::new(move |layer| emit(layer, &operands, known, (&strategy, in_place), store, hardware));
+    Ok(sources.iter().fold(claim, |claim, (name, layout)| layout.iter().fold(claim, |it, at| it.reading(name, at))))
 }
 
 /// With no `store` that completes the result, the array leaves sums for the CPU to finish.
@@ -43,15 +51,17 @@ fn emit<'a>(
     layer: &mut LayerBuilder<'_, 'a>,
     operands: &Operands<'a>,
     known: Option<KnownTerms>,
-    strategy: &Strategy,
+    (strategy, in_place): (&Strategy, InPlace<'a>),
     store: Option<Store>,
     hardware: &Hardware,
 ) {
     let (op, cpu_finishes, store) = (&operands.op, store.is_none(), store.unwrap_or(Store::SUMS));
-    let input = operands.input(layer);
+    let [input, weights] =
+        [in_place.input, in_place.weights].map(|it| it.map(|at| layer.operand(at.tensor).plus(at.offset)));
+    let input = input.unwrap_or_else(|| operands.input(layer));
     let weights = match known {
         Some(known) => layer.constant("weights", strategy.arrange_weights(known)),
-        None => operands.runtime_terms(layer),
+        None => weights.unwrap_or_else(|| operands.runtime_terms(layer)),
     };
     let bias = operands.bias(layer);
     let scales = store
@@ -75,8 +85,13 @@ fn emit<'a>(
     }
 }
 
-fn problem(operands: &Operands, known: Option<&KnownTerms>, store: &Store, hardware: &Hardware) -> Problem {
-    let op = if store.pool.is_some() { &operands.op } else { &operands.op.flattened() };
+fn problem(
+    op: &Contraction,
+    operands: &Operands,
+    known: Option<&KnownTerms>,
+    store: &Store,
+    hardware: &Hardware,
+) -> Problem {
     let merged = known.map_or(1, |known| known.merged_groups);
     let (channels, filters, bytes) = (op.channels * merged, op.filters * merged, store.readout.element_bytes());
     let (pool_window, pools) = store.pool.unwrap_or((Window::dense([1, 1]), [Pool::NONE; 2]));
