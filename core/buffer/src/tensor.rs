@@ -50,10 +50,17 @@ impl fmt::Display for TensorType {
 }
 
 /// Values in row-major order, as little-endian bytes. Clones share the bytes.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Eq)]
 pub struct Tensor {
     ty: TensorType,
     bytes: Bytes,
+}
+
+impl PartialEq for Tensor {
+    /// Bytes that are shared are not read.
+    fn eq(&self, other: &Self) -> bool {
+        self.ty == other.ty && (std::ptr::eq(&*self.bytes, &*other.bytes) || self.bytes == other.bytes)
+    }
 }
 
 impl Tensor {

@@ -48,9 +48,8 @@ pub(crate) fn rewrite<P: Plugin>(context: &Context, request: Rewrite) -> Result<
     let pass = pass.ok_or_else(|| Error::defect(format!("it has no pass {:?}", request.pass)))?;
     let mut outcome = Ok(());
     let rewritten = passes::rewrite(request.program, &request.movable, |it| outcome = (pass.rewrite)(context, it));
-    outcome?;
-    let invalid = |error| Error::defect(format!("the pass {} left an invalid program: {error}", pass.name));
-    rewritten.map(|passes::Rewritten { program, inexact }| Rewritten { program, inexact }).map_err(invalid)
+    let passes::Rewritten { program, inexact } = rewritten.map_err(Error::failed)?;
+    outcome.map(|()| Rewritten { program, inexact })
 }
 
 impl Client {

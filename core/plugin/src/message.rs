@@ -22,7 +22,7 @@ use crate::Timing;
 use crate::wire::{ProgramText, attached};
 use bytes::Bytes;
 use merlin_buffer::passes::Accuracy;
-use merlin_buffer::{Tensor, TensorType, Verified};
+use merlin_buffer::{CommandBuffer, Tensor, TensorType, Verified};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -113,9 +113,9 @@ pub struct Rewrite {
 /// What a pass made of a program.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rewritten {
-    /// It has the same inputs and results, and a name that it keeps has the same value.
-    #[serde(with = "attached")]
-    pub program: Verified,
+    /// It has the same inputs and results, and a name that it keeps has the same value. Absent if nothing changed.
+    #[serde(default, with = "attached", skip_serializing_if = "Option::is_none")]
+    pub program: Option<CommandBuffer>,
     /// The exceptions, from among [`Rewrite::movable`].
     #[serde(default)]
     pub inexact: Vec<String>,

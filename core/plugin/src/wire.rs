@@ -83,6 +83,18 @@ impl<T: Attached> Attached for Vec<T> {
     }
 }
 
+impl<T: Attached> Attached for Option<T> {
+    type Stub = Option<T::Stub>;
+
+    fn detach(&self, blobs: &mut Vec<Bytes>) -> Self::Stub {
+        self.as_ref().map(|item| item.detach(blobs))
+    }
+
+    fn attach(stub: Self::Stub, blobs: &[Bytes]) -> Result<Self, String> {
+        stub.map(|stub| T::attach(stub, blobs)).transpose()
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TensorStub {
     #[serde(flatten)]
@@ -132,18 +144,29 @@ impl Attached for ProgramText {
     }
 }
 
-/// A program is verified again on arrival, since the other side may not be ours.
-impl Attached for Verified {
+impl Attached for CommandBuffer {
     type Stub = ProgramStub;
 
     fn detach(&self, blobs: &mut Vec<Bytes>) -> ProgramStub {
-        let (json, payloads) = self.buffer().to_json_detached();
+        let (json, payloads) = self.to_json_detached();
         ProgramText { json, payloads }.detach(blobs)
     }
 
     fn attach(stub: ProgramStub, blobs: &[Bytes]) -> Result<Self, String> {
         let ProgramText { json, payloads } = ProgramText::attach(stub, blobs)?;
-        let buffer = CommandBuffer::from_json_detached(&json, payloads);
-        buffer.map_err(|error| error.to_string())?.verify().map_err(|error| error.to_string())
+        Self::from_json_detached(&json, payloads).map_err(|error| error.to_string())
+    }
+}
+
+/// A program is verified again on arrival, since the other side may not be ours.
+impl Attached for Verified {
+    type Stub = ProgramStub;
+
+    fn detach(&self, blobs: &mut Vec<Bytes>) -> ProgramStub {
+        self.buffer().detach(blobs)
+    }
+
+    fn attach(stub: ProgramStub, blobs: &[Bytes]) -> Result<Self, String> {
+        CommandBuffer::attach(stub, blobs)?.verify().map_err(|error| error.to_string())
     }
 }

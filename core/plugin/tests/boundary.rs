@@ -250,5 +250,5 @@ fn a_plugins_own_pass_runs_only_where_it_is_allowed_and_must_leave_a_program() {
     assert_eq!(lower(false).unwrap().program.commands(), program.commands());
     assert!(diary.0.lock().unwrap()[0].starts_with("WARN the plugin wants a pass that this merlin lacks"));
     let error = lower(true).unwrap_err();
-    assert!(error.message.contains("the pass forget left an invalid program"), "{error}");
+    assert!(error.message.contains("the pass forget is faulty"), "{error}");
 }

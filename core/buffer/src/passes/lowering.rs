@@ -27,29 +27,27 @@ pub struct Lowering<'o> {
 /// What a pass from outside made of a program.
 #[derive(Clone, Debug)]
 pub struct Rewritten {
-    pub program: Verified,
+    /// `None` if it is as it was. [`Lowering::accept`] verifies it.
+    pub program: Option<CommandBuffer>,
     /// The tensors whose values it may have moved.
     pub inexact: Vec<String>,
 }
 
 /// Runs a pass apart from its [`Lowering`], as a plugin does. It may move the tensors that are `movable`.
-pub fn rewrite(
-    program: Verified,
-    movable: &[String],
-    pass: impl FnOnce(&mut Rewriter),
-) -> Result<Rewritten, VerifyError> {
-    let declared = movable.iter().filter(|name| program.buffer().tensors.contains_key(*name));
-    let mut history = History::new(&program, declared.map(String::as_str));
-    let program = apply(program, &mut history, pass)?;
+pub fn rewrite(program: Verified, movable: &[String], pass: impl FnOnce(&mut Rewriter)) -> Check<Rewritten> {
+    let before = program.buffer().clone();
+    ensure!(movable.iter().all(|name| before.tensors.contains_key(name)), "a movable tensor is not declared");
+    let mut history = History::new(&program, movable.iter().map(String::as_str));
+    let after = apply(program, &mut history, pass);
     let mut inexact = Vec::from_iter(history.moved);
     inexact.sort();
-    Ok(Rewritten { program, inexact })
+    Ok(Rewritten { program: (after != before).then_some(after), inexact })
 }
 
-fn apply(program: Verified, history: &mut History, pass: impl FnOnce(&mut Rewriter)) -> Result<Verified, VerifyError> {
+fn apply(program: Verified, history: &mut History, pass: impl FnOnce(&mut Rewriter)) -> CommandBuffer {
     let mut rewriter = Rewriter::new(program, history);
     pass(&mut rewriter);
-    tidy(rewriter.finish())
+    rewriter.finish()
 }
 
 fn tidy(mut buffer: CommandBuffer) -> Result<Verified, VerifyError> {
@@ -86,7 +84,7 @@ impl<'o> Lowering<'o> {
     }
 
     pub(super) fn run_as(mut self, name: &str, accuracy: Accuracy, pass: fn(&mut Rewriter)) -> Result<Self, PassError> {
-        self.program = apply(self.program, &mut self.history, pass).map_err(|error| faulty(name, error))?;
+        self.program = tidy(apply(self.program, &mut self.history, pass)).map_err(|error| faulty(name, error))?;
         Ok(self.after(name, accuracy))
     }
 
@@ -109,16 +107,21 @@ impl<'o> Lowering<'o> {
 
     /// Goes on from what a pass from outside made of [`Self::program`]. [`Lowered::check`] will try its values.
     pub fn accept(mut self, name: &str, accuracy: Accuracy, rewritten: Rewritten) -> Result<Self, PassError> {
-        let buffer =
-            CommandBuffer { outputs: Some(rewritten.program.results().to_vec()), ..rewritten.program.into_buffer() };
-        let program = tidy(buffer).map_err(|error| faulty(name, error))?;
-        self.audit(accuracy, &program, &rewritten.inexact).map_err(|cause| faulty(name, one_line(&cause)))?;
+        let Rewritten { program, inexact } = rewritten;
+        let outputs = |buffer: &mut CommandBuffer| buffer.outputs.take().or(Some(self.program.results().to_vec()));
+        let changed = program.map(|mut buffer| tidy(CommandBuffer { outputs: outputs(&mut buffer), ..buffer }));
+        let changed = changed.transpose().map_err(|error| faulty(name, error))?;
+        let after = changed.as_ref().unwrap_or(&self.program);
+        self.audit(accuracy, after, &inexact).map_err(|cause| faulty(name, one_line(&cause)))?;
         // The pass could not know the names that are gone, and may have taken one.
         let known = &self.program.buffer().tensors;
         self.history.stand_ins.retain(|name, _| known.contains_key(name));
-        self.history.names.extend(program.buffer().tensors.keys().cloned());
-        self.history.moved.extend(rewritten.inexact);
-        Ok(Self { program, ..self }.after(name, accuracy))
+        self.history.moved.extend(inexact);
+        if let Some(program) = changed {
+            self.history.names.extend(program.buffer().tensors.keys().cloned());
+            self.program = program;
+        }
+        Ok(self.after(name, accuracy))
     }
 
     fn audit(&self, accuracy: Accuracy, after: &Verified, inexact: &[String]) -> Check {

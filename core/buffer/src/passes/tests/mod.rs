@@ -328,13 +328,25 @@ fn the_check_allows_one_step_and_only_where_it_is_recorded() {
 }
 
 #[test]
+fn a_pass_from_outside_gives_a_program_only_if_it_changed_it() {
+    let (imported, mut quiet) = (Line::new(IMAGE).conv("c").verified(), |_: &str, _: &_| {});
+    let lowering = Lowering::new(&imported, &[], &mut quiet).unwrap();
+    let program = lowering.program().clone();
+    let forgetful = super::rewrite(program.clone(), &[], |rewriter| _ = rewriter.next_command());
+    assert!(forgetful.unwrap().program.is_some());
+    assert!(super::rewrite(program.clone(), &["unknown".into()], |_| {}).is_err());
+    let idle = super::rewrite(program.clone(), &[], |_| {}).unwrap();
+    assert_eq!(idle.program, None);
+    assert_eq!(lowering.accept("idle", Accuracy::Exact, idle).unwrap().program(), &program);
+}
+
+#[test]
 fn a_pass_from_outside_is_held_to_its_accuracy() {
     let verdict = |line: fn() -> Line, accuracy, edit: fn(&mut CommandBuffer), inexact: &[&str]| {
         let (imported, mut quiet) = (line().verified(), |_: &str, _: &_| {});
         let mut buffer = imported.buffer().clone();
         edit(&mut buffer);
-        let rewritten =
-            Rewritten { program: buffer.verify().unwrap(), inexact: inexact.iter().map(|it| it.to_string()).collect() };
+        let rewritten = Rewritten { program: Some(buffer), inexact: inexact.iter().map(|it| it.to_string()).collect() };
         let lowering = Lowering::new(&imported, &[], &mut quiet).unwrap().accept("own", accuracy, rewritten);
         let lowered = lowering.map_err(|error| error.to_string().replace("the pass own is faulty: ", ""))?.finish();
         lowered.check(&imported, &inputs(&imported)).map(drop).map_err(|mismatch| mismatch.layer)
