@@ -74,7 +74,8 @@ impl Lowered {
         let check = |(index, inputs): (usize, &Vec<Tensor>)| {
             self.session.frontend.progress(index as u64, samples.values.len() as u64, "running the reference");
             let (model, lowering) = (self.model(), &self.lowering);
-            let results = model.read.check(inputs).and_then(|()| lowering.check(model.program(), inputs));
+            let results = lowering.check(model.program(), inputs);
+            let results = results.and_then(|results| model.read.check(inputs, &results).map(|()| results));
             results.with_context(|| format!("a pass is wrong on sample {index}; «dump-dir» shows each one"))
         };
         samples.values.iter().enumerate().map(check).collect()

@@ -23,8 +23,9 @@ pub fn exercise(read: &Program) {
     if is_small {
         round_trip(&lowered.program.buffer().clone().into());
         let inputs = imported.default_inputs();
-        read.check(&inputs)
-            .and_then(|()| lowered.check(imported, &inputs))
+        lowered
+            .check(imported, &inputs)
+            .and_then(|results| read.check(&inputs, &results))
             .unwrap_or_else(|mismatch| panic!("{mismatch}"));
     }
 }

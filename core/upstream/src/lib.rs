@@ -10,7 +10,7 @@
 //! let program = merlin_upstream::Document::from_json(text)?.verify()?;
 //! let inputs = program.lowered().default_inputs();
 //! assert_eq!(program.evaluate(&inputs)[0].get(0).as_i64(), 25);
-//! program.check(&inputs)?;
+//! program.check(&inputs, &merlin_buffer::reference::run(program.lowered(), &inputs))?;
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 

@@ -5,15 +5,22 @@ use crate::op::{DEFAULT_REQUANT_SHIFT, Im2colRecipe, UpstreamOp};
 use crate::{evaluate, infer, lower, verify};
 use indexmap::IndexSet;
 use merlin_buffer::passes::{LayerMismatch, compare_results};
-use merlin_buffer::{CommandBuffer, Problem, Role, Tensor, TensorType, Verified, VerifyError, reference};
+use merlin_buffer::{CommandBuffer, Params, Problem, Role, Tensor, TensorType, Verified, VerifyError, reference};
+use std::borrow::Cow;
 use std::collections::HashMap;
 
 #[derive(Clone, Debug)]
 pub struct Program {
-    document: Document,
-    /// Of every name, if the document has anything of upstream's.
-    types: HashMap<String, TensorType>,
+    source: Source,
     lowered: Verified,
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    /// The document has nothing of upstream's, so it is the lowered program with these `params`.
+    Ours(Params),
+    /// With the type of every name.
+    Upstream(Box<Document>, HashMap<String, TensorType>),
 }
 
 impl Document {
@@ -26,18 +33,22 @@ impl Document {
             )));
         }
         let (recipes, shift) = (self.recipes().map_err(refuse)?, self.shift().map_err(refuse)?);
-        let mut buffer = self.buffer.clone();
-        buffer.params.extra.retain(|key, _| key != RECIPES && key != SHIFT);
+        let stripped = |mut buffer: CommandBuffer| {
+            buffer.params.extra.retain(|key, _| key != RECIPES && key != SHIFT);
+            buffer
+        };
         if recipes.is_empty() && self.instructions().next().is_none() {
-            let ours = |step: &Step| if let Step::Ours(command) = step { Some(command.clone()) } else { None };
-            let lowered =
-                CommandBuffer { commands: self.steps.iter().filter_map(ours).collect(), ..buffer }.verify()?;
-            return Ok(Program { document: self, types: HashMap::new(), lowered });
+            let ours = |step| if let Step::Ours(command) = step { Some(command) } else { None };
+            let (source, commands) =
+                (Source::Ours(self.buffer.params.clone()), self.steps.into_iter().filter_map(ours));
+            let lowered = CommandBuffer { commands: commands.collect(), ..stripped(self.buffer) }.verify()?;
+            return Ok(Program { source, lowered });
         }
+        let mut buffer = stripped(self.buffer.clone());
         let types = verify::types(&self, &recipes)?;
         buffer.outputs.get_or_insert_with(|| self.implied_results());
         let lowered = lower::lower(buffer, &self.steps, &recipes, shift, &types).verify()?;
-        Ok(Program { document: self, types, lowered })
+        Ok(Program { source: Source::Upstream(self.into(), types), lowered })
     }
 
     /// What each opcode that yields a result writes, and then the other tensors with that role.
@@ -50,8 +61,13 @@ impl Document {
 }
 
 impl Program {
-    pub fn document(&self) -> &Document {
-        &self.document
+    pub fn document(&self) -> Cow<'_, Document> {
+        match &self.source {
+            Source::Ours(params) => {
+                Cow::Owned(CommandBuffer { params: params.clone(), ..self.lowered.buffer().clone() }.into())
+            }
+            Source::Upstream(document, _) => Cow::Borrowed(document),
+        }
     }
 
     /// The same program in our own ops, with the same inputs and results.
@@ -65,7 +81,12 @@ impl Program {
 
     /// The type of a name of the document, handles and accumulators included.
     pub fn type_of(&self, name: &str) -> Option<&TensorType> {
-        self.types.get(name).or_else(|| Some(&self.document.buffer.tensors.get(name)?.ty))
+        match &self.source {
+            Source::Ours(_) => Some(&self.lowered.buffer().tensors.get(name)?.ty),
+            Source::Upstream(document, types) => {
+                types.get(name).or_else(|| Some(&document.buffer.tensors.get(name)?.ty))
+            }
+        }
     }
 
     /// The results, from the definitions of upstream's opcodes and not from their lowering.
@@ -74,12 +95,13 @@ impl Program {
     /// If the inputs are not of the number and types that the program declares.
     pub fn evaluate(&self, inputs: &[Tensor]) -> Vec<Tensor> {
         const VERIFIED: &str = "the document was verified";
-        let (Document { buffer, steps }, results) = (&self.document, self.lowered.results());
-        let (ty, shift) = (|name: &str| self.type_of(name).expect(VERIFIED), self.document.shift().expect(VERIFIED));
+        let Source::Upstream(document, _) = &self.source else { return reference::run(&self.lowered, inputs) };
+        let (Document { buffer, steps }, results) = (&**document, self.lowered.results());
+        let (ty, shift) = (|name: &str| self.type_of(name).expect(VERIFIED), document.shift().expect(VERIFIED));
         let constants = buffer.tensors.iter().filter_map(|(name, tensor)| Some((name, tensor.constant_value()?)));
         let given = constants.chain(self.lowered.inputs().iter().zip(inputs));
         let mut values: HashMap<&str, Tensor> = given.map(|(name, value)| (name.as_str(), value.clone())).collect();
-        let recipes = self.document.recipes().expect(VERIFIED);
+        let recipes = document.recipes().expect(VERIFIED);
         for recipe in &recipes {
             values
                 .insert(&recipe.target, evaluate::im2col(recipe, &values[recipe.source.as_str()], ty(&recipe.target)));
@@ -107,11 +129,13 @@ impl Program {
     }
 
     /// Fails if the lowered program gives other results on these inputs.
-    pub fn check(&self, inputs: &[Tensor]) -> Result<(), LayerMismatch> {
-        if self.types.is_empty() {
-            return Ok(());
-        }
-        compare_results(self.lowered.results(), &self.evaluate(inputs), &reference::run(&self.lowered, inputs))
+    ///
+    /// `results` are what it gave after any further passes. Only if those differ does it have to run by itself.
+    pub fn check(&self, inputs: &[Tensor], results: &[Tensor]) -> Result<(), LayerMismatch> {
+        let Source::Upstream(..) = self.source else { return Ok(()) };
+        let (names, expected) = (self.lowered.results(), self.evaluate(inputs));
+        compare_results(names, &expected, results)
+            .or_else(|_| compare_results(names, &expected, &reference::run(&self.lowered, inputs)))
     }
 }
 

@@ -23,7 +23,8 @@ pub fn print(program: &Program, target: &str) -> Result<String, Inexpressible> {
     if let Some(recipe) = document.recipes().unwrap_or_default().first() {
         return Err(Inexpressible { place: recipe.target.clone(), what: "an im2col recipe".into() });
     }
-    let mut printer = Printer { program, values: HashMap::new(), body: String::new() };
+    let shift = document.shift().unwrap_or(DEFAULT_REQUANT_SHIFT);
+    let mut printer = Printer { program, shift, values: HashMap::new(), body: String::new() };
     for (name, tensor) in &document.buffer.tensors {
         if lowered.inputs().contains(name) || tensor.constant_value().is_some() {
             printer.leaf(name, tensor.role, &tensor.ty);
@@ -45,6 +46,8 @@ pub fn print(program: &Program, target: &str) -> Result<String, Inexpressible> {
 
 struct Printer<'a> {
     program: &'a Program,
+    /// That of the `requant` stages that name none.
+    shift: i64,
     /// The SSA name and the type of each value.
     values: HashMap<String, (String, String)>,
     body: String,
@@ -94,8 +97,7 @@ impl Printer<'_> {
         attributes.extend(Entry::from(&Step::Upstream(command.clone())).attributes.0);
         // The dialect has no `params`, so a default that comes from there is spelled out.
         if let Some(epilogue) = op.epilogue().filter(|epilogue| epilogue.stages().contains(&StageName::Requant)) {
-            let default = program.document().shift().unwrap_or(DEFAULT_REQUANT_SHIFT);
-            attributes.insert("requant_shift".into(), epilogue.shift(default).into());
+            attributes.insert("requant_shift".into(), epilogue.shift(self.shift).into());
         }
         let attributes = attributes.iter().map(|(key, value)| Ok((key.clone(), attribute(key, value)?)));
         let attributes = attributes.collect::<Result<merlin_mlir::Attributes, String>>()?;

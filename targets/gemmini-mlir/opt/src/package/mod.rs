@@ -142,7 +142,7 @@ impl Package<'_> {
 
     /// The program in upstream's opcodes, with where each layer runs and how to call the kernel.
     fn command_buffer(&self, Compiled { interface, lowered, artifact }: &Compiled) -> Document {
-        let (Document { mut buffer, steps }, interface) = (interface.document().clone(), interface.lowered());
+        let (Document { mut buffer, steps }, interface) = (interface.document().into_owned(), interface.lowered());
         let lane = |layer: &merlin_plugin::Layer| {
             let lane = if layer.placement == Placement::Host { "host" } else { "on_mesh" };
             let region = lowered.commands()[layer.command].name();

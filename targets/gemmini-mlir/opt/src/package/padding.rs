@@ -29,13 +29,14 @@ fn padded(ty: &TensorType) -> TensorType {
 /// The same ops with the padding as part of their operands, if that leaves the results' own columns as they were.
 fn widened(program: &Program) -> Option<Verified> {
     use UpstreamOp::*;
-    let (mut document, interface) = (program.document().clone(), program.lowered());
+    let (original, interface) = (program.document(), program.lowered());
+    let mut document = original.clone().into_owned();
     let mut packed = HashMap::new();
     // Tensors whose last axis is summed over against rows that have no padding between them.
     let mut narrow = HashSet::new();
     // Matrices whose padding rows meet the padding columns of another.
     let mut tall = HashSet::new();
-    for (step, wide) in program.document().steps.iter().zip(&mut document.steps) {
+    for (step, wide) in original.steps.iter().zip(&mut document.steps) {
         let Step::Upstream(Instruction { op, dst, .. }) = step else { return None };
         // Only the padding of an input is known to be zero.
         if op.operands().iter().any(|&name| interface.results().iter().any(|result| result == name)) {
