@@ -4,6 +4,8 @@ use crate::{Error, Location, MEMORY_BASE, MEMORY_LIMIT, Memory};
 use object::elf::{EM_RISCV, ET_EXEC, PT_INTERP, PT_LOAD};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian as Le, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use std::collections::HashMap;
+use std::ops::Range;
 
 /// Memory past the last segment, where start-up code often puts its stack and heap.
 const HEADROOM: u64 = 256 << 20;
@@ -62,15 +64,12 @@ pub fn memory_needed(elf: &[u8]) -> Option<u64> {
     segments.filter_map(|it| it.p_paddr(Le).checked_sub(MEMORY_BASE)?.checked_add(it.p_memsz(Le))).max()
 }
 
-struct Symbol {
-    name: String,
-    address: u64,
-    /// The end of its section, if that holds code.
-    code_end: Option<u64>,
+pub(crate) struct Symbols {
+    /// The lowest of each name.
+    addresses: HashMap<String, u64>,
+    /// Each reaches to the end of its section. Sorted by address, with the most telling name of each address last.
+    code: Vec<(String, Range<u64>)>,
 }
-
-/// Sorted by address, with the most telling name of each address last.
-pub(crate) struct Symbols(Vec<Symbol>);
 
 impl Symbols {
     fn of(file: &ElfFile64<Le>) -> Option<Self> {
@@ -78,29 +77,31 @@ impl Symbols {
         lengths.try_fold(MOST_NAME_BYTES, usize::checked_sub)?;
         let mut found: Vec<_> = file.symbols().filter(|symbol| !symbol.is_undefined()).collect();
         found.sort_by_key(|symbol| (symbol.address(), symbol.kind() == SymbolKind::Text, symbol.is_global()));
-        let symbols = found.iter().filter_map(|symbol| {
+        let (mut addresses, mut code) = (HashMap::new(), Vec::new());
+        for symbol in found {
             // `$x` and `$d` mark code and data; `.L` labels are the assembler's own.
-            let name = symbol.name().ok().filter(|name| !name.is_empty() && !name.starts_with(['$', '.']))?;
+            let Some(name) = symbol.name().ok().filter(|name| !name.is_empty() && !name.starts_with(['$', '.'])) else {
+                continue;
+            };
+            addresses.entry(name.to_owned()).or_insert(symbol.address());
             let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
-            let code = section.filter(|section| section.kind() == SectionKind::Text);
-            let code_end = code.map(|section| section.address().saturating_add(section.size()));
-            Some(Symbol { name: name.to_owned(), address: symbol.address(), code_end })
-        });
-        Some(Self(symbols.collect()))
+            if let Some(section) = section.filter(|section| section.kind() == SectionKind::Text) {
+                code.push((name.to_owned(), symbol.address()..section.address().saturating_add(section.size())));
+            }
+        }
+        Some(Self { addresses, code })
     }
 
     pub fn address(&self, name: &str) -> Result<u64, Error> {
-        let symbol = self.0.iter().find(|symbol| symbol.name == name);
-        symbol.map(|symbol| symbol.address).ok_or_else(|| Error::MissingSymbol(name.to_owned()))
+        self.addresses.get(name).copied().ok_or_else(|| Error::MissingSymbol(name.to_owned()))
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|symbol| symbol.code_end.is_some()).map(|symbol| symbol.name.as_str())
+        self.code.iter().map(|(name, _)| name.as_str())
     }
 
     pub fn locate(&self, pc: u64) -> Location {
-        let nearest =
-            self.0.iter().rfind(|symbol| symbol.code_end.is_some_and(|end| (symbol.address..end).contains(&pc)));
-        Location { pc, symbol: nearest.map(|symbol| (symbol.name.clone(), pc - symbol.address)) }
+        let nearest = self.code.iter().rfind(|(_, reach)| reach.contains(&pc));
+        Location { pc, symbol: nearest.map(|(name, reach)| (name.clone(), pc - reach.start)) }
     }
 }

@@ -67,9 +67,7 @@ pub fn evaluate_all(command: &Command, results: &[&TensorType], operand: Operand
         Op::Convolve(op) => sums::convolve(op, command.accumulation, result, operand),
         Op::Pool(op) => sums::pool(op, result, operand(&op.input)),
         Op::View { src } => operand(src).reshaped(&result.shape[..]).expect("the verifier compares element counts"),
-        Op::Generic(op) => {
-            return results.iter().enumerate().map(|(at, ty)| nest::evaluate(op, at, ty, operand)).collect();
-        }
+        Op::Generic(op) => return nest::evaluate(op, results, operand),
         Op::Update(op) => update::evaluate(op, operand),
     }]
 }

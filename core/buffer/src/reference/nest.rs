@@ -5,36 +5,41 @@ use super::{Operands, scalar};
 use crate::generic::{Affine, Body, Expr, Generic, Node};
 use crate::{Scalar, Tensor, TensorType};
 
+/// A multiple of 8, so that a batch of any type fills whole bytes.
 const BATCH: usize = 128;
 
 /// One value for each element of a batch.
 type Lanes<T = Scalar> = Vec<T>;
 
-/// The tensor of the yield at `position`.
-pub(super) fn evaluate(op: &Generic, position: usize, result: &TensorType, operand: Operands) -> Tensor {
+/// The tensors of the first yields, which have one shape.
+pub(super) fn evaluate(op: &Generic, results: &[&TensorType], operand: Operands) -> Vec<Tensor> {
+    let result = results[0];
     let (rank, lanes) = (result.shape.len(), BATCH.min(result.elements()));
     let [mut init, mut body] = [&op.init, &op.body].map(|body| Frame::new(body, lanes, operand));
     let (mut element, mut step) = (vec![0; rank], vec![0; op.reduce.len()]);
     let mut loops = vec![vec![0; lanes]; rank + op.reduce.len()];
     let mut accumulators = vec![Lanes::new(); op.body.yields.len()];
-    Tensor::from_fn(result.clone(), |index| {
-        if index % BATCH == 0 {
-            // The last batch runs on into the first elements again, which nobody reads.
-            for lane in 0..lanes {
-                loops.iter_mut().zip(&element).for_each(|(positions, &position)| positions[lane] = position);
-                advance(&mut element, &result.shape);
-            }
-            init.run(&loops, &mut accumulators);
-            loop {
-                loops[rank..].iter_mut().zip(&step).for_each(|(positions, &position)| positions.fill(position));
-                body.run(&loops, &mut accumulators);
-                if !advance(&mut step, &op.reduce) {
-                    break;
-                }
+    let mut tensors: Vec<_> = results.iter().map(|&ty| (ty, Vec::with_capacity(ty.bytes()))).collect();
+    for start in (0..result.elements()).step_by(BATCH) {
+        // The last batch runs on into the first elements again, which nobody reads.
+        for lane in 0..lanes {
+            loops.iter_mut().zip(&element).for_each(|(positions, &position)| positions[lane] = position);
+            advance(&mut element, &result.shape);
+        }
+        init.run(&loops, &mut accumulators);
+        loop {
+            loops[rank..].iter_mut().zip(&step).for_each(|(positions, &position)| positions.fill(position));
+            body.run(&loops, &mut accumulators);
+            if !advance(&mut step, &op.reduce) {
+                break;
             }
         }
-        accumulators[position][index % BATCH]
-    })
+        for ((ty, bytes), values) in tensors.iter_mut().zip(&accumulators) {
+            let batch = TensorType::new([BATCH.min(result.elements() - start)], ty.dtype);
+            bytes.extend_from_slice(Tensor::from_fn(batch, |lane| values[lane]).bytes());
+        }
+    }
+    tensors.into_iter().map(|(ty, bytes)| Tensor::from_bytes(ty.clone(), bytes).expect("every batch ran")).collect()
 }
 
 /// Steps to the next position in row-major order; after the last, returns to the first and says false.
