@@ -165,6 +165,25 @@ fn memory_that_the_machine_refuses_is_an_error() {
 }
 
 #[test]
+fn listed_weights_that_the_machine_refuses_are_an_error() {
+    // Each zero of `int64_data`, or of an attribute's `ints`, is one byte in the file and eight in memory.
+    const ZEROS: u64 = 40 << 20;
+    let field = |inner: Vec<u8>, tag: &u8| {
+        let length = ZEROS + inner.len() as u64;
+        let varint = (0..4).map(|at| (length >> (7 * at)) as u8 & 127 | u8::from(at < 3) << 7);
+        [tag << 3 | 2].into_iter().chain(varint).chain(inner).collect()
+    };
+    for tags in [&[7, 5, 7][..], &[7, 1, 5, 8]] {
+        let (sandbox, start) = (Sandbox::new(), tags.iter().rfold(Vec::new(), field));
+        sandbox.write("x.onnx", &start);
+        File::options().write(true).open(sandbox.path("x.onnx")).unwrap().set_len(start.len() as u64 + ZEROS).unwrap();
+        let script = r#"ulimit -v 300000 && exec "$0" compile x.onnx -t rvv"#;
+        let outcome = sandbox.run_with("sh", ["-c", script, MERLIN]);
+        assert_contains(&outcome.exits(1).stderr(), &["x.onnx: out of memory for the weights", "`raw_data`"]);
+    }
+}
+
+#[test]
 fn a_deep_program_has_each_shape_of_code_once() {
     let (sandbox, mut buffer) = (Sandbox::new(), json!({"abi_version": "0.2", "target": "", "outputs": ["t1001"]}));
     let identity: Vec<_> = (0..16).map(|at| u8::from(at % 5 == 0)).collect();

@@ -17,10 +17,9 @@ pub use agreement::{Agreement, Top1};
 use bytes::Bytes;
 use evaluate::{Activations, Evaluator};
 use merlin_buffer::{Tensor, Verified};
-use merlin_import::onnx::proto;
+use merlin_import::onnx::{self, proto};
 use merlin_import::{ImportError, Options, file};
 use network::Network;
-use prost::Message;
 use std::path::Path;
 use sweep::Sweep;
 use writer::Writer;
@@ -71,20 +70,18 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
 
     let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
     let options = Options { input_shapes, ..Options::default() };
-    let run = |file| evaluator.import(read(job, file)?, &options).map(|program| evaluate::run(&program, &inputs));
+    let run = |file| {
+        evaluator.import(onnx::decode(job.path, file)?, &options).map(|program| evaluate::run(&program, &inputs))
+    };
     // The user's own file, since the sweep's values would hide a mistake in folding or equalising.
     let results = run(bytes)?.into_iter().zip(run(model.clone())?);
     let outputs = network.outputs.iter().zip(results).map(|(name, (float, found))| Agreement::of(name, &float, &found));
     Ok(Quantized { model, products, outputs: outputs.collect() })
 }
 
-fn read(job: &Job, bytes: Bytes) -> Result<proto::Model, ImportError> {
-    proto::Model::decode(bytes).map_err(|error| ImportError::new(job.path, error))
-}
-
 /// The model without its graph, and the graph.
 fn decode(job: &Job, bytes: Bytes) -> Result<(proto::Model, proto::Graph), ImportError> {
-    let mut model = read(job, bytes)?;
+    let mut model = onnx::decode(job.path, bytes)?;
     let graph = model.graph.take().unwrap_or_default();
     let is_quantised = |op_type: &str| op_type.ends_with("uantizeLinear") || op_type.starts_with("QLinear");
     if let Some(node) = graph.node.iter().find(|node| is_quantised(&node.op_type)) {

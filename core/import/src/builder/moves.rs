@@ -13,8 +13,6 @@ impl Builder {
 
     /// The tensor of this shape that holds the elements at `at`, which must stay inside `value`.
     pub fn read_at(&mut self, value: &Value, shape: &[usize], at: Vec<Affine>) -> Result<Value> {
-        let mut body = Body::default();
-        let element = body.read(value.dtype(), &value.name, at);
-        self.generate(shape, body.yielding(element))
+        self.tabulate(shape, |nest| nest.read(value, at, None))
     }
 }

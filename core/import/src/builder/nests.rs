@@ -1,41 +1,22 @@
 //! Values that are generic loop nests: maps, transposes and sums.
 
 use super::{Builder, Result, Value, check_same_dtype};
-use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
-use merlin_buffer::{DType, Op, Scalar, TensorType};
+use merlin_buffer::generic::{Affine, Binary};
+use merlin_buffer::{DType, Scalar};
 
 impl Builder {
-    /// Applies `element` to the elements of operands that broadcast together, as numpy's do.
-    pub fn map<const N: usize>(
-        &mut self,
-        operands: [&Value; N],
-        element: impl FnOnce(&mut Body, [NodeId; N]) -> NodeId,
-    ) -> Result<Value> {
-        let shape = common_shape(&operands)?;
-        let mut body = Body::default();
-        let reads = operands
-            .map(|operand| body.read(operand.dtype(), &operand.name, broadcast_read(operand, &shape, |axis| axis)));
-        let result = element(&mut body, reads);
-        let ty = TensorType::new(shape, body.dtype(result));
-        self.push(Op::Generic(Generic::map(body.yielding(result))), ty)
-    }
-
     pub fn binary(&mut self, op: Binary, lhs: &Value, rhs: &Value) -> Result<Value> {
         check_same_dtype(lhs, rhs)?;
-        self.map([lhs, rhs], |body, [lhs, rhs]| body.binary(op, lhs, rhs))
+        self.formula([lhs, rhs], |[lhs, rhs]| lhs.binary(op, rhs))
     }
 
     /// `op` with a fixed right operand, which is first converted to the value's type.
     pub fn binary_with(&mut self, op: Binary, lhs: &Value, rhs: f64) -> Result<Value> {
-        let rhs = Scalar::Float(rhs).cast(lhs.dtype());
-        self.map([lhs], |body, [lhs]| {
-            let rhs = body.constant(body.dtype(lhs), rhs);
-            body.binary(op, lhs, rhs)
-        })
+        self.formula([lhs], |[lhs]| lhs.binary(op, rhs))
     }
 
     pub fn cast(&mut self, value: &Value, dtype: DType) -> Result<Value> {
-        if value.dtype() == dtype { Ok(value.clone()) } else { self.map([value], |body, [x]| body.cast(dtype, x)) }
+        if value.dtype() == dtype { Ok(value.clone()) } else { self.formula([value], |[x]| x.cast(dtype)) }
     }
 
     /// Axis `i` of the result is axis `order[i]` of the value.
@@ -45,10 +26,8 @@ impl Builder {
         if !loops.iter().map(|&index| order[index]).eq(0..value.rank()) {
             return Err(format!("{order:?} is not an order of the axes of {}", value.ty));
         }
-        let mut body = Body::default();
-        let element = body.read(value.dtype(), &value.name, loops.into_iter().map(Affine::of_loop).collect());
         let shape: Vec<usize> = order.iter().map(|&axis| value.shape()[axis]).collect();
-        self.push(Op::Generic(Generic::map(body.yielding(element))), TensorType::new(shape, value.dtype()))
+        self.read_at(value, &shape, loops.into_iter().map(Affine::of_loop).collect())
     }
 
     /// Adds up, in order, over all axes after the first `kept`. Floats give f32 at least: 16 bits soon stop growing.
@@ -56,14 +35,9 @@ impl Builder {
         let dtype = if value.dtype().is_float() { value.dtype().of_sums() } else { value.dtype() };
         let value = self.cast(value, dtype)?;
         let (shape, reduce) = value.shape().split_at(kept);
-        let mut init = Body::default();
-        let zero = init.constant(dtype, Scalar::Int(0).cast(dtype));
-        let mut body = Body::default();
-        let so_far = body.push(dtype, Expr::Accumulator(0));
-        let element = body.read(dtype, &value.name, Affine::identity(value.rank()));
-        let sum = body.binary(Binary::Add, so_far, element);
-        let nest = Generic { reduce: reduce.to_vec(), init: init.yielding(zero), body: body.yielding(sum) };
-        self.push(Op::Generic(nest), TensorType::new(shape, dtype))
+        self.iterate(shape, reduce, [(dtype, Scalar::Int(0))], |nest, [so_far]| {
+            [so_far + nest.read(&value, Affine::identity(value.rank()), None)]
+        })
     }
 }
 

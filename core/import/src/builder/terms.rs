@@ -19,7 +19,7 @@ pub struct Term<'n> {
 }
 
 impl Builder {
-    /// [`Builder::map`], with the element written as a formula.
+    /// Applies `element` to the elements of operands that broadcast together, as numpy's do.
     pub fn formula<const N: usize>(
         &mut self,
         operands: [&Value; N],
@@ -33,9 +33,7 @@ impl Builder {
     pub fn tabulate(&mut self, shape: &[usize], element: impl FnOnce(&Formulas) -> Term<'_>) -> Result<Value> {
         let nest = Formulas::default();
         let result = element(&nest).id;
-        let body = nest.0.into_inner().yielding(result);
-        let ty = TensorType::new(shape, body.dtype(result));
-        self.push(Op::Generic(Generic::map(body)), ty)
+        self.generate(shape, nest.0.into_inner().yielding(result))
     }
 
     /// For each element, steps some accumulators through the loops `reduce`, and keeps the first.
@@ -104,12 +102,20 @@ impl Formulas {
         self.read(value, broadcast_read(value, shape, |axis| axis), None)
     }
 
+    pub fn constant(&self, dtype: DType, value: Scalar) -> Term<'_> {
+        self.push(dtype, Expr::Const(value))
+    }
+
     pub fn index(&self, of_loop: usize) -> Term<'_> {
         self.push(DType::I64, Expr::Index(of_loop))
     }
 
     fn push(&self, dtype: DType, expr: Expr) -> Term<'_> {
-        Term { nest: self, id: self.0.borrow_mut().push(dtype, expr) }
+        self.append(|body| body.push(dtype, expr))
+    }
+
+    fn append(&self, node: impl FnOnce(&mut Body) -> NodeId) -> Term<'_> {
+        Term { nest: self, id: node(&mut self.0.borrow_mut()) }
     }
 }
 
@@ -126,7 +132,7 @@ impl<'n> Operand<'n> for Term<'n> {
 
 impl<'n> Operand<'n> for f64 {
     fn beside(self, other: Term<'n>) -> Term<'n> {
-        other.nest.push(other.dtype(), Expr::Const(Scalar::Float(self).cast(other.dtype())))
+        other.nest.constant(other.dtype(), Scalar::Float(self).cast(other.dtype()))
     }
 }
 
@@ -141,7 +147,7 @@ impl<'n> Term<'n> {
     }
 
     pub fn cast(self, dtype: DType) -> Self {
-        Self { id: self.nest.0.borrow_mut().cast(dtype, self.id), ..self }
+        self.nest.append(|body| body.cast(dtype, self.id))
     }
 
     /// The same bits as another type.
@@ -150,21 +156,23 @@ impl<'n> Term<'n> {
     }
 
     pub fn unary(self, op: Unary) -> Self {
-        self.nest.push(self.dtype(), Expr::Unary(op, self.id))
+        self.nest.append(|body| body.unary(op, self.id))
     }
 
     pub fn binary(self, op: Binary, rhs: impl Operand<'n>) -> Self {
-        self.nest.push(self.dtype(), Expr::Binary(op, self.id, rhs.beside(self).id))
+        let rhs = rhs.beside(self).id;
+        self.nest.append(|body| body.binary(op, self.id, rhs))
     }
 
     pub fn is(self, op: Comparison, rhs: impl Operand<'n>) -> Self {
-        self.nest.push(DType::I1, Expr::Compare(op, self.id, rhs.beside(self).id))
+        let rhs = rhs.beside(self).id;
+        self.nest.append(|body| body.compare(op, self.id, rhs))
     }
 
     /// `then` where this condition holds.
     pub fn select(self, then: Self, otherwise: impl Operand<'n>) -> Self {
         let otherwise = otherwise.beside(then).id;
-        self.nest.push(then.dtype(), Expr::Select { condition: self.id, then: then.id, otherwise })
+        self.nest.append(|body| body.select(self.id, then.id, otherwise))
     }
 
     pub fn min(self, rhs: impl Operand<'n>) -> Self {

@@ -1,6 +1,7 @@
 //! Reads an ONNX model. Its quirks (channels first, QDQ groups, optional operands) end here.
 
 mod external;
+mod fallible;
 mod inline;
 mod node;
 mod operators;
@@ -16,7 +17,7 @@ use crate::{ImportError, Loaded, Options, file};
 use bytes::Bytes;
 use external::WeightFiles;
 use merlin_buffer::CommandBuffer;
-use prost::Message;
+use prost::{DecodeError, Message};
 use scope::Scope;
 use std::fmt::Display;
 use std::fs::File;
@@ -38,13 +39,17 @@ pub fn load(path: &Path, options: &Options) -> Result<Loaded, ImportError> {
     let decode = |length| stream::decode(File::open(path)?, length, |stream| proto::Model::decode(stream));
     let decoded =
         file::length(path, file::BINARY_LIMIT).and_then(decode).map_err(|error| ImportError::new(path, error))?;
-    load_model(path, decoded.map_err(|error| damaged(path, error))?, options)
+    load_model(path, decoded.map_err(|error| undecoded(path, error))?, options)
 }
 
 /// As [`import`], for the bytes of a model that stands for the file at `path`. The buffer's weights share them.
 pub fn translate(path: &Path, bytes: Bytes, options: &Options) -> Result<CommandBuffer, ImportError> {
-    let model = proto::Model::decode(bytes).map_err(|error| damaged(path, error))?;
-    Ok(load_model(path, model, options)?.buffer)
+    Ok(load_model(path, decode(path, bytes)?, options)?.buffer)
+}
+
+/// The model in `bytes`, which stand for the file at `path`. Its raw weights share them.
+pub fn decode(path: &Path, bytes: Bytes) -> Result<proto::Model, ImportError> {
+    proto::Model::decode(bytes).map_err(|error| undecoded(path, error))
 }
 
 /// As [`load`], for a decoded model that stands for the file at `path`. The buffer shares its weights.
@@ -75,6 +80,14 @@ pub fn load_model(path: &Path, model: proto::Model, options: &Options) -> Result
         outputs.push(value.map_err(fault(format!("output '{}'", output.name)))?);
     }
     Ok(Loaded { buffer: scope.builder.finish(&outputs), files: weights.paths().chain([path.into()]).collect() })
+}
+
+fn undecoded(path: &Path, error: DecodeError) -> ImportError {
+    // Its text is all that such an error shows.
+    if !error.to_string().ends_with(fallible::OUT_OF_MEMORY) {
+        return damaged(path, error);
+    }
+    ImportError::new(path, fallible::OUT_OF_MEMORY).next_step("give this process more, or save them as `raw_data`")
 }
 
 fn damaged(path: &Path, detail: impl Display) -> ImportError {

@@ -109,8 +109,9 @@ impl<'g> Node<'_, 'g> {
         Ok(self.attribute(name, AttributeKind::Ints)?.map(|attribute| attribute.ints.clone()))
     }
 
-    pub fn floats(&self, name: &str) -> Result<Option<Vec<f32>>> {
-        Ok(self.attribute(name, AttributeKind::Floats)?.map(|attribute| attribute.floats.clone()))
+    /// A list that may be long, so it is not copied. It is empty if the attribute is absent.
+    pub fn listed<T>(&self, name: &str, kind: AttributeKind, field: fn(&proto::Attribute) -> &[T]) -> Result<&'g [T]> {
+        Ok(self.attribute(name, kind)?.map_or(&[], field))
     }
 
     pub fn int(&self, name: &str, default: i64) -> Result<i64> {

@@ -86,6 +86,7 @@ pub struct Node {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::fallible")]
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -124,6 +125,7 @@ pub enum AttributeKind {
 }
 
 #[derive(Clone, PartialEq, Message)]
+#[prost(prost_path = "super::fallible")]
 pub struct Tensor {
     #[prost(int64, repeated, tag = "1")]
     pub dims: Vec<i64>,

@@ -68,13 +68,20 @@ pub fn constant(tensor: &proto::Tensor) -> Result<Tensor> {
     Tensor::from_bytes(ty.clone(), bytes).ok_or_else(|| format!("{ty} takes {} bytes, but it has {found}", ty.bytes()))
 }
 
+/// The value of an attribute that lists numbers.
+pub fn list<T: Copy, const N: usize>(dtype: DType, values: &[T], encode: fn(T) -> [u8; N]) -> Result<Tensor> {
+    let list = Tensor::from_bytes(TensorType::new([values.len()], dtype), low_bytes(values, dtype.size(), encode)?);
+    Ok(list.expect("each value has the size of its type"))
+}
+
+fn low_bytes<T: Copy, const N: usize>(values: &[T], size: usize, encode: fn(T) -> [u8; N]) -> Result<Vec<u8>> {
+    let mut bytes = allocate(values.len() * size).map_err(|error| error.to_string())?;
+    values.iter().for_each(|&value| bytes.extend_from_slice(&encode(value)[..size]));
+    Ok(bytes)
+}
+
 /// Types narrower than 32 bits, the 16-bit floats among them, lie in the low bits of `int32_data`.
 fn typed_data(tensor: &proto::Tensor, dtype: DType) -> Result<Vec<u8>> {
-    fn low_bytes<T: Copy, const N: usize>(values: &[T], size: usize, encode: fn(T) -> [u8; N]) -> Result<Vec<u8>> {
-        let mut bytes = allocate(values.len() * size).map_err(|error| error.to_string())?;
-        values.iter().for_each(|&value| bytes.extend_from_slice(&encode(value)[..size]));
-        Ok(bytes)
-    }
     match dtype {
         DType::F32 => low_bytes(&tensor.float_data, dtype.size(), f32::to_le_bytes),
         DType::F64 => low_bytes(&tensor.double_data, dtype.size(), f64::to_le_bytes),

@@ -5,7 +5,7 @@ use super::integer_product::Overflow;
 use super::operand::Operand;
 use super::products::{Product, multiply};
 use crate::builder::{Builder, Result, Value};
-use merlin_buffer::generic::{Affine, Body};
+use merlin_buffer::generic::Affine;
 use merlin_buffer::limits;
 use std::collections::BTreeMap;
 
@@ -96,9 +96,8 @@ fn arranged(
         loops.extend((index == loops.len()).then_some(*label));
         if extent == 1 { Affine::constant(0) } else { Affine::of_loop(index) }
     });
-    let mut body = Body::default();
-    let element = body.read(reals.dtype(), &reals.name, at.collect());
-    let all = builder.generate(&size(&loops), body.yielding(element))?;
+    let at = at.collect();
+    let all = builder.read_at(&reals, &size(&loops), at)?;
     if loops.len() == wanted.len() {
         return Ok(all.into());
     }

@@ -85,15 +85,8 @@ impl IntegerProduct {
         let addend = self.bias.as_ref().filter(|_| integer_bias.is_none());
         let sums = self.sums(builder, integer_bias)?;
         let [lhs, rhs] = self.grids.each_ref().map(|grid| &grid.scale);
-        let unit = builder.map([lhs, rhs], |body, scales| {
-            let [lhs, rhs] = scales.map(|scale| body.cast(DType::F32, scale));
-            body.binary(Binary::Mul, lhs, rhs)
-        })?;
-        let reals = builder.map([&sums, &unit], |body, [sum, unit]| {
-            let sum = body.cast(DType::F32, sum);
-            let real = body.binary(Binary::Mul, sum, unit);
-            body.cast(lhs.dtype(), real)
-        })?;
+        let unit = builder.formula([lhs, rhs], |[lhs, rhs]| lhs.cast(DType::F32) * rhs.cast(DType::F32))?;
+        let reals = builder.formula([&sums, &unit], |[sum, unit]| (sum.cast(DType::F32) * unit).cast(lhs.dtype()))?;
         let Some(addend) = addend else { return Ok(reals) };
         let addend = addend.reals(builder)?;
         builder.binary(Binary::Add, &reals, &addend)
@@ -164,11 +157,8 @@ impl IntegerProduct {
         let ones = filled(builder, &shape, operands[side].dtype(), 1);
         let operands = if side == 0 { [&ones, operands[1]] } else { [operands[0], &ones] };
         let totals = self.corrected(builder, operands, zero_points, late, None)?;
-        builder.map([&sums, &totals, zero_point], |body, [sum, total, zero_point]| {
-            let zero_point = body.cast(DType::I32, zero_point);
-            let excess = body.binary(Binary::Mul, total, zero_point);
-            body.binary(Binary::Sub, sum, excess)
-        })
+        builder
+            .formula([&sums, &totals, zero_point], |[sum, total, zero_point]| sum - total * zero_point.cast(DType::I32))
     }
 
     /// A constant that has one value, or one for each output channel.

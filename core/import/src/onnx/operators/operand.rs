@@ -47,14 +47,9 @@ impl Operand {
     pub fn reals(&self, builder: &mut Builder) -> Result<Value> {
         let Some(grid @ Grid { scale, zero_point }) = &self.grid else { return Ok(self.values.clone()) };
         let centred = grid.is_centred(builder);
-        builder.map([&self.values, scale, zero_point], |body, [mut steps, factor, zero_point]| {
-            if !centred {
-                let [integer, zero_point] = [steps, zero_point].map(|integer| body.cast(DType::I32, integer));
-                steps = body.binary(Binary::Sub, integer, zero_point);
-            }
-            let [steps, factor] = [steps, factor].map(|operand| body.cast(DType::F32, operand));
-            let real = body.binary(Binary::Mul, steps, factor);
-            body.cast(scale.dtype(), real)
+        builder.formula([&self.values, scale, zero_point], |[steps, factor, zero_point]| {
+            let steps = if centred { steps } else { steps.cast(DType::I32) - zero_point.cast(DType::I32) };
+            (steps.cast(DType::F32) * factor.cast(DType::F32)).cast(scale.dtype())
         })
     }
 
@@ -147,15 +142,10 @@ impl Grid {
 
     pub fn quantize(&self, builder: &mut Builder, reals: &Value) -> Result<Value> {
         let centred = self.is_centred(builder);
-        builder.map([reals, &self.scale, &self.zero_point], |body, [real, divisor, zero_point]| {
-            let real = body.cast(self.scale.dtype(), real);
-            let quotient = body.binary(Binary::Div, real, divisor);
-            let mut steps = body.unary(Unary::RoundEven, quotient);
-            if !centred {
-                let [rounded, zero_point] = [steps, zero_point].map(|operand| body.cast(DType::F32, operand));
-                steps = body.binary(Binary::Add, rounded, zero_point);
-            }
-            body.cast(self.zero_point.dtype(), steps)
+        builder.formula([reals, &self.scale, &self.zero_point], |[real, divisor, zero_point]| {
+            let steps = (real.cast(self.scale.dtype()) / divisor).unary(Unary::RoundEven);
+            let steps = if centred { steps } else { steps.cast(DType::F32) + zero_point.cast(DType::F32) };
+            steps.cast(self.zero_point.dtype())
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::Node;
 use super::window::{Slide, as_window, channels_last, image_extents, slides};
 use crate::builder::{Builder, Result, Value, check_table};
-use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
 use merlin_buffer::{DType, Op, Scalar, Tensor, TensorType};
 
 pub fn max(node: &mut Node) -> Result<Value> {
@@ -93,10 +93,7 @@ fn mean(builder: &mut Builder, input: &Value, slides: &[Slide], counts_padding: 
 fn norm(node: &mut Node, input: &Value, slides: &[Slide]) -> Result<Value> {
     let p = Some(node.int("p", 2)?).filter(|&p| p > 0).ok_or("attribute 'p' must be positive")? as f64;
     let (builder, wide) = (node.builder(), input.dtype().of_sums());
-    let magnitudes = builder.map([input], |body, [x]| {
-        let x = body.cast(wide, x);
-        body.unary(Unary::Abs, x)
-    })?;
+    let magnitudes = builder.formula([input], |[x]| x.cast(wide).abs())?;
     let powers = builder.binary_with(Binary::Pow, &magnitudes, p)?;
     let sums = reduce(builder, &powers, slides, Binary::Add)?;
     let roots = builder.binary_with(Binary::Pow, &sums, 1.0 / p)?;
@@ -120,15 +117,10 @@ fn places_of_maxima(builder: &mut Builder, input: &Value, slides: &[Slide], colu
     if column_major {
         (2..input.rank()).for_each(|axis| strides[axis] = input.shape()[2..axis].iter().product());
     }
-    let mut body = Body::default();
-    let mut place = body.constant(DType::I64, Scalar::Int(0));
-    for (axis, stride) in strides.into_iter().enumerate() {
-        let (index, stride) =
-            (body.push(DType::I64, Expr::Index(axis)), body.constant(DType::I64, Scalar::Int(stride as i64)));
-        let offset = body.binary(Binary::Mul, index, stride);
-        place = body.binary(Binary::Add, place, offset);
-    }
-    let places = builder.generate(input.shape(), body.yielding(place))?;
+    let places = builder.tabulate(input.shape(), |nest| {
+        let zero = nest.constant(DType::I64, Scalar::Int(0));
+        strides.iter().enumerate().fold(zero, |place, (axis, &stride)| place + nest.index(axis) * stride as f64)
+    })?;
 
     let (dtype, nowhere) = (input.dtype(), Scalar::Int(-1));
     let (mut init, mut body) = (Body::default(), Body::default());

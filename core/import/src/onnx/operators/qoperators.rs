@@ -105,7 +105,7 @@ pub fn select(node: &mut Node) -> Result<Value> {
     if condition.dtype() != DType::I1 || then.dtype() != otherwise.dtype() {
         return Err(format!("cannot choose between {} and {} by {}", then.ty, otherwise.ty, condition.ty));
     }
-    let result = node.builder().map([&condition, &then, &otherwise], |body, [c, a, b]| body.select(c, a, b))?;
+    let result = node.builder().formula([&condition, &then, &otherwise], |[c, a, b]| c.select(a, b))?;
     quantized(node, &result, 7, dtype)
 }
 

@@ -9,8 +9,8 @@ use super::operand::{Grid, Operand};
 use super::shapes::permutation;
 use crate::builder::{Builder, Result, Value};
 use crate::onnx::tensors;
-use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, Unary};
-use merlin_buffer::{DType, Op, Scalar, TensorType};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Unary};
+use merlin_buffer::{DType, Scalar};
 
 pub fn dequantize(node: &mut Node) -> Result<Value> {
     let integers = node.input(0)?;
@@ -52,30 +52,19 @@ pub fn dynamic_quantize(node: &mut Node) -> Result<Value> {
 /// The u8 grid that spans the values and 0.
 pub fn fitted_grid(builder: &mut Builder, reals: &Value) -> Result<Grid> {
     let [least, greatest] = [Binary::Min, Binary::Max].map(|op| {
-        let (mut init, mut body) = (Body::default(), Body::default());
-        let zero = init.constant(DType::F32, Scalar::Float(0.0));
-        let so_far = body.push(DType::F32, Expr::Accumulator(0));
         let flat = builder.view(reals, &[reals.ty.elements()])?;
-        let element = body.read(flat.dtype(), &flat.name, Affine::identity(1));
-        let element = body.cast(DType::F32, element);
-        let next = body.binary(op, so_far, element);
-        let nest = Generic { reduce: flat.ty.shape, init: init.yielding(zero), body: body.yielding(next) };
-        builder.push(Op::Generic(nest), TensorType::new([], DType::F32))
+        builder.iterate(&[], flat.shape(), [(DType::F32, Scalar::Float(0.0))], |nest, [so_far]| {
+            [so_far.binary(op, nest.read(&flat, Affine::identity(1), None).cast(DType::F32))]
+        })
     });
     let (least, greatest) = (least?, greatest?);
-    let scale = builder.map([&least, &greatest], |body, [least, greatest]| {
-        let [one, steps] = [1.0, 255.0].map(|number| body.constant(DType::F32, Scalar::Float(number)));
-        let range = body.binary(Binary::Sub, greatest, least);
-        let step = body.binary(Binary::Div, range, steps);
-        let all_zero = body.compare(Comparison::Eq, least, greatest);
-        body.select(all_zero, one, step)
+    let scale = builder.formula([&least, &greatest], |[least, greatest]| {
+        let [one, steps] = [1.0, 255.0].map(|number| least.number(number));
+        let step = (greatest - least) / steps;
+        least.is(Comparison::Eq, greatest).select(one, step)
     })?;
-    let zero_point = builder.map([&least, &scale], |body, [least, scale]| {
-        let below = body.unary(Unary::Neg, least);
-        let steps = body.binary(Binary::Div, below, scale);
-        let steps = body.unary(Unary::RoundEven, steps);
-        body.cast(DType::U8, steps)
-    })?;
+    let zero_point =
+        builder.formula([&least, &scale], |[least, scale]| (-least / scale).unary(Unary::RoundEven).cast(DType::U8))?;
     Ok(Grid { scale, zero_point })
 }
 

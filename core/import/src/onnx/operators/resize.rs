@@ -171,7 +171,7 @@ impl Filter {
             value = self.along(builder, &value, stretch, rule)?;
         }
         if !dtype.is_float() {
-            value = builder.map([&value], |body, [x]| body.unary(Unary::RoundEven, x))?;
+            value = builder.formula([&value], |[x]| x.unary(Unary::RoundEven))?;
         }
         builder.cast(&value, dtype)
     }

@@ -3,26 +3,21 @@
 use super::Node;
 use crate::builder::{Result, Value};
 use crate::onnx::node::{axes_of, shape_of};
-use crate::onnx::tensors::{extent, integers};
-use merlin_buffer::generic::{Affine, Binary, Body, Expr};
+use crate::onnx::proto::AttributeKind::{Floats, Ints};
+use crate::onnx::tensors::{extent, integers, list};
+use merlin_buffer::generic::Affine;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
 pub fn constant(node: &mut Node) -> Result<Value> {
     let [attribute] = node.proto.attribute.as_slice() else { return Err("it must have one attribute".into()) };
-    let floats = |shape: &[usize], values: &[f32]| {
-        Tensor::from_fn(TensorType::new(shape, DType::F32), |index| Scalar::Float(values[index].into()))
-    };
     let value = match attribute.name.as_str() {
         name @ "value_int" => integers(&[], &[node.int(name, 0)?]),
-        name @ "value_float" => floats(&[], &[node.float(name, 0.0)?]),
-        name @ "value_ints" => {
-            let all = node.ints(name)?.unwrap_or_default();
-            integers(&[all.len()], &all)
+        name @ "value_float" => {
+            let value = node.float(name, 0.0)?;
+            Tensor::from_fn(TensorType::new([], DType::F32), |_| Scalar::Float(value.into()))
         }
-        name @ "value_floats" => {
-            let all = node.floats(name)?.unwrap_or_default();
-            floats(&[all.len()], &all)
-        }
+        name @ "value_ints" => list(DType::I64, node.listed(name, Ints, |it| &it.ints)?, i64::to_le_bytes)?,
+        name @ "value_floats" => list(DType::F32, node.listed(name, Floats, |it| &it.floats)?, f32::to_le_bytes)?,
         name => node.tensor(name)?.ok_or("attribute 'value' is missing")?,
     };
     Ok(node.builder().unnamed_constant(value))
@@ -49,9 +44,7 @@ pub fn constant_of_shape(node: &mut Node) -> Result<Value> {
         Some(value) => return Err(format!("attribute 'value' must have one element, unlike {}", value.ty())),
         None => (DType::F32, Scalar::Float(0.0)),
     };
-    let mut body = Body::default();
-    let element = body.constant(dtype, fill);
-    node.builder().generate(&shape, body.yielding(element))
+    node.builder().tabulate(&shape, |nest| nest.constant(dtype, fill))
 }
 
 pub fn range(node: &mut Node) -> Result<Value> {
@@ -66,14 +59,10 @@ pub fn range(node: &mut Node) -> Result<Value> {
     let count = extent(count.max(0.0) as i64).filter(|_| count.is_finite());
     let count = count.ok_or_else(|| format!("there are too many steps of {delta} from {start} to {limit}"))?;
     let working = if dtype.is_float() { dtype.of_sums() } else { dtype };
-    let mut body = Body::default();
-    let [start, delta] = [start, delta].map(|value| body.constant(working, value));
-    let position = body.push(DType::I64, Expr::Index(0));
-    let position = body.cast(working, position);
-    let distance = body.binary(Binary::Mul, position, delta);
-    let element = body.binary(Binary::Add, start, distance);
-    let element = body.cast(dtype, element);
-    node.builder().generate(&[count], body.yielding(element))
+    node.builder().tabulate(&[count], |nest| {
+        let [start, delta] = [start, delta].map(|value| nest.constant(working, value));
+        (start + nest.index(0).cast(working) * delta).cast(dtype)
+    })
 }
 
 pub fn flatten(node: &mut Node) -> Result<Value> {
@@ -160,9 +149,7 @@ pub fn dropout(node: &mut Node) -> Result<Value> {
         return Err("it drops values at random; export the model in evaluation mode".into());
     }
     if node.wants_output(1) {
-        let mut body = Body::default();
-        let kept = body.constant(DType::I1, Scalar::Int(1));
-        let mask = node.builder().generate(input.shape(), body.yielding(kept))?;
+        let mask = node.builder().tabulate(input.shape(), |nest| nest.constant(DType::I1, Scalar::Int(1)))?;
         node.define_output(1, mask)?;
     }
     Ok(input)
