@@ -66,7 +66,7 @@ pub use merlin_quantize::{Agreement, Quantized, Top1};
 pub use merlin_upstream::Document;
 pub use model::{LoadOptions, Model};
 pub use quantize::{Calibration, quantize};
-pub use report::{CYCLES, Layer, Output, Report, Status, WrongLayer};
+pub use report::{CYCLES, Layer, Operator, Output, Report, Status, WrongLayer};
 pub use session::{Compiler, Session, SessionOptions, registry};
 pub use source::{BUFFER, Source};
 pub use whole::Outcome;

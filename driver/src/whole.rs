@@ -48,7 +48,9 @@ impl Session {
         let mut console = Console { kept: (shown.is_none() || reference.is_some()).then(Vec::new), shown };
         tracing::debug!("running on {}", run.simulator);
         let execution = self.supervise(place, &mut console, |context| self.client.run(context, &run))?;
-        let Execution { exit_status, metrics, oracle, hazards, timing, buffers, .. } = execution;
+        let Execution { exit_status, mut metrics, oracle, hazards, timing, buffers, .. } = execution;
+        // Without layers, the share of the CPU would include its printing.
+        metrics.remove(merlin_plugin::ACCELERATOR_CYCLES);
         let console = console.kept.unwrap_or_default();
 
         let mut mismatches = Vec::new();

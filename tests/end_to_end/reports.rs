@@ -44,6 +44,33 @@ fn layers_share_the_estimate_and_say_what_bounds_them() {
 }
 
 #[test]
+fn time_is_summed_by_operator_and_explained() {
+    let sandbox = Sandbox::new();
+    let report = sandbox.merlin(&lenet("--json")).exits(0).json();
+    let (layers, operators) = (report["layers"].as_array().unwrap(), report["operators"].as_array().unwrap());
+    for layer in layers {
+        let (alone, cycles) = (number(&layer["cpu_cycles"]), number(&layer["cycles"]));
+        let units = ["loads", "array", "stores"].map(|unit| number(&layer["busy_cycles"][unit]));
+        let (longest, all) = (*units.iter().max().unwrap(), units.iter().sum());
+        assert!((longest..=all).contains(&(cycles - alone)), "{layer}");
+    }
+    assert_eq!(report["cpu_cycles"], layers.iter().map(|layer| number(&layer["cpu_cycles"])).sum::<u64>());
+    let products = || layers.iter().filter(|layer| layer["operator"] == "Gemm");
+    let sum = operators.iter().find(|sum| sum["operator"] == "Gemm").unwrap();
+    assert_eq!(
+        json!([sum["layers"], sum["cycles"]]),
+        json!([3, products().map(|it| number(&it["cycles"])).sum::<u64>()])
+    );
+    assert!(operators.is_sorted_by_key(|sum| std::cmp::Reverse(number(&sum["cycles"]))));
+
+    let table = sandbox.merlin(&lenet("--report t.html")).exits(0).stdout();
+    for shown in [table, sandbox.text("t.html")] {
+        let causes = ["in QuantizeLinear: the CPU quantises the input", "a larger batch would reuse the weights"];
+        assert_contains(&shown, &[&causes[..], &["operator", "on the CPU alone"]].concat());
+    }
+}
+
+#[test]
 fn cycles_are_called_an_estimate_or_are_absent() {
     let sandbox = Sandbox::new();
     for (timing, timed) in [("on", true), ("off", false)] {
@@ -75,7 +102,8 @@ fn the_sheet_and_the_page_show_every_layer() {
     let sandbox = Sandbox::new();
     let report = sandbox.merlin(&lenet("--json --csv t.csv --report t.html")).exits(0).json();
     let (layers, rows, page) = (report["layers"].as_array().unwrap(), rows(&sandbox, "t.csv"), sandbox.text("t.html"));
-    let headings = "layer,op,placement,macs,estimated_cycles,dram_bytes,instructions,utilisation,bound,reason";
+    let headings = "layer,op,placement,macs,estimated_cycles,dram_bytes,instructions,utilisation,bound,reason,\
+        operator,cpu_share,advice";
     assert_eq!(rows[0], headings.split(',').collect::<Vec<_>>());
     assert_eq!(rows.len(), layers.len() + 1);
     for (row, layer) in rows[1..].iter().zip(layers) {

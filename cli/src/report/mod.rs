@@ -3,6 +3,7 @@
 pub mod exports;
 pub mod junit;
 pub mod summary;
+mod time;
 pub mod view;
 
 use crate::files;

@@ -1,5 +1,6 @@
 //! A report as a person reads it.
 
+use super::time;
 use crate::table::{self, Column, distinct, printable};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
@@ -16,8 +17,10 @@ pub fn render(report: &Report, advice: Option<&str>) -> String {
         text += &format!("Package {} wrote the kernel, and does not say where each layer runs.\n", package.id);
         text.extend(totals(report).map(|totals| totals + "\n"));
     } else if !report.layers.is_empty() {
-        text += &layers(report);
-        text.extend(totals(report).map(|totals| format!("\n{totals}\n")));
+        let causes: String = time::causes(report).iter().flat_map(|line| [line, "\n"]).collect();
+        let totals = totals(report).map(|totals| totals + "\n").unwrap_or_default();
+        let parts = [layers(report), table::render(time::operator_table(report)), causes, totals];
+        text += &parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n");
     }
     if let Some(advice) = advice.map(printable) {
         let target = &report.target;
@@ -127,14 +130,16 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
     };
     let mut columns = vec![
         Column::text("layer", layers().map(|layer| distinct(&layer.name))),
-        Column::text("op", layers().map(|layer| layer.op)),
+        Column::text("op", layers().map(Layer::operator_or_op)),
         Column::text("runs on", layers().map(place)),
         Column::counts("MACs", layers().map(|layer| Some(layer.macs).filter(|&macs| macs > 0))),
     ];
     for name in report.layer_metrics() {
         columns.push(Column::counts(&label(report, name), layers().map(|layer| layer.metrics.get(name).copied())));
     }
+    let cpu_share = |layer: &Layer| Some(time::share(layer.cpu_cycles?, *layer.metrics.get(CYCLES)?));
     columns.extend([
+        Column::numbers("CPU alone", layers().map(|layer| cpu_share(layer).unwrap_or_default())),
         Column::numbers("utilisation", layers().map(|layer| layer.utilisation.map(percent).unwrap_or_default())),
         Column::text("bound by", layers().map(|layer| layer.bound.as_deref().unwrap_or_default())),
     ]);
@@ -163,7 +168,14 @@ fn totals(report: &Report) -> Option<String> {
     let others = report.metrics.iter().filter(|(name, _)| !name.starts_with("macs"));
     parts.extend(others.map(|(name, &count)| format!("{} {}", HumanCount(count), label(report, name))));
     parts.extend(report.utilisation().map(|share| format!("{} utilisation", percent(share))));
+    parts.extend(cpu_share(report).map(|share| format!("{share} on the CPU alone")));
     (!parts.is_empty()).then(|| parts.join(", ") + ".")
+}
+
+/// Of the whole kernel's time.
+pub fn cpu_share(report: &Report) -> Option<String> {
+    let cycles = report.operators.iter().map(|sum| sum.cycles).sum();
+    Some(time::share(report.cpu_cycles?, cycles)).filter(|share| !share.is_empty())
 }
 
 /// A metric's name in words.

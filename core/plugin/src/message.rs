@@ -31,6 +31,9 @@ use std::path::PathBuf;
 /// Counts by name, such as `instructions`. `cycles` appears only where something models time.
 pub type Metrics = BTreeMap<String, u64>;
 
+/// The metric of the cycles in which any part of the accelerator works. The host reports the rest as the CPU's.
+pub const ACCELERATOR_CYCLES: &str = "accelerator_cycles";
+
 /// The home that a plugin serves and the user's settings; every stage receives it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -301,7 +304,7 @@ pub struct Layer {
     pub command: usize,
     /// What computes it.
     pub placement: Placement,
-    /// Why it is left to the CPU, in words for the report.
+    /// Why it is left to the CPU, or what slows it on the accelerator, in words for the report.
     #[serde(default)]
     pub reason: Option<String>,
 }

@@ -2,7 +2,7 @@
 
 use super::charts::{self, text};
 use crate::flags::Common;
-use crate::report::view;
+use crate::report::{time, view};
 use crate::table::Column;
 use indicatif::HumanCount;
 use merlin_driver::{CYCLES, Report, Status};
@@ -16,9 +16,11 @@ pub fn render(arguments: &Common, report: &Report) -> String {
     if report.layers.is_empty() {
         body += "<section><p>The kernel does not show its layers.</p></section>\n";
     } else {
+        body += &operators(report);
         body += &layer_chart(report);
         body += &roofline(report);
-        body += &section("Layers", "", &table(report));
+        let (columns, notes) = view::layer_table(report);
+        body += &section("Layers", "", &table(&columns, &notes));
     }
     format!(
         r#"<!doctype html>
@@ -50,10 +52,16 @@ fn provenance(arguments: &Common, report: &Report) -> String {
 fn tiles(report: &Report) -> String {
     let metric = |name: &str| Some((HumanCount(*report.metrics.get(name)?).to_string(), view::label(report, name)));
     let utilisation = report.utilisation().map(|share| (view::percent(share), "utilisation".into()));
-    let tiles = [metric(CYCLES), utilisation, metric("macs"), metric("dram_bytes"), metric("instructions")];
+    let cpu = view::cpu_share(report).map(|share| (share, "on the CPU alone".into()));
+    let tiles = [metric(CYCLES), utilisation, cpu, metric("macs"), metric("dram_bytes"), metric("instructions")];
     let tile =
         |(value, label): (String, String)| format!(r#"<div class="tile"><b>{value}</b><span>{label}</span></div>"#);
     format!(r#"<div class="tiles">{}</div>"#, tiles.into_iter().flatten().map(tile).collect::<String>())
+}
+
+fn operators(report: &Report) -> String {
+    let content = table(&time::operator_table(report), &time::causes(report));
+    if content.is_empty() { content } else { section("Operators", "", &content) }
 }
 
 fn layer_chart(report: &Report) -> String {
@@ -73,8 +81,9 @@ fn roofline(report: &Report) -> String {
     charts::roofline(report).map(|chart| section("Roofline", caption, &chart)).unwrap_or_default()
 }
 
-fn table(report: &Report) -> String {
-    let (columns, notes) = view::layer_table(report);
+fn table(columns: &[Column], notes: &[String]) -> String {
+    let notes: String = notes.iter().map(|note| format!("<p>{}</p>\n", text(note))).collect();
+    let Some(first) = columns.first() else { return notes };
     let row = |tag: &str, cell: &dyn Fn(&Column) -> &str| {
         let cells = columns.iter().filter(|column| !column.is_empty()).map(|column| {
             let class = if column.right_aligned { r#" class="number""# } else { "" };
@@ -82,8 +91,7 @@ fn table(report: &Report) -> String {
         });
         format!("<tr>{}</tr>\n", cells.collect::<String>())
     };
-    let rows: String = (0..report.layers.len()).map(|index| row("td", &|column| &column.cells[index])).collect();
-    let notes: String = notes.iter().map(|note| format!("<p>{}</p>\n", text(note))).collect();
+    let rows: String = (0..first.cells.len()).map(|index| row("td", &|column| &column.cells[index])).collect();
     format!("<table>\n{}{rows}</table>\n{notes}", row("th", &|column| &column.heading))
 }
 

@@ -10,7 +10,8 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
     let mut sheet = csv::Writer::from_writer(Vec::new());
     let before = ["layer", "op", "placement", "macs"].map(String::from);
     let timed = metrics.contains(CYCLES);
-    let after = ["utilisation", "bound"].into_iter().filter(|_| timed).chain(["reason"]).map(String::from);
+    let after = ["utilisation", "bound"].into_iter().filter(|_| timed).chain(["reason", "operator"]);
+    let after = after.chain(["cpu_share", "advice"].into_iter().filter(|_| timed)).map(String::from);
     sheet.write_record(before.into_iter().chain(metrics.iter().copied().map(heading)).chain(after))?;
     for layer in &report.layers {
         let placement = serde_json::to_value(layer.placement)?;
@@ -22,6 +23,12 @@ pub fn render(report: &Report) -> Result<Vec<u8>> {
             row.push(text(layer.bound.as_deref().unwrap_or("")));
         }
         row.push(text(layer.reason.as_deref().unwrap_or("")));
+        row.push(text(layer.operator.as_deref().unwrap_or("")));
+        if timed {
+            let cycles = layer.cpu_cycles.zip(layer.metrics.get(CYCLES).filter(|&&cycles| cycles > 0));
+            row.push(cycles.map(|(alone, &all)| format!("{:.4}", alone as f64 / all as f64)).unwrap_or_default());
+            row.push(layer.advice.unwrap_or_default().into());
+        }
         sheet.write_record(row)?;
     }
     Ok(sheet.into_inner()?)

@@ -66,6 +66,8 @@ pub struct Counters {
     pub dram_bytes_written: u64,
     /// Hardware loops that were launched. What they unroll into counts by class.
     pub loops: u64,
+    /// The estimated cycles in which any unit had work in hand.
+    pub active_cycles: u64,
     instructions: [u64; Class::ALL.len()],
     pub(crate) busy: [u64; Unit::ALL.len()],
 }
@@ -93,6 +95,7 @@ impl std::ops::Sub for Counters {
             dram_bytes_read: self.dram_bytes_read - earlier.dram_bytes_read,
             dram_bytes_written: self.dram_bytes_written - earlier.dram_bytes_written,
             loops: self.loops - earlier.loops,
+            active_cycles: self.active_cycles - earlier.active_cycles,
             instructions: Class::ALL.map(|class| self.instructions(class) - earlier.instructions(class)),
             busy: Unit::ALL.map(|unit| self.busy_cycles(unit) - earlier.busy_cycles(unit)),
         }

@@ -90,7 +90,7 @@ impl Gemmini {
     /// The totals since reset. Subtract an earlier reading to measure a stretch of the program.
     pub fn counters(&self) -> Counters {
         let mut counters = self.counters;
-        counters.busy = self.model.busy_cycles();
+        (counters.busy, counters.active_cycles) = (self.model.busy_cycles(), self.model.active_cycles());
         counters
     }
 

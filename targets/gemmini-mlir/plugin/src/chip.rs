@@ -2,7 +2,7 @@
 
 use merlin_gemmini_device::{Class, Gemmini, Timing, Unit};
 use merlin_gemmini_hardware::Hardware;
-use merlin_plugin::{Bandwidth, Peaks, Span};
+use merlin_plugin::{ACCELERATOR_CYCLES, Bandwidth, Peaks, Span};
 use merlin_sim::{Event, Machine};
 use merlin_testbed::{Board, Detail, Totals};
 
@@ -27,7 +27,11 @@ impl Board for Chip<'_> {
         let units = [("loads", Unit::Load), ("array", Unit::Execute), ("stores", Unit::Store)];
         Totals {
             metrics: [("dram_bytes".into(), counters.dram_bytes_read + counters.dram_bytes_written)].into(),
-            rare_metrics: [("hardware_loops".into(), counters.loops)].into(),
+            rare_metrics: [
+                ("hardware_loops".into(), counters.loops),
+                (ACCELERATOR_CYCLES.into(), counters.active_cycles),
+            ]
+            .into(),
             classes: Class::ALL.map(|class| (class.name().into(), counters.instructions(class))).into(),
             busy: units.map(|(name, unit)| (name.into(), counters.busy_cycles(unit))).into(),
         }

@@ -78,6 +78,10 @@ impl Model {
         self.shared.activity.busy
     }
 
+    pub fn active_cycles(&self) -> u64 {
+        self.shared.activity.active
+    }
+
     /// Takes an instruction from the core, and returns the cycle at which there was room for it.
     pub fn offer(&mut self, instruction: &Instruction, clock: Clock<'_>) -> u64 {
         let command = self.planner.plan(instruction).map_or(Command::Other, Command::Job);

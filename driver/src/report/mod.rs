@@ -1,5 +1,10 @@
 //! What a compile or a run found out. Its JSON form is a promise to scripts.
 
+mod operators;
+mod slowness;
+
+pub use operators::Operator;
+
 use crate::approximation::Difference;
 use crate::champion::Identity;
 use crate::error::{Result, bail};
@@ -7,8 +12,11 @@ use crate::inputs::Samples;
 use crate::labels::Accuracy;
 use merlin_buffer::passes::{Accuracy as PassAccuracy, Lowered};
 use merlin_buffer::{Tensor, TensorType};
-use merlin_plugin::{Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline};
+use merlin_plugin::{
+    ACCELERATOR_CYCLES, Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline,
+};
 use serde::Serialize;
+use slowness::Work;
 use std::collections::BTreeSet;
 
 /// The metric that only RTL or a model of time gives.
@@ -32,6 +40,11 @@ pub struct Report {
     #[serde(skip)]
     pub timeline: Option<Timeline>,
     pub layers: Vec<Layer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub operators: Vec<Operator>,
+    /// The cycles in which the CPU works alone, if the layers were timed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_cycles: Option<u64>,
     /// Whether the target declined every product, and they are all in floats. Quantising the model would help.
     #[serde(skip)]
     pub floats_stay_on_cpu: bool,
@@ -102,7 +115,10 @@ pub struct Layer {
     pub operator: Option<String>,
     pub op: &'static str,
     pub placement: Placement,
+    /// Why it is left to the CPU, or what slows it on the accelerator.
     pub reason: Option<String>,
+    #[serde(skip)]
+    pub(crate) work: Work,
     /// The pass that may have moved the layer's values by one step, or by rounding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inexact: Option<String>,
@@ -120,6 +136,25 @@ pub struct Layer {
     pub bound: Option<String>,
     #[serde(skip_serializing_if = "Metrics::is_empty")]
     pub busy_cycles: Metrics,
+    /// The cycles in which the CPU works alone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cpu_cycles: Option<u64>,
+    /// What its time goes to, and what would shorten it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub advice: Option<&'static str>,
+}
+
+impl Layer {
+    /// What to call its kind.
+    pub fn operator_or_op(&self) -> &str {
+        self.operator.as_deref().unwrap_or(self.op)
+    }
+
+    fn record(&mut self, mut metrics: Metrics) {
+        let offloaded = metrics.remove(ACCELERATOR_CYCLES).or((self.placement == Placement::Host).then_some(0));
+        self.cpu_cycles = metrics.get(CYCLES).zip(offloaded).map(|(all, offloaded)| all.saturating_sub(offloaded));
+        self.metrics = metrics;
+    }
 }
 
 impl Report {
@@ -134,6 +169,7 @@ impl Report {
                 op: command.op.kind(),
                 placement: layer.placement,
                 reason: layer.reason.clone(),
+                work: Work::of(program, command),
                 inexact: inexact.map(|inexact| inexact.pass.clone()),
                 is_approximate: inexact.is_some_and(|inexact| inexact.accuracy == PassAccuracy::OneStep),
                 macs: program.macs(command),
@@ -141,6 +177,8 @@ impl Report {
                 utilisation: None,
                 bound: None,
                 busy_cycles: Metrics::new(),
+                cpu_cycles: None,
+                advice: None,
             }
         };
         let output = |name: &String| {
@@ -167,6 +205,8 @@ impl Report {
             peaks: None,
             timeline: None,
             layers,
+            operators: Vec::new(),
+            cpu_cycles: None,
             floats_stay_on_cpu: in_floats && declined && offloaded == 0,
             oracle: None,
             instruction_classes: None,
@@ -195,6 +235,7 @@ impl Report {
             measured.remove(CYCLES);
         }
         measured.extend(execution.metrics);
+        measured.remove(ACCELERATOR_CYCLES);
         if let Some(classes) = execution.instruction_classes.as_ref().filter(|_| self.package.is_some()) {
             measured.insert("accelerator_instructions".into(), classes.values().sum());
         }
@@ -204,7 +245,7 @@ impl Report {
         self.oracle = Some(execution.oracle);
         self.instruction_classes = execution.instruction_classes;
         for (layer, metrics) in self.layers.iter_mut().zip(execution.layers) {
-            layer.metrics = metrics;
+            layer.record(metrics);
         }
         self.record_timing(execution.timing.unwrap_or_default());
         for (index, output) in self.outputs.iter_mut().enumerate() {
@@ -222,6 +263,11 @@ impl Report {
         for layer in self.layers.iter_mut().filter(|layer| layer.placement == Placement::Accelerator) {
             layer.utilisation = utilisation(layer.macs, &layer.metrics, timing.peaks.as_ref());
         }
+        for layer in &mut self.layers {
+            layer.advice = timing.peaks.as_ref().and_then(|peaks| slowness::advice(layer, peaks));
+        }
+        self.operators = operators::sum(&self.layers);
+        self.cpu_cycles = self.operators.iter().map(|sum| sum.cpu_cycles).reduce(|all, more| all + more);
         (self.peaks, self.timeline) = (timing.peaks, timing.timeline);
     }
 
