@@ -2,8 +2,9 @@
 
 use super::Accuracy;
 use super::rewriter::StandIn;
+use super::signs::flipped;
 use super::transposes::transposed;
-use crate::{Accumulation, Command, Scalar, Tensor, Verified, one_line, reference};
+use crate::{Accumulation, Command, DType, Scalar, Tensor, Verified, one_line, reference};
 use std::borrow::Cow;
 use std::collections::HashMap;
 
@@ -66,7 +67,9 @@ impl Lowered {
         let results = reference::run_observed(program, inputs, &mut |command, name, value| {
             if let Some(stand_in) = self.stand_ins.get(name) {
                 let steps = self.inexact.get(name).is_some_and(|it| it.accuracy == Accuracy::OneStep).into();
-                let layer = (command.name().to_owned(), transposed(value, &stand_in.order), steps);
+                let value = transposed(value, &stand_in.order);
+                let is_signed = (value.dtype(), imported.type_of(&stand_in.imported).dtype) == (DType::I8, DType::U8);
+                let layer = (command.name().to_owned(), if is_signed { flipped(&value) } else { value }, steps);
                 layers.entry(&stand_in.imported).or_default().push(layer);
             }
         });
@@ -84,7 +87,7 @@ impl Lowered {
 }
 
 /// The program with no fused multiply-add, and with each command's sums as `narrow` says.
-fn unfused(program: &Verified, narrow: impl Fn(&Command) -> Option<crate::DType>) -> Cow<'_, Verified> {
+fn unfused(program: &Verified, narrow: impl Fn(&Command) -> Option<DType>) -> Cow<'_, Verified> {
     let plain =
         |it: &Command| Accumulation { fused: it.accumulation.fused && narrow(it).is_some(), narrow: narrow(it) };
     if program.commands().iter().all(|command| command.accumulation == plain(command)) {

@@ -15,6 +15,7 @@ mod multiply_adds;
 mod recognise;
 mod requantize;
 mod rewriter;
+mod signs;
 mod sink;
 mod tabulate;
 #[cfg(test)]
@@ -25,8 +26,9 @@ pub use check::{FLOAT_BOUND, Inexact, LayerMismatch, Lowered, compare_results};
 pub use dead::remove_dead;
 pub use epilogues::epilogue_of;
 pub use lowering::{Lowering, PassError, Rewritten, rewrite};
-pub use requantize::reachable;
+pub use requantize::{reachable, refit_flat, scaled};
 pub use rewriter::{Rewriter, StandIn};
+pub use signs::unsigned;
 
 use crate::Verified;
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,8 @@ pub enum Pass {
     RecogniseNests,
     /// Computes at compile time what depends only on constants.
     FoldConstants,
+    /// Restates u8 tensors as i8 ones with other zero points.
+    SignBytes,
     /// Runs max pools, views and transposes on 8-bit values rather than on their dequantised form.
     SinkDequantize,
     /// Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
@@ -88,6 +92,7 @@ impl Pass {
         vec![
             RecogniseNests,
             FoldConstants,
+            SignBytes,
             SinkDequantize,
             TabulateChains,
             PropagateLayouts,
@@ -109,6 +114,7 @@ impl Pass {
             Self::FuseBiases => biases::fuse_biases,
             Self::FuseRequantize => requantize::fuse_requantize,
             Self::FoldConstants => fold::fold_constants,
+            Self::SignBytes => signs::sign_bytes,
             Self::SinkDequantize => sink::sink_dequantize,
             Self::TabulateChains => tabulate::tabulate_chains,
             Self::PropagateLayouts => layouts::propagate_layouts,

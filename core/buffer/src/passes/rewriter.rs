@@ -6,7 +6,7 @@
 use crate::{Command, CommandBuffer, Composite, Declaration, Op, Role, Tensor, TensorType, Verified};
 use std::collections::{HashMap, HashSet};
 
-/// The imported tensor that a lowered one stands for.
+/// The imported tensor that a lowered one stands for. An i8 stands for the u8 that is 128 more.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StandIn {
     pub imported: String,

@@ -3,7 +3,7 @@
 use super::nests::{broadcast_read, common_shape};
 use super::{Builder, Result, Value};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
-use merlin_buffer::{DType, Op, Scalar, TensorType};
+use merlin_buffer::{DType, Op, Scalar, TensorType, passes};
 use std::cell::RefCell;
 use std::ops;
 
@@ -153,6 +153,11 @@ impl<'n> Term<'n> {
     /// The same bits as another type.
     pub fn bitcast(self, dtype: DType) -> Self {
         self.nest.push(dtype, Expr::Bitcast(self.id))
+    }
+
+    /// The u8 that is 128 more than this i8.
+    pub fn unsigned(self) -> Self {
+        self.nest.append(|body| passes::unsigned(body, self.id))
     }
 
     pub fn unary(self, op: Unary) -> Self {

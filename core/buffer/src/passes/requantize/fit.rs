@@ -3,6 +3,7 @@
 //! Neither ever falls, so if they agree on both sides of each threshold and at both ends, they agree everywhere.
 
 use super::curve::{Curve, any_sum};
+use super::flat::refit_flat;
 use std::ops::Range;
 
 /// How far from its estimate a bias is looked for.
@@ -28,12 +29,13 @@ pub fn fit(staircases: &[Staircase], offsets: &[i64], may_bias: bool) -> Option<
         let fit_one = |staircase: &Staircase| {
             let guess = staircase.estimated_bias(offset).filter(|_| may_bias).into_iter();
             let near = guess.flat_map(|guess| (0..=BIAS_SLACK).flat_map(move |miss| [guess + miss, guess - miss - 1]));
-            [0].into_iter().chain(near).find_map(|bias| Some((bias, staircase.scales(bias, offset, clamp)?)))
+            let ordinary = |bias| Some((bias, staircase.scales(bias, offset, clamp)?));
+            [0].into_iter().chain(near).find_map(ordinary).or_else(|| staircase.flat(offset).filter(|_| may_bias))
         };
-        let (biases, each): (Vec<i64>, Vec<Range<u32>>) = staircases.iter().map(fit_one).collect::<Option<_>>()?;
+        let (biases, each): (Vec<i64>, Vec<Range<i64>>) = staircases.iter().map(fit_one).collect::<Option<_>>()?;
         let common = each.iter().map(|it| it.start).max()?..each.iter().map(|it| it.end).min()?;
         let ranges = if common.is_empty() { each } else { vec![common] };
-        let scales = ranges.into_iter().map(|bits| f32::from_bits(bits.start.midpoint(bits.end - 1))).collect();
+        let scales = ranges.into_iter().map(|bits| f32::from_bits(bits.start.midpoint(bits.end - 1) as u32)).collect();
         Some(Fit { biases, scales, offset, clamp })
     })
 }
@@ -44,6 +46,13 @@ impl Staircase {
         let steps = curve.never_falls(range).then(|| curve.thresholds(range))?;
         let sums = [range.0].into_iter().chain(steps.into_iter().flat_map(|sum| [sum - 1, sum])).chain([range.1]);
         Some(Self(sums.map(|sum| (sum, curve.at(sum))).collect()))
+    }
+
+    /// The bias and the bits of the scale of a channel that rises too seldom for an estimate.
+    fn flat(&self, offset: i64) -> Option<(i64, Range<i64>)> {
+        let value = |sum: i64| self.0[self.0.partition_point(|point| point.0 <= sum) - 1].1 - offset;
+        let (bias, scale) = refit_flat((self.0.first()?.0, self.0.last()?.0), value)?;
+        Some((bias, i64::from(scale.to_bits())..i64::from(scale.to_bits()) + 1))
     }
 
     /// From the least-squares line through the middles of the risers.
@@ -60,13 +69,13 @@ impl Staircase {
 
     /// The bits of the positive scales that give every point its value. They are a range, because a larger scale
     /// moves each value away from the offset.
-    fn scales(&self, bias: i64, offset: i64, (least, greatest): (i64, i64)) -> Option<Range<u32>> {
-        let mut bits = f32::MIN_POSITIVE.to_bits()..f32::INFINITY.to_bits();
+    fn scales(&self, bias: i64, offset: i64, (least, greatest): (i64, i64)) -> Option<Range<i64>> {
+        let mut bits = i64::from(f32::MIN_POSITIVE.to_bits())..i64::from(f32::INFINITY.to_bits());
         for &(sum, value) in &self.0 {
             let sum = Some(sum + bias).filter(|sum| (any_sum().0..=any_sum().1).contains(sum))?;
-            let excess = |bits: u32| {
-                let scaled = (sum as f32 * f32::from_bits(bits)).round_ties_even() as i32;
-                ((i64::from(scaled) + offset).clamp(least, greatest) - value) * if sum < 0 { -1 } else { 1 }
+            let excess = |bits: i64| {
+                let steps = scaled(sum, f32::from_bits(bits as u32));
+                ((steps + offset).clamp(least, greatest) - value) * if sum < 0 { -1 } else { 1 }
             };
             bits = first(bits.clone(), |it| excess(it) >= 0)..first(bits, |it| excess(it) > 0);
             if bits.is_empty() {
@@ -77,10 +86,15 @@ impl Staircase {
     }
 }
 
+/// What a scale stage makes of a sum.
+pub fn scaled(sum: i64, scale: f32) -> i64 {
+    ((sum as f32 * scale).round_ties_even() as i32).into()
+}
+
 /// Where in the range a condition starts to hold for good, or the range's end.
-fn first(Range { mut start, mut end }: Range<u32>, holds: impl Fn(u32) -> bool) -> u32 {
+pub fn first(Range { mut start, mut end }: Range<i64>, holds: impl Fn(i64) -> bool) -> i64 {
     while start < end {
-        let middle = start.midpoint(end);
+        let middle = start + (end - start) / 2;
         if holds(middle) { end = middle } else { start = middle + 1 }
     }
     start

@@ -2,6 +2,10 @@
 
 mod curve;
 mod fit;
+mod flat;
+
+pub use fit::scaled;
+pub use flat::refit_flat;
 
 use super::bodies::{MAX_NODES, as_aligned_read, as_map, inline, is_byte, rebuild};
 use super::epilogues::{bare_sums, epilogue_of};

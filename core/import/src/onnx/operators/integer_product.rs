@@ -5,11 +5,17 @@ use super::products::Product;
 use crate::builder::{Arithmetic, Builder, Result, Value};
 use merlin_buffer::generic::Binary;
 use merlin_buffer::op::{Stage, ZeroPoints};
+use merlin_buffer::passes::{refit_flat, scaled};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
 /// How far, in steps of the output, a float bias may be from a whole number of the sums' units and still count as one.
 /// f32 itself rounds a result of 128 steps by half of this.
 const BIAS_SLACK: f64 = 1.0 / 65536.0;
+
+const MOST_SUM: i64 = i32::MAX as i64;
+
+/// Below this scale, an output's 256 steps span more sums than half of i32 holds.
+const LEAST_SCALE: f32 = 1.0 / (1 << 22) as f32;
 
 /// What a sum that leaves the range of i32 means.
 #[derive(Clone, Copy, PartialEq)]
@@ -104,15 +110,21 @@ impl IntegerProduct {
         let dtype = Some(output.zero_point.dtype()).filter(|dtype| dtype.size() == 1 && output.is_uniform())?;
         let (units, step) = (self.units(builder)?, self.scales(builder, &output.scale)?[0]);
         let offset = builder.fold(&output.zero_point)?.get(0).as_i64();
-        let bias = match &self.bias {
-            Some(bias) => Some(self.bias_in(builder, &units).or_else(|| self.recounted(builder, bias, &units, step))?),
-            None => None,
+        let (least, greatest) = dtype.range()?;
+        let (mut counts, may_wrap) = match (&self.bias, self.counts_in(builder, &units)) {
+            (Some(bias), None) => (self.recounted(builder, bias, &units, step)?, false),
+            (_, counts) => (counts.unwrap_or(vec![0; self.channels()]), self.overflow == Overflow::Wraps),
         };
         // The order of these f32 operations, (input * weight) / output, is onnxruntime's.
-        let mut stages = vec![Stage::Scale(units.iter().map(|unit| unit / step).collect())];
+        let mut scales: Vec<f32> = units.iter().map(|unit| unit / step).collect();
+        let has_room = self.revive(builder, &mut counts, &mut scales, (least - offset, greatest - offset), may_wrap);
+        (has_room || may_wrap).then_some(())?;
+        let bias = Tensor::from_fn(TensorType::new([counts.len()], DType::I32), |channel| Scalar::Int(counts[channel]));
+        let has_bias = self.bias.is_some() || counts.iter().any(|&count| count != 0);
+        let bias = has_bias.then(|| builder.unnamed_constant(bias));
+        let mut stages = vec![Stage::Scale(scales)];
         stages.extend((offset != 0).then_some(Stage::Offset(offset as i32)));
         // Quantising keeps order, so a clamp before it equals a clamp to the quantised bounds after it.
-        let (least, greatest) = dtype.range()?;
         let on_grid =
             |bound: f32| ((bound / step).round_ties_even() as i64).saturating_add(offset).clamp(least, greatest);
         let [min, max] = self.bounds.unwrap_or_default().map(|bound| bound.map(on_grid));
@@ -120,6 +132,42 @@ impl IntegerProduct {
             [min.filter(|&min| min > least), max.filter(|&max| max < greatest)].map(|it| it.map(Scalar::Int));
         stages.extend(min.or(max).map(|_| Stage::Clamp { min, max }));
         Some(Arithmetic { zero_points, bias, stages, dtype })
+    }
+
+    /// Gives nearly dead channels a bias and a scale of ordinary size, with the same results within `limits`.
+    /// Returns whether no sum can then leave i32. Sums that `may_wrap` are left to do so.
+    fn revive(
+        &self,
+        builder: &mut Builder,
+        counts: &mut [i64],
+        scales: &mut Vec<f32>,
+        limits: (i64, i64),
+        may_wrap: bool,
+    ) -> bool {
+        let is_tiny = |scales: &[f32], channel: usize| scales.len() > 1 && scales[channel] < LEAST_SCALE;
+        if !(0..counts.len()).any(|channel| is_tiny(scales, channel)) && self.has_room(builder, counts) {
+            return true;
+        }
+        let (reaches, stated) = (self.reaches(builder), scales.clone());
+        for (channel, (count, &reach)) in counts.iter_mut().zip(&reaches).enumerate() {
+            let scale = stated[channel % stated.len()];
+            let value = |sum: i64, count: i64| scaled(sum.saturating_add(count), scale).clamp(limits.0, limits.1);
+            let fits = fits(reach, *count);
+            if fits && !is_tiny(&stated, channel) || !fits && (may_wrap || reach > MOST_SUM) {
+                continue;
+            }
+            // A channel that stays saturated under a smaller bias keeps its scale, which may be the whole layer's.
+            let nearest = (*count).clamp(reach - MOST_SUM, MOST_SUM - reach);
+            let level = value(-reach, *count);
+            let is_level = [(reach, *count), (-reach, nearest), (reach, nearest)].map(|(sum, it)| value(sum, it));
+            if !is_tiny(&stated, channel) && is_level == [level; 3] {
+                *count = nearest;
+            } else if let Some(refitted) = refit_flat((-reach, reach), |sum| value(sum, *count)) {
+                scales.resize(reaches.len(), stated[0]);
+                (*count, scales[channel]) = refitted;
+            }
+        }
+        reaches.iter().zip(counts).all(|(&reach, count)| fits(reach, *count))
     }
 
     /// The zero points that a command can hold, and those that are left: known late, or varying by row or batch.
@@ -184,64 +232,82 @@ impl IntegerProduct {
         self.product.channel_shape(&self.operands[1])[0]
     }
 
+    fn depth(&self) -> usize {
+        let weights = &self.operands[1];
+        match self.product {
+            Product::Conv { .. } => weights.ty.elements() / self.channels(),
+            Product::Matrix => weights.shape().iter().rev().nth(1).copied().unwrap_or(1),
+        }
+    }
+
     /// Whether no sum can leave the range of i32, with these biases: one for all channels, or one for each.
     fn has_room(&self, builder: &mut Builder, biases: &[i64]) -> bool {
-        let fits = |channel: usize, reach: u64| {
-            reach.saturating_add(biases[channel % biases.len()].unsigned_abs()) <= i32::MAX as u64
-        };
-        let (weights, channels) = (&self.operands[1], self.channels());
-        let depth = match self.product {
-            Product::Conv { .. } => weights.ty.elements() / channels,
-            Product::Matrix => weights.shape().iter().rev().nth(1).copied().unwrap_or(1),
-        };
-        let [lhs, rhs] = [0, 1].map(|side| self.magnitude(builder, side));
-        if (0..biases.len()).all(|channel| fits(channel, depth as u64 * lhs * rhs)) {
-            return true;
-        }
         // Real weights are far smaller than their type allows, but reading them costs more.
+        let most = self.reach_of_types(builder);
+        biases.iter().all(|&bias| fits(most, bias))
+            || self.reaches(builder).into_iter().zip(biases.iter().cycle()).all(|(reach, &bias)| fits(reach, bias))
+    }
+
+    fn reach_of_types(&self, builder: &mut Builder) -> i64 {
+        self.depth() as i64 * self.magnitude(builder, 0) * self.magnitude(builder, 1)
+    }
+
+    /// How far the sums of each channel can be from zero.
+    fn reaches(&self, builder: &mut Builder) -> Vec<i64> {
+        let (channels, depth) = (self.channels(), self.depth());
         let zero_points = self.by_channel(builder, &self.grids[1].zero_point);
-        let Some((weights, zero_points)) = builder.fold(weights).zip(zero_points) else { return false };
-        let mut totals = vec![0; channels];
+        let Some((weights, zero_points)) = builder.fold(&self.operands[1]).zip(zero_points) else {
+            return vec![self.reach_of_types(builder); channels];
+        };
+        let (mut totals, input) = (vec![0; channels], self.magnitude(builder, 0));
+        let zero_points: Vec<i64> = zero_points.values().map(Scalar::as_i64).collect();
         for (index, weight) in weights.values().enumerate() {
             let channel = if let Product::Matrix = self.product { index % channels } else { index / depth };
-            totals[channel] +=
-                weight.as_i64().abs_diff(zero_points.get(channel % zero_points.ty().elements()).as_i64());
+            totals[channel] += (weight.as_i64() - zero_points[channel % zero_points.len()]).abs() * input;
         }
-        totals.into_iter().enumerate().all(|(channel, total)| fits(channel, total * lhs))
+        totals
     }
 
     /// How far an element of one operand can be from its zero point.
-    fn magnitude(&self, builder: &mut Builder, side: usize) -> u64 {
+    fn magnitude(&self, builder: &mut Builder, side: usize) -> i64 {
         let (low, high) = self.operands[side].dtype().range().unwrap_or_default();
-        let farthest = |zero: Scalar| low.abs_diff(zero.as_i64()).max(high.abs_diff(zero.as_i64()));
+        let farthest = |zero: Scalar| (zero.as_i64() - low).max(high - zero.as_i64());
         let zero_points = builder.fold(&self.grids[side].zero_point);
-        zero_points.and_then(|all| all.values().map(farthest).max()).unwrap_or(low.abs_diff(high))
+        zero_points.and_then(|all| all.values().map(farthest).max()).unwrap_or(high - low)
     }
 
     /// The integers of the bias, if they count in `units` already and may be added to the sums.
     fn bias_in(&self, builder: &mut Builder, units: &[f32]) -> Option<Value> {
+        let counts = self.counts_in(builder, units)?;
+        let fits = self.overflow == Overflow::Wraps || self.has_room(builder, &counts);
+        self.bias.as_ref().filter(|_| fits).map(|bias| bias.values.clone())
+    }
+
+    fn counts_in(&self, builder: &mut Builder, units: &[f32]) -> Option<Vec<i64>> {
         let Operand { values, grid: Some(grid) } = self.bias.as_ref()? else { return None };
         let scales = self.scales(builder, &grid.scale)?;
         let counts: Vec<i64> = self.by_channel(builder, values)?.values().map(Scalar::as_i64).collect();
         // A quantiser may compute the bias's scale in f64 and round it differently.
         let agree = |(ours, theirs): (&f32, &f32)| (ours - theirs).abs() <= 4.0 * f32::EPSILON * theirs.abs();
         let same_units = scales.iter().cycle().zip(units.iter().cycle()).take(counts.len()).all(agree);
-        let suits = counts.len() == self.channels() && same_units && grid.is_centred(builder);
-        (suits && (self.overflow == Overflow::Wraps || self.has_room(builder, &counts))).then(|| values.clone())
+        (counts.len() == self.channels() && same_units && grid.is_centred(builder)).then_some(counts)
     }
 
-    /// A constant bias in other units, if it is a whole number of `units` too and may be added to the sums.
-    fn recounted(&self, builder: &mut Builder, bias: &Operand, units: &[f32], step: f32) -> Option<Value> {
+    /// A constant bias in other units, if it is a whole number of `units` too.
+    fn recounted(&self, builder: &mut Builder, bias: &Operand, units: &[f32], step: f32) -> Option<Vec<i64>> {
         let reals = bias.reals(builder).ok()?;
         let reals = self.by_channel(builder, &reals)?;
         let counts = (0..self.channels()).map(|channel| {
             let (real, unit) =
                 (reals.get(channel % reals.ty().elements()).as_f64(), f64::from(units[channel % units.len()]));
             let count = (real / unit).round_ties_even();
-            ((count * unit - real).abs() <= BIAS_SLACK * f64::from(step)).then_some(count as i64)
+            ((count * unit - real).abs() <= BIAS_SLACK * f64::from(step) && count.abs() < i64::MAX as f64)
+                .then_some(count as i64)
         });
-        let counts = counts.collect::<Option<Vec<i64>>>().filter(|counts| self.has_room(builder, counts))?;
-        let ty = TensorType::new([counts.len()], DType::I32);
-        Some(builder.unnamed_constant(Tensor::from_fn(ty, |channel| Scalar::Int(counts[channel]))))
+        counts.collect()
     }
+}
+
+fn fits(reach: i64, bias: i64) -> bool {
+    reach.saturating_add(bias.saturating_abs()) <= MOST_SUM
 }

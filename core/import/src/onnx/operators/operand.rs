@@ -1,7 +1,7 @@
 //! Operands that may be held as integers, and the grids that turn those into reals.
 
 use super::Node;
-use crate::builder::{Builder, Result, Value};
+use crate::builder::{Builder, Result, Term, Value};
 use merlin_buffer::generic::{Affine, Binary, Unary};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
@@ -141,11 +141,23 @@ impl Grid {
     }
 
     pub fn quantize(&self, builder: &mut Builder, reals: &Value) -> Result<Value> {
+        // Spelt as an i8 with a bit flipped, a u8 lowers to the very commands that an i8 does.
+        if let Some(zeros) = builder.fold(&self.zero_point).filter(|zeros| zeros.dtype() == DType::U8) {
+            let signed = Tensor::from_fn(TensorType::new(zeros.shape(), DType::I8), |at| {
+                Scalar::Int(zeros.get(at).as_i64() + i64::from(i8::MIN))
+            });
+            let signed = Self { scale: self.scale.clone(), zero_point: builder.unnamed_constant(signed) };
+            return signed.quantize_then(builder, reals, |steps| steps.unsigned());
+        }
+        self.quantize_then(builder, reals, |steps| steps)
+    }
+
+    fn quantize_then(&self, builder: &mut Builder, reals: &Value, finish: fn(Term) -> Term) -> Result<Value> {
         let centred = self.is_centred(builder);
         builder.formula([reals, &self.scale, &self.zero_point], |[real, divisor, zero_point]| {
             let steps = (real.cast(self.scale.dtype()) / divisor).unary(Unary::RoundEven);
             let steps = if centred { steps } else { steps.cast(DType::F32) + zero_point.cast(DType::F32) };
-            steps.cast(self.zero_point.dtype())
+            finish(steps.cast(self.zero_point.dtype()))
         })
     }
 }

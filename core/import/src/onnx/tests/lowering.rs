@@ -115,6 +115,23 @@ fn a_convolutional_block_becomes_one_command() {
     assert_eq!(kinds, ["map", "conv", "view", "matmul", "map"]);
 }
 
+#[test]
+fn a_u8_network_lowers_to_the_commands_of_an_i8_one() {
+    let lowered = |zero_point| {
+        let (conv, grid) = (Layer::Conv { size: 3, filters: 3 }, |scale| Layer::Requantize { scale, zero_point });
+        let layers = [conv, grid(0.3), Layer::Pool { stride: 1 }, grid(0.3), Layer::Residual, grid(0.4), conv];
+        let imported = network(&layers).import(&Options::default()).unwrap();
+        let program = lower(&imported, &Pass::standard(), &mut |_, _| {}).unwrap().program;
+        let describe = |it: &merlin_buffer::Command| {
+            let mut op = it.op.clone();
+            op.operands_mut().into_iter().for_each(String::clear);
+            (op, program.type_of(&it.dst).clone())
+        };
+        program.commands().iter().map(describe).collect::<Vec<_>>()
+    };
+    assert_eq!(lowered(Some(128)), lowered(None));
+}
+
 fn layer() -> impl Strategy<Value = Layer> {
     let grid = (prop::sample::select(&[0.5, 0.5, 0.3]), prop::option::weighted(0.25, any::<u8>()));
     prop_oneof![

@@ -106,13 +106,13 @@ fn biased(bias: f64, op_type: &str) -> Model {
 }
 
 #[test]
-fn a_bias_joins_the_sums_of_a_float_product_only_where_they_cannot_wrap() {
+fn a_bias_at_the_limit_wraps_only_where_the_operator_is_defined_on_integers() {
     let (top, steps) = (f64::from(i32::MAX), |count| tensor(DType::I8, &[1, 1], &[count]));
     // Each of the two products is at most 248.
     check(&biased(top - 496., "Gemm"), steps(64.), &[DType::I8]);
-    check(&biased(top - 400., "Gemm"), steps(64.), &[DType::I32]);
-    check(&biased(top, "Gemm"), steps(64.), &[DType::I32]);
-    check(&biased(-top - 1., "Gemm"), steps(-64.), &[DType::I32]);
+    check(&biased(top - 400., "Gemm"), steps(64.), &[DType::I8]);
+    check(&biased(top, "Gemm"), steps(64.), &[DType::I8]);
+    check(&biased(-top - 1., "Gemm"), steps(-64.), &[DType::I8]);
     check(&biased(top, "QGemm"), steps(-64.), &[DType::I8]);
 }
 
