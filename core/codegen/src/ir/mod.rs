@@ -85,6 +85,8 @@ pub struct Layer {
     /// The function whose call marks the start of its work: its region's, or else a [`Marker`].
     pub symbol: String,
     pub placement: Placement,
+    /// What makes a layer on an accelerator slower than it could be, in words for the report.
+    pub note: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -64,13 +64,14 @@ pub struct Claim<'a> {
     later: Vec<&'a Command>,
     /// Operands of the offered command, each with the tensor that is read in its place.
     pub(super) sources: Vec<(&'a str, &'a str)>,
+    note: Option<String>,
     emit: Emit<'a>,
 }
 
 impl<'a> Claim<'a> {
     /// For the offered command. `emit` writes its code, once the whole program has been planned.
     pub fn new(emit: impl FnOnce(&mut LayerBuilder<'_, 'a>) + 'a) -> Self {
-        Self { later: Vec::new(), sources: Vec::new(), emit: Box::new(emit) }
+        Self { later: Vec::new(), sources: Vec::new(), note: None, emit: Box::new(emit) }
     }
 
     /// Takes these later commands into the region too.
@@ -86,7 +87,13 @@ impl<'a> Claim<'a> {
         self
     }
 
+    /// Tells the user what makes the region slower than it could be.
+    pub fn noting(self, note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..self }
+    }
+
     pub(crate) fn emit(self, layer: &mut LayerBuilder<'_, 'a>) {
+        layer.note = self.note;
         (self.emit)(layer);
     }
 }

@@ -51,10 +51,11 @@ impl<'f, 'a> Emitter<'f, 'a> {
             written: Vec::new(),
             markers: Vec::new(),
             mistake: None,
+            note: None,
         };
         let placement = write(&mut layer)?;
         layer.check()?;
-        let LayerBuilder { code, arguments, markers, .. } = layer;
+        let LayerBuilder { code, arguments, markers, note, .. } = layer;
         for marker in markers.into_iter().filter(|&marker| self.markers.insert(marker)) {
             self.functions.add(marker.function());
         }
@@ -65,6 +66,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
             command,
             symbol: if number == 0 { function.clone() } else { Marker(number).symbol() },
             placement: placement.clone(),
+            note: note.clone(),
         }));
         Ok(())
     }
@@ -123,6 +125,7 @@ pub struct LayerBuilder<'k, 'a> {
     written: Vec<(&'a str, Address)>,
     markers: Vec<Marker>,
     mistake: Option<LayerError>,
+    pub(super) note: Option<String>,
 }
 
 impl<'a> LayerBuilder<'_, 'a> {

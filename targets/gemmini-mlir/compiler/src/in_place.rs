@@ -1,6 +1,5 @@
 //! Operands that the loads can read where they lie, before the slices and transposes that made them.
 
-use crate::operands::Operands;
 use crate::problem::{Problem, Strides, WeightStrides};
 use merlin_buffer::{DType, Verified};
 use merlin_codegen::{Contraction, Layout};
@@ -16,7 +15,7 @@ pub struct InPlace<'a> {
 
 impl<'a> InPlace<'a> {
     /// `op` has the shape that the problem will have.
-    pub fn of(program: &'a Verified, operands: &Operands<'a>, op: &Contraction<'a>) -> Self {
+    pub fn of(program: &'a Verified, op: &Contraction<'a>, only_loads_read_weights: bool) -> Self {
         let moved = |name, shape: &[usize]| {
             let layout = Layout::before_moves(program, name).reshaped(shape)?;
             let is_dense = Layout::dense(program, name).reshaped(shape)?.strides == layout.strides;
@@ -26,7 +25,7 @@ impl<'a> InPlace<'a> {
         let input = moved(op.input, &[op.batch, op.image[0], op.image[1], op.all_channels()]);
         let weights = moved(op.weights, &[op.weight_sets(), op.depth(), op.all_filters()]).filter(|layout| {
             let is_matrix = op.window.size == [1, 1] && op.groups == 1;
-            is_matrix && operands.weights_are_plain() && operands.input_zero == 0 && layout.strides[1..].contains(&1)
+            is_matrix && only_loads_read_weights && layout.strides[1..].contains(&1)
         });
         Self { input: input.filter(|layout| layout.strides[3] == 1), weights }
     }

@@ -1,7 +1,7 @@
 //! Constant weights as the int8 terms that the array multiplies. Their bytes are made only when they are packed.
 
 use crate::operands::Operands;
-use crate::problem::WeightStrides;
+use crate::problem::{WeightStrides, safe_pass_depth};
 use merlin_codegen::KnownWeights;
 use std::borrow::Cow;
 
@@ -13,20 +13,25 @@ pub struct KnownTerms {
     /// Groups, and the channels and the filters in each, before merging.
     shape: [usize; 3],
     pub merged_groups: usize,
+    /// Whether a merged group has one block each of channels and of filters. The last may be narrower.
+    pub is_diagonal: bool,
     pub strides: WeightStrides,
 }
 
 impl KnownTerms {
-    pub fn of(operands: &Operands, dim: usize) -> Option<Self> {
+    pub fn of(operands: &Operands, dim: usize, may_be_diagonal: bool) -> Option<Self> {
         let (op, weights, strides) = (&operands.op, operands.known_weights()?, operands.weight_strides());
         let fills = |count: &usize| op.groups.is_multiple_of(*count) && count * op.channels.min(op.filters) <= dim;
-        let merged_groups = (1..=dim).rfind(fills).unwrap_or(1);
+        let is_square = op.channels == op.filters && dim.is_multiple_of(op.channels);
+        let is_diagonal = may_be_diagonal && is_square && op.all_filters() > dim && op.channels <= safe_pass_depth(dim);
+        let merged_groups = if is_diagonal { dim / op.channels } else { (1..=dim).rfind(fills).unwrap_or(1) };
         let (instance, term) = (strides.instance * merged_groups, strides.term * merged_groups);
         Some(Self {
             weights,
             split: (!operands.weights_are_plain()).then_some(operands.terms),
             shape: [op.groups, op.channels, op.filters],
             merged_groups,
+            is_diagonal,
             strides: WeightStrides { instance, term, tap: strides.tap.map(|tap| tap * merged_groups), ..strides },
         })
     }

@@ -9,10 +9,14 @@ mod emit;
 mod in_place;
 pub mod isa;
 mod known_terms;
+mod layer;
 mod lower;
+mod mend;
+mod method;
 mod operands;
 mod problem;
 mod readout;
+mod rounding;
 mod schedule;
 mod spelling;
 mod strategy;
@@ -66,7 +70,7 @@ pub fn compile(program: &Verified, hardware: &Hardware, claims: Claims, loops: L
 
 impl Unit for Accelerator<'_> {
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline> {
-        let (Self { hardware, claims, loops }, Offer { program, command, .. }) = (self, offer);
+        let (Self { hardware, claims, .. }, Offer { program, command, .. }) = (self, offer);
         let claimed = |is_claimed: bool, family| {
             is_claimed.then_some(()).ok_or_else(|| Decline::cannot(format!("the contract claims no int8 {family}")))
         };
@@ -95,6 +99,6 @@ impl Unit for Accelerator<'_> {
             return Err(Decline::cannot(format!("the array multiplies 8-bit integers, not {dtype}")));
         }
         claimed(claims.contraction, "contraction")?;
-        lower::claim(offer, op, hardware, *loops)
+        lower::claim(offer, op, self)
     }
 }

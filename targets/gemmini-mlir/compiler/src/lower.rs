@@ -1,102 +1,187 @@
-//! Restates a contraction as a [`Problem`], and surrounds it with whatever the CPU must add.
+//! Restates a contraction as [`Problem`]s, and chooses the cheapest exact way to compute it.
 
-use crate::emit::Memory;
+use crate::Accelerator;
 use crate::in_place::InPlace;
 use crate::isa::Conversion;
 use crate::known_terms::KnownTerms;
-use crate::operands::Operands;
-use crate::problem::{Axis, Pool, Problem, Strides, safe_pass_depth};
+use crate::layer::Layer;
+use crate::mend;
+use crate::method::Method;
+use crate::operands::{Operands, negated};
+use crate::problem::{Axis, Correction, Pool, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
 use crate::readout::{Store, exact_store};
 use crate::strategy::{Loops, NO_ROOM, Strategy};
 use merlin_buffer::DType;
 use merlin_buffer::op::Window;
-use merlin_codegen::ir::{Address, Base};
-use merlin_codegen::{Claim, Contraction, Decline, LayerBuilder, Offer, host};
-use merlin_gemmini_hardware::Hardware;
+use merlin_codegen::{Claim, Contraction, Decline, Offer};
+
+/// Roughly the CPU's cycles to finish one sum, and to start.
+const FINISHING: u64 = 12;
+const FINISHING_OVERHEAD: u64 = 300;
 
 pub fn claim<'a>(
-    Offer { program, command, .. }: Offer<'_, 'a>,
+    offer: Offer<'_, 'a>,
     op: Contraction<'a>,
-    hardware: &'a Hardware,
-    loops: Loops,
+    accelerator: &'a Accelerator,
 ) -> Result<Claim<'a>, Decline> {
-    let (name, (bias, stages)) = (command.name(), op.leading_bias());
+    let (Offer { program, command, .. }, Accelerator { hardware, loops, .. }) = (offer, accelerator);
+    let (bias, stages) = op.leading_bias();
     let operands = Operands::new(program, op, bias)?;
-    let known = KnownTerms::of(&operands, hardware.dim);
-    let strategy_with = |store: &Store| {
-        let op = if store.pool.is_some() { &operands.op } else { &operands.op.flattened() };
-        let mut problem = problem(op, &operands, known.as_ref(), store, hardware);
-        let in_place = InPlace::of(program, &operands, op);
-        in_place.apply(&mut problem, op.batched_weights);
-        Some((Strategy::best(name, problem, hardware, loops)?, in_place))
-    };
-    let exact = exact_store(stages, program.type_of(&command.dst).dtype);
-    let lacking = exact.as_ref().and_then(|store| store.supported(&hardware.features).err());
-    let ((strategy, in_place), store) = match exact.as_ref().filter(|_| lacking.is_none()).and_then(strategy_with) {
-        Some(strategy) => (strategy, exact),
-        None => {
-            Store::SUMS.supported(&hardware.features).map_err(|reason| Decline::cannot(lacking.unwrap_or(reason)))?;
-            let strategy = strategy_with(&Store::SUMS).ok_or_else(|| Decline::cannot(NO_ROOM))?;
-            tracing::debug!(layer = name, "the CPU finishes the sums");
-            (strategy, None)
+    let known = KnownTerms::of(&operands, hardware.dim, *loops != Loops::Cisc);
+    let planner = Planner { offer, operands: &operands, known: known.as_ref(), accelerator };
+
+    let can_store_sums = Store::SUMS.supported(&hardware.features);
+    let store = exact_store(stages, program.type_of(&command.dst).dtype);
+    let lacking = store.as_ref().and_then(|store| store.supported(&hardware.features).err());
+    let stored = store.ok_or("a store scales, saturates and pools, and this epilogue does more").and_then(|store| {
+        let methods = lacking.map_or_else(|| Method::all(store, &operands, can_store_sums.is_ok()), Err)?;
+        methods.into_iter().filter_map(|method| planner.plan(method)).min_by_key(|plan| plan.cost).ok_or(NO_ROOM)
+    });
+    // Only a few sums can be cheaper to finish on the CPU, and only than by several stores.
+    let finishing = FINISHING_OVERHEAD + FINISHING * planner.sums() as u64;
+    let is_unbeatable = |plan: &Plan| plan.cost <= finishing || plan.is_one_store();
+    let summed = (can_store_sums.is_ok() && !stored.as_ref().is_ok_and(is_unbeatable))
+        .then(|| planner.plan(Method::plain(Store::SUMS)))
+        .flatten();
+    let (plan, cause) = match (stored, summed) {
+        (Ok(plan), Some(summed)) if summed.cost + finishing < plan.cost => (summed, Some("they are few")),
+        (Ok(plan), _) => (plan, None),
+        (Err(cause), Some(summed)) => (summed, Some(cause)),
+        (Err(_), None) => {
+            return Err(Decline::cannot(can_store_sums.map_or_else(|it| lacking.unwrap_or(it), |()| NO_ROOM)));
         }
     };
-    let sources = [(operands.op.input, in_place.input.clone()), (operands.op.weights, in_place.weights.clone())];
-    let claim = Claim::new(move |layer| emit(layer, &operands, known, (&strategy, in_place), store, hardware));
+    let note = cause.map(|cause| format!("the CPU finishes the sums: {cause}")).or_else(|| plan.note());
+    let sources =
+        [(operands.op.input, plan.in_place.input.clone()), (operands.op.weights, plan.in_place.weights.clone())];
+    let layer = Layer { operands, plan, cpu_finishes: cause.is_some(), accelerator };
+    let claim = note.into_iter().fold(Claim::new(move |builder| layer.emit(builder, known)), Claim::noting);
     Ok(sources.iter().fold(claim, |claim, (name, layout)| layout.iter().fold(claim, |it, at| it.reading(name, at))))
 }
 
-/// With no `store` that completes the result, the array leaves sums for the CPU to finish.
-fn emit<'a>(
-    layer: &mut LayerBuilder<'_, 'a>,
-    operands: &Operands<'a>,
-    known: Option<KnownTerms>,
-    (strategy, in_place): (&Strategy, InPlace<'a>),
-    store: Option<Store>,
-    hardware: &Hardware,
-) {
-    let (op, cpu_finishes, store) = (&operands.op, store.is_none(), store.unwrap_or(Store::SUMS));
-    let [input, weights] =
-        [in_place.input, in_place.weights].map(|it| it.map(|at| layer.operand(at.tensor).plus(at.offset)));
-    let input = input.unwrap_or_else(|| operands.input(layer));
-    let weights = match known {
-        Some(known) => layer.constant("weights", strategy.arrange_weights(known)),
-        None => weights.unwrap_or_else(|| operands.runtime_terms(layer)),
-    };
-    let bias = operands.bias(layer);
-    let scales = store
-        .scales
-        .map(|scales| layer.constant("scales", scales.into_iter().flat_map(f32::to_le_bytes).collect::<Vec<_>>()));
-    let pads_low = store.pool.is_some_and(|(_, [rows, _])| rows.pads_low);
-    let least = pads_low.then(|| layer.constant("least", i32::MIN.to_le_bytes().repeat(hardware.dim)));
-    let padding = match operands.input_zero {
-        0 => Address::of(Base::Null),
-        zero => layer.constant("padding", vec![zero as u8; hardware.dma_bytes]),
-    };
-    let sums_bytes = op.sums_shape().iter().product::<usize>() * DType::I32.size();
-    let output = if cpu_finishes { layer.scratch("sums", sums_bytes) } else { layer.result() };
-    let copies = strategy
-        .scratch_bytes()
-        .map(|bytes| if bytes > 0 { layer.scratch("copy", bytes) } else { Address::of(Base::Null) });
-    let memory = Memory { input, weights, bias, padding, scales, least, output: output.clone() };
-    strategy.emit(&mut layer.code, hardware, memory, copies);
-    if cpu_finishes {
-        host::finish_sums(layer, output, op.sums_shape(), DType::I32, op.leading_bias().1);
+/// One way to compute a layer.
+pub struct Plan<'a> {
+    pub method: Method,
+    pub in_place: InPlace<'a>,
+    /// The product that takes the input's zero point out of the seeds, if the weights arrive with the inputs.
+    pub seeds: Option<Strategy>,
+    pub main: Strategy,
+    /// The pool, if the main problem is turned and so cannot do it.
+    pub pool: Option<Strategy>,
+    cost: u64,
+}
+
+impl Plan<'_> {
+    fn is_one_store(&self) -> bool {
+        self.method.correction == Correction::None && self.method.store.scales.is_none()
+    }
+
+    fn note(&self) -> Option<String> {
+        let causes = [
+            (self.method.store.scales.is_some(), "a scale for each channel"),
+            (self.method.correction != Correction::None, "the result's zero point"),
+        ];
+        let causes: Vec<_> = causes.into_iter().filter_map(|(holds, cause)| holds.then_some(cause)).collect();
+        let cure = "symmetric activations and one scale for all weights need only one";
+        (!causes.is_empty()).then(|| format!("it is stored several times, for {}; {cure}", causes.join(" and ")))
     }
 }
 
-fn problem(
-    op: &Contraction,
-    operands: &Operands,
-    known: Option<&KnownTerms>,
-    store: &Store,
-    hardware: &Hardware,
-) -> Problem {
-    let merged = known.map_or(1, |known| known.merged_groups);
-    let (channels, filters, bytes) = (op.channels * merged, op.filters * merged, store.readout.element_bytes());
-    let (pool_window, pools) = store.pool.unwrap_or((Window::dense([1, 1]), [Pool::NONE; 2]));
+struct Planner<'p, 'a> {
+    offer: Offer<'p, 'a>,
+    operands: &'p Operands<'a>,
+    known: Option<&'p KnownTerms>,
+    accelerator: &'a Accelerator<'a>,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn sums(&self) -> usize {
+        self.operands.op.sums_shape().iter().product()
+    }
+
+    /// `None` if no tile fits.
+    fn plan(&self, method: Method) -> Option<Plan<'a>> {
+        let (operands, Accelerator { hardware, loops, .. }) = (self.operands, self.accelerator);
+        let best = |problem| Strategy::best(self.offer.command.name(), problem, hardware, *loops);
+        let [own_pool, later_pool] =
+            [false, true].map(|turned| method.store.pool.filter(|_| method.is_turned == turned));
+        let op = if own_pool.is_some() { &operands.op } else { &operands.op.flattened() };
+
+        let is_unchanged = operands.zero_of_unchanged_weights().is_some();
+        let multiplies_for_seeds = is_unchanged
+            && operands.input_zero != 0
+            && (op.window.size, op.groups) == ([1, 1], 1)
+            && operands.constant_bias(&[]).is_some()
+            && method.shifts.len() <= 1
+            && hardware.features.full_width_reads;
+        let in_place =
+            InPlace::of(self.offer.program, op, multiplies_for_seeds || (is_unchanged && operands.input_zero == 0));
+        let mut problem = self.problem(op, &method, own_pool);
+        in_place.apply(&mut problem, op.batched_weights);
+
+        let seeds = if multiplies_for_seeds {
+            Some(best(seeds_of(&problem, negated(operands.input_zero).len()))?)
+        } else {
+            None
+        };
+        let pool = match later_pool {
+            Some(pool) => Some(best(pool_after(&problem, &operands.op, pool, hardware.dim))?),
+            None => None,
+        };
+        let values = problem.images * problem.axes[0].outputs * problem.axes[1].outputs * op.all_filters();
+        let mending = if method.correction == Correction::Bracket { mend::cost(values, method.scales()) } else { 0 };
+        let odd = FINISHING * (method.odd.len() * values / op.all_filters()) as u64;
+        let main = best(problem)?;
+        let cost = seeds.iter().chain(&pool).chain([&main]).map(Strategy::cost).sum::<u64>() + mending + odd;
+        Some(Plan { method, in_place, seeds, main, pool, cost })
+    }
+
+    fn problem(&self, op: &Contraction, method: &Method, pool: Option<(Window, [Pool; 2])>) -> Problem {
+        let (operands, known, dim) = (self.operands, self.known, self.accelerator.hardware.dim);
+        let (merged, is_diagonal) = known.map_or((1, false), |known| (known.merged_groups, known.is_diagonal));
+        let (channels, bytes) = (op.channels * merged, method.store.readout.element_bytes());
+        let filters = if is_diagonal { op.all_filters() } else { op.filters * merged };
+        let axes = axes(op, pool);
+        let mut input = Strides::dense(channels, op.image, op.all_channels());
+        let mut output = Strides::dense(filters * bytes, axes.map(|axis| axis.outputs), op.all_filters() * bytes);
+        let (instances, images) =
+            if op.batched_weights { (op.batch, 1) } else { (op.all_filters() / filters, op.batch) };
+        if op.batched_weights {
+            (input.instance, output.instance) = (input.image, output.image);
+        }
+        let can_overflow = !is_diagonal && known.is_none_or(|known| dim > 32 || known.reach_the_least());
+        let has_seeds = operands.has_bias() || !method.shifts.is_empty();
+        Problem {
+            instances,
+            images,
+            axes,
+            channels,
+            filters,
+            terms: operands.terms,
+            has_constant_terms: operands.zero_of_unchanged_weights().is_some_and(|zero| zero != 0),
+            is_diagonal,
+            pass_depth: if can_overflow { safe_pass_depth(dim) } else { dim },
+            input,
+            transposed_input: None,
+            pads_with_zero: operands.input_zero == 0,
+            output,
+            weights: known.map_or_else(|| operands.weight_strides(), |known| known.strides),
+            weights_are_known: known.is_some(),
+            bias: has_seeds.then_some(Strides { instance: filters * DType::I32.size(), image: 0, pixel: [0, 0] }),
+            conversions: [Conversion::NONE; 3],
+            scale_stride: if op.batched_weights { 0 } else { filters * DType::F32.size() },
+            readout: method.store.readout,
+            correction: method.correction,
+            is_turned: method.is_turned,
+            output_stationary: false,
+        }
+    }
+}
+
+fn axes(op: &Contraction, pool: Option<(Window, [Pool; 2])>) -> [Axis; 2] {
+    let (pool_window, pools) = pool.unwrap_or((Window::dense([1, 1]), [Pool::NONE; 2]));
     let outputs = pool_window.positions(op.positions).expect("the verifier checked the window");
-    let axes = [0, 1].map(|axis| Axis {
+    [0, 1].map(|axis| Axis {
         input: op.image[axis],
         taps: op.window.size[axis],
         stride: op.window.stride[axis],
@@ -105,32 +190,54 @@ fn problem(
         sums: op.positions[axis],
         pool: pools[axis],
         outputs: outputs[axis],
-    });
-    let mut input = Strides::dense(channels, op.image, op.all_channels());
-    let mut output = Strides::dense(filters * bytes, outputs, op.all_filters() * bytes);
-    let (instances, images) = if op.batched_weights { (op.batch, 1) } else { (op.groups / merged, op.batch) };
-    if op.batched_weights {
-        (input.instance, output.instance) = (input.image, output.image);
-    }
-    let can_overflow = known.is_none_or(|known| hardware.dim > 32 || known.reach_the_least());
+    })
+}
+
+/// A problem with the same sizes and weights, one term and one store.
+fn plain(problem: &Problem, readout: Readout) -> Problem {
     Problem {
-        instances,
-        images,
+        terms: 1,
+        has_constant_terms: false,
+        readout,
+        correction: Correction::None,
+        is_turned: false,
+        ..problem.clone()
+    }
+}
+
+/// The product of a matrix's weights and one pixel, which is the sum of `rows` constant ones.
+fn seeds_of(problem: &Problem, rows: usize) -> Problem {
+    let bytes = problem.filters * DType::I32.size();
+    let fixed = Strides { instance: 0, image: 0, pixel: [0, 0] };
+    Problem {
+        images: 1,
+        axes: [Axis::pointwise(1), Axis { input: rows, taps: rows, ..Axis::pointwise(1) }],
+        input: Strides { pixel: [0, problem.channels], ..fixed },
+        pads_with_zero: true,
+        output: Strides { instance: bytes, image: 0, pixel: [bytes; 2] },
+        weights: WeightStrides { tap: [0, 0], ..problem.weights },
+        bias: Some(fixed),
+        ..plain(problem, Readout::Sums)
+    }
+}
+
+/// Pools the bytes of `op`, as they pass an identity.
+fn pool_after(problem: &Problem, op: &Contraction, pool: (Window, [Pool; 2]), dim: usize) -> Problem {
+    let filters = op.all_filters();
+    let axes = axes(&Contraction { image: op.positions, window: Window::dense([1, 1]), ..op.clone() }, Some(pool));
+    Problem {
+        instances: 1,
+        images: op.batch,
         axes,
-        channels,
+        channels: dim,
         filters,
-        terms: operands.terms,
-        pass_depth: if can_overflow { safe_pass_depth(hardware.dim) } else { hardware.dim },
-        input,
-        transposed_input: None,
-        pads_with_zero: operands.input_zero == 0,
-        output,
-        weights: known.map_or_else(|| operands.weight_strides(), |known| known.strides),
-        weights_are_known: known.is_some(),
-        bias: operands.has_bias().then_some(Strides { instance: filters * DType::I32.size(), image: 0, pixel: [0, 0] }),
-        conversions: [Conversion::NONE; 3],
-        scale_stride: if op.batched_weights { 0 } else { filters * DType::F32.size() },
-        readout: store.readout,
-        output_stationary: false,
+        is_diagonal: true,
+        pass_depth: dim,
+        input: Strides::dense(0, op.positions, filters),
+        pads_with_zero: true,
+        output: Strides::dense(0, axes.map(|axis| axis.outputs), filters),
+        weights: WeightStrides::dense(0, 0, 1, dim, filters),
+        bias: None,
+        ..plain(problem, Readout::Scaled { scale: 1.0, relu: false })
     }
 }

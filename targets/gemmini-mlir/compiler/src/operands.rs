@@ -1,10 +1,12 @@
 //! Rewrites operands with zero points, or of type u8, as the plain int8 that the array multiplies.
 //!
 //! `sum (x - zx)(w - zw)` is `sum x w'` with `w' = w - zw`, plus a bias of `-zx sum w'`. A `w'` that
-//! needs nine bits is split into int8 terms. Known weights are rewritten by the compiler, and others by the CPU.
+//! needs nine bits is split into int8 terms. Known weights are rewritten by the compiler. Others stay as they are
+//! if they are int8 with one zero point, which is then a term of its own; the CPU rewrites the rest.
 
 use crate::problem::WeightStrides;
-use merlin_buffer::{DType, Verified};
+use crate::rounding::Reach;
+use merlin_buffer::{DType, Scalar, Tensor, TensorType, Verified};
 use merlin_codegen::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
 use merlin_codegen::{Contraction, Decline, KnownWeights, LayerBuilder};
 
@@ -30,11 +32,49 @@ impl<'a> Operands<'a> {
         let (low, high) = operands.weight_range();
         let terms = (1..=MOST_TERMS).find(|terms| -128 * terms <= low && high <= 127 * terms);
         operands.terms = terms.ok_or_else(too_wide)? as usize;
+        if let Some(zero) = operands.zero_of_unchanged_weights() {
+            operands.terms = 1 + negated(zero).len();
+        }
         Ok(operands)
     }
 
     pub fn known_weights(&self) -> Option<KnownWeights> {
         self.op.known_weights(self.program)
+    }
+
+    /// Whether the weights and any bias are constants.
+    pub fn are_known(&self) -> bool {
+        self.bias.into_iter().chain([self.op.weights]).all(|name| self.program.constant(name).is_some())
+    }
+
+    /// The zero point of weights that arrive with the inputs, if the array can take them as they are.
+    pub fn zero_of_unchanged_weights(&self) -> Option<i8> {
+        let (zeros, name) = (&self.op.zero_points, self.op.weights);
+        let is_signed = self.program.type_of(name).dtype == DType::I8 && self.program.constant(name).is_none();
+        let is_uniform = zeros.rhs.iter().all(|&zero| zero == zeros.of_channel(0));
+        zeros.of_channel(0).try_into().ok().filter(|_| is_signed && is_uniform)
+    }
+
+    /// The bounds of each filter's sums with their bias, unless that arrives with the inputs or they may wrap.
+    pub fn reaches(&self) -> Option<Vec<Reach>> {
+        let (op, filters) = (&self.op, self.op.all_filters());
+        let [low, high] = [i8::MIN, i8::MAX].map(|input| i64::from(input) - i64::from(self.input_zero));
+        let products =
+            |weight: i64| if weight < 0 { (weight * high, weight * low) } else { (weight * low, weight * high) };
+        let mut reaches = vec![(0, 0); filters];
+        if let Some(weights) = self.known_weights() {
+            for (weight, filter) in weights.centred().zip((0..filters).cycle()) {
+                let ((least, most), reach) = (products(weight), &mut reaches[filter]);
+                *reach = (reach.0 + least, reach.1 + most);
+            }
+        } else {
+            let (a, b) = self.weight_range();
+            let ((a, b), (c, d), depth) = (products(a), products(b), op.depth() as i64);
+            reaches.fill((a.min(c) * depth, b.max(d) * depth));
+        }
+        let biased = reaches.into_iter().zip(self.constant_bias(&[])?.values().map(Scalar::as_i64).collect::<Vec<_>>());
+        let fits = |reach: &Reach| i32::try_from(reach.0).and(i32::try_from(reach.1)).is_ok();
+        biased.map(|((least, most), bias)| Some((least + bias, most + bias)).filter(fits)).collect()
     }
 
     /// Whether the weights in memory are already plain int8.
@@ -81,7 +121,7 @@ impl<'a> Operands<'a> {
 
     /// Weights that arrive with the inputs, as int8 terms.
     pub fn runtime_terms(&self, layer: &mut LayerBuilder<'_, 'a>) -> Address {
-        if self.weights_are_plain() {
+        if self.zero_of_unchanged_weights().is_some() {
             return layer.operand(self.op.weights);
         }
         let (weights, strides) = (RuntimeWeights::new(layer, &self.op), self.weight_strides());
@@ -98,37 +138,40 @@ impl<'a> Operands<'a> {
         terms
     }
 
-    /// The i32 seeds of the sums, `[sets, filters]`, with the input's zero point folded in.
-    pub fn bias(&self, layer: &mut LayerBuilder<'_, 'a>) -> Option<Address> {
-        let given = self.bias.map(|name| (name, self.program.type_of(name).dtype));
-        match given {
-            _ if !self.has_bias() => None,
-            Some((name, DType::I32)) if self.input_zero == 0 && self.op.weight_sets() == 1 => Some(layer.operand(name)),
-            _ => Some(match self.known_bias() {
-                Some(bias) => layer.constant("bias", bias),
-                None => self.runtime_bias(layer, given),
-            }),
-        }
-    }
-
-    fn known_bias(&self) -> Option<Vec<u8>> {
-        let bias = match self.bias {
-            Some(name) => Some(self.program.constant(name)?),
-            None => None,
+    /// The i32 seeds of the sums, `[sets, filters]`, with `shifts` and the input's zero point folded in. Only a constant
+    /// bias can have shifts.
+    pub fn seeds(&self, layer: &mut LayerBuilder<'_, 'a>, shifts: &[i32]) -> Address {
+        let given = match (self.known_seeds(shifts), self.constant_bias(shifts)) {
+            (Some(seeds), _) => return layer.constant("bias", seeds),
+            (None, Some(bias)) => (layer.constant("bias", bias.bytes().clone()), DType::I32),
+            (None, None) => {
+                let name = self.bias.expect("no bias is a constant one");
+                (layer.operand(name), self.program.type_of(name).dtype)
+            }
         };
-        self.op.starting_sums(self.program, bias, self.input_zero.into())
+        let is_ready = given.1 == DType::I32 && self.input_zero == 0 && self.op.weight_sets() == 1;
+        if is_ready { given.0 } else { self.runtime_seeds(layer, given) }
     }
 
-    fn runtime_bias(&self, layer: &mut LayerBuilder<'_, 'a>, given: Option<(&'a str, DType)>) -> Address {
+    pub fn known_seeds(&self, shifts: &[i32]) -> Option<Vec<u8>> {
+        self.op.starting_sums(self.program, Some(&self.constant_bias(shifts)?), self.input_zero.into())
+    }
+
+    /// The bias or zeros, plus one shift for all filters or for each. `None` if it arrives with the inputs.
+    pub fn constant_bias(&self, shifts: &[i32]) -> Option<Tensor> {
+        let bias = self.bias.map_or(Some(None), |name| self.program.constant(name).map(Some))?;
+        Some(Tensor::from_fn(TensorType::new([self.op.all_filters()], DType::I32), |filter| {
+            let bias = bias.map_or(0, |bias| bias.get(filter).as_i64() as i32);
+            Scalar::Int(bias.wrapping_add(shifts.get(filter).or(shifts.first()).copied().unwrap_or(0)).into())
+        }))
+    }
+
+    fn runtime_seeds(&self, layer: &mut LayerBuilder<'_, 'a>, (given, dtype): (Address, DType)) -> Address {
         let (filters, depth) = (self.op.all_filters(), self.op.depth());
-        let given = given.map(|(name, dtype)| (layer.operand(name), dtype));
         let weights = (self.input_zero != 0).then(|| RuntimeWeights::new(layer, &self.op));
         let bias = layer.scratch("bias", self.op.weight_sets() * filters * 4);
         layer.code.nest(&[self.op.weight_sets(), filters], |code, at| {
-            let start = match &given {
-                Some((address, dtype)) => load_i32(code, address, &at[1], *dtype),
-                None => code.integer(DType::I32, 0),
-            };
+            let start = load_i32(code, &given, &at[1], dtype);
             let seed = code.variable(start);
             if let Some(weights) = &weights {
                 code.repeat("row", depth, |code, row| {
@@ -142,6 +185,15 @@ impl<'a> Operands<'a> {
             code.store(bias.plus((&at[0] * filters + &at[1]) * 4), seed);
         });
         bias
+    }
+}
+
+/// The int8 terms that add up to minus a zero point.
+pub fn negated(zero: i8) -> Vec<i8> {
+    match zero {
+        0 => vec![],
+        i8::MIN => vec![64, 64],
+        _ => vec![-zero],
     }
 }
 

@@ -23,6 +23,10 @@ pub struct Problem {
     pub filters: usize,
     /// Each weight is the sum of this many int8 terms, so that it can have lost a zero point.
     pub terms: usize,
+    /// Whether the terms after the first are one value throughout, which makes up for the weights' zero point.
+    pub has_constant_terms: bool,
+    /// Whether each block of filters reads only the block of channels with its own number, as in a depthwise layer.
+    pub is_diagonal: bool,
     /// The most channels that one pass through the array may sum.
     pub pass_depth: usize,
     pub input: Strides,
@@ -41,7 +45,23 @@ pub struct Problem {
     /// The bytes from one instance's scales to the next.
     pub scale_stride: usize,
     pub readout: Readout,
+    pub correction: Correction,
+    /// Whether filters lie along the accumulator's rows, so that each has stores of its own. The input then stays in the
+    /// array while the weights stream, and each tile is stored as it is, for a later step to turn back.
+    pub is_turned: bool,
     pub output_stationary: bool,
+}
+
+/// What else is stored, so that the readout can [have a zero point](crate::rounding).
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Correction {
+    None,
+    /// First the sums at this scale, which are loaded again and added to them.
+    Dither {
+        scale: f32,
+    },
+    /// Afterwards the sums plus one, in a second tensor.
+    Bracket,
 }
 
 /// One spatial direction.
@@ -99,8 +119,8 @@ pub enum Readout {
     Sums,
     /// Multiplies in f32, rounds to even, applies any ReLU and saturates to i8.
     Scaled { scale: f32, relu: bool },
-    /// As `Scaled`, with a scale for each filter. A store has only one, so each block is stored once for each of its
-    /// filters, one column narrower each time.
+    /// As `Scaled`, with a scale for each filter. A store has only one, so unless the problem is turned, each block is
+    /// stored once for each of its filters, one column narrower each time.
     PerFilter { relu: bool },
     /// As `Scaled`, after one of the normaliser's functions.
     Normalised { scale: f32, activation: Activation, polynomial: Polynomial },
@@ -153,7 +173,7 @@ impl Problem {
     }
 
     pub fn feeding(&self) -> Feeding {
-        let transposed = [self.transposed_input.is_some(), self.weights.is_transposed()];
+        let transposed = [self.transposed_input.is_some(), self.weights.is_transposed() || self.is_turned];
         Feeding { output_stationary: self.output_stationary, transposed, ..Feeding::PLAIN }
     }
 

@@ -9,16 +9,19 @@ use merlin_gemmini_hardware::Features;
 pub const NO_FULL_WIDTH: &str = "this Gemmini cannot store int32 sums (no ACC_READ_FULL_WIDTH)";
 pub const NO_SCALING: &str = "this Gemmini cannot scale its sums";
 
-/// A store that leaves the CPU nothing to do.
+/// An epilogue in the terms of a store.
+#[derive(Clone)]
 pub struct Store {
     pub readout: Readout,
     /// For [`Readout::PerFilter`].
     pub scales: Option<Vec<f32>>,
+    /// A zero point, added before any ReLU. The hardware adds none, so it takes a [`Method`](crate::method::Method).
+    pub offset: i32,
     pub pool: Option<(Window, [Pool; 2])>,
 }
 
 impl Store {
-    pub const SUMS: Self = Self { readout: Readout::Sums, scales: None, pool: None };
+    pub const SUMS: Self = Self { readout: Readout::Sums, scales: None, offset: 0, pool: None };
 
     /// Fails with what the hardware lacks for this store.
     pub fn supported(&self, features: &Features) -> Result<(), &'static str> {
@@ -38,15 +41,22 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
         DType::I8 => {}
         _ => return None,
     }
-    let (mut scales, mut relu, mut pool) = (None, false, None);
+    let (mut scales, mut relu, mut offset, mut pool) = (None, false, 0, None);
     for (position, stage) in stages.iter().enumerate() {
-        let scaled_later = stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_)));
+        let scaled_later =
+            stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_) | Stage::Offset(..=-1 | 1..)));
         match stage {
             // A positive scale keeps order and zero, so it commutes with a ReLU and with this pooling.
-            Stage::Scale(factors) if scales.is_none() && factors.iter().all(|x| x.is_normal() && *x > 0.0) => {
+            Stage::Scale(factors)
+                if (scales, offset) == (None, 0) && factors.iter().all(|x| x.is_normal() && *x > 0.0) =>
+            {
                 scales = Some(&factors[..]);
             }
             Stage::Offset(0) => {}
+            // Saturation is the only ReLU that can stand at a zero point.
+            Stage::Offset(zero) if offset == 0 && pool.is_none() && (!relu || *zero <= i8::MIN.into()) => {
+                (offset, relu) = (*zero, false);
+            }
             Stage::Clamp { min, max } => {
                 let (min, max) = (min.map_or(i64::MIN, |x| x.as_i64()), max.map_or(i64::MAX, |x| x.as_i64()));
                 let (least, most) = if scaled_later { DType::I32 } else { DType::I8 }.range()?;
@@ -68,10 +78,18 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
     };
     Some(match scales.unwrap_or(&[1.0]) {
         [scale, rest @ ..] if rest.iter().all(|other| other == scale) => {
-            Store { readout: Readout::Scaled { scale: *scale, relu }, scales: None, pool }
+            Store { readout: Readout::Scaled { scale: *scale, relu }, scales: None, offset, pool }
         }
-        scales => Store { readout: Readout::PerFilter { relu }, scales: Some(scales.to_vec()), pool },
+        scales => Store { readout: Readout::PerFilter { relu }, scales: Some(scales.to_vec()), offset, pool },
     })
+}
+
+/// The sum that stands for a pool's padding. It leaves room for a correction.
+pub const LEAST: i32 = i32::MIN / 2;
+
+/// Whether [`LEAST`] saturates at this scale, even once it is corrected.
+pub fn buries(scale: f32) -> bool {
+    (LEAST / 2) as f32 * scale <= -128.0
 }
 
 fn hardware_pool(window: &Window, pad_value: i64, relu: bool, scales: &[f32]) -> Option<[Pool; 2]> {
@@ -79,8 +97,7 @@ fn hardware_pool(window: &Window, pad_value: i64, relu: bool, scales: &[f32]) ->
     let widest_pad = window.pad_before.into_iter().chain(window.pad_after).max()?;
     // The hardware pads with zero. After a ReLU, that is as good as any lower value.
     let pads_alike = widest_pad == 0 || pad_value == 0 || (pad_value < 0 && relu);
-    // The least sum, once scaled, has to saturate.
-    let pads_low = !pads_alike && pad_value <= -128 && scales.iter().all(|scale| i32::MIN as f32 * scale <= -128.0);
+    let pads_low = !pads_alike && pad_value <= -128 && scales.iter().copied().all(buries);
     let square = (size, stride, [1, 1]) == (columns, column_stride, window.dilation);
     (square && (pads_alike || pads_low) && widest_pad < size && size.max(stride) <= POOL_LIMIT)
         .then(|| window.pad_before.map(|pad| Pool { size, stride, pad, pads_low }))
@@ -118,6 +135,16 @@ mod tests {
         check(&[Stage::Scale(vec![1e-9]), padded_pool(-128)], None);
         check(&[padded_pool(0)], Some((1.0, false)));
         check(&[clamp(0, 127), padded_pool(-128)], Some((1.0, true)));
+    }
+
+    #[test]
+    fn a_relu_comes_after_the_zero_point_unless_it_is_saturation() {
+        let scale = Stage::Scale(vec![0.5]);
+        check(&[scale.clone(), Stage::Offset(9), clamp(0, 127)], Some((0.5, true)));
+        check(&[scale.clone(), clamp(0, i32::MAX.into()), Stage::Offset(-128)], Some((0.5, false)));
+        check(&[scale.clone(), clamp(0, i32::MAX.into()), Stage::Offset(9)], None);
+        check(&[scale.clone(), clamp(-128, 127), Stage::Offset(9)], None);
+        check(&[Stage::Offset(9), scale], None);
     }
 
     #[test]

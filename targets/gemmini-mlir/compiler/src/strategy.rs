@@ -98,7 +98,12 @@ impl Strategy {
         strategies.min_by_key(rank).expect("a problem is its own first form").map(|(_, strategy)| strategy)
     }
 
-    fn cost(&self) -> u64 {
+    /// `None` for the hardware's loops.
+    pub fn schedule(&self) -> Option<&Schedule> {
+        if let Tiles::Singles(schedule) = &self.tiles { Some(schedule) } else { None }
+    }
+
+    pub fn cost(&self) -> u64 {
         let tiles = match &self.tiles {
             Tiles::Singles(schedule) => schedule.cost(),
             Tiles::Loops(schedule) => schedule.cost(),
@@ -129,14 +134,29 @@ impl Strategy {
         [self.padded.as_ref().map_or(0, |rows| rows.count * rows.pitch), weights.unwrap_or(0)]
     }
 
-    /// Writes the accelerator's tasks. The last argument has room for the copies.
-    pub fn emit(&self, code: &mut Builder, hardware: &Hardware, mut memory: Memory, [input, weights]: [Address; 2]) {
+    /// Writes the accelerator's tasks. The two addresses have room for the copies. `finish` follows each band of single
+    /// instructions.
+    pub fn emit(
+        &self,
+        code: &mut Builder,
+        hardware: &Hardware,
+        mut memory: Memory,
+        [input, weights]: [Address; 2],
+        finish: &dyn Fn(&mut Builder, &Schedule),
+    ) {
         if let Some(rows) = &self.padded {
             task(code, |code| rows.emit(code, hardware, &memory.input, &memory.padding, &input));
             memory.input = input;
         }
         match &self.tiles {
-            Tiles::Singles(schedule) => task(code, |code| emit::pipeline(code, schedule, &memory)),
+            Tiles::Singles(schedule) => task(code, |code| {
+                code.repeat_rolled("band", schedule.bands(), |code, band| {
+                    let mut schedule = schedule.clone();
+                    schedule.band_start = Some(code.bind("band", schedule.first_tile_of(&band)));
+                    emit::pipeline(code, &schedule, &memory);
+                    finish(code, &schedule);
+                });
+            }),
             Tiles::Loops(schedule) => {
                 if let Some(bytes) = schedule.copied_weight_bytes() {
                     PaddedRows::copy_bytes(code, hardware, &memory.weights, &weights, bytes);
@@ -157,7 +177,11 @@ fn with_kernel_rows_as_channels(problem: &Problem) -> Option<(Problem, Option<Pa
         && problem.input.pixel[1] == pixel
         && (weights.tap[1], weights.is_rotated) == (pixel * weights.channel, false)
         && (!columns.is_padded() || problem.input.is_one_run(problem.images, [rows.input, columns.input]));
-    if !is_contiguous || problem.instances > 1 || passes(columns.taps * pixel) >= columns.taps * passes(pixel) {
+    if !is_contiguous
+        || problem.instances > 1
+        || problem.is_diagonal
+        || passes(columns.taps * pixel) >= columns.taps * passes(pixel)
+    {
         return None;
     }
     let padded = columns.is_padded().then(|| {

@@ -23,11 +23,16 @@ pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
         )
     });
     let image = &step.tile.instance * problem.input.instance + &step.tile.image * problem.input.image;
-    let image = code.bind("image", image + &step.first_channel);
-    let count = step.channels.div_ceil(width) * (rows.planes * columns.planes * rows.cells * runs);
+    let (first_channel, all_channels) = if problem.is_diagonal {
+        (&step.tile.first_filter, &step.tile.filters)
+    } else {
+        (&step.first_channel, &step.channels)
+    };
+    let image = code.bind("image", image + first_channel);
+    let count = all_channels.div_ceil(width) * (rows.planes * columns.planes * rows.cells * runs);
 
     Transfers::new(code, count, move |code, number| {
-        let groups = ("group", schedule.tiling.channel_blocks.div_ceil(blocks));
+        let groups = ("group", schedule.input_blocks().div_ceil(blocks));
         let space = [groups, ("plane", rows.planes), ("plane", columns.planes), ("line", rows.cells), ("run", runs)];
         let [group, plane_y, plane_x, line, run] = code.unflatten(&number, space);
         let [down, across] = &problem.axes;
@@ -35,7 +40,7 @@ pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
         let x = code.bind("x", &origin[1] + &plane_x * across.dilation);
         let plane = (plane_y * columns.planes + plane_x) * schedule.plane_rows;
         let row = &step.input.row + &group * (blocks * schedule.input_block_rows()) + plane + &line * schedule.pitch;
-        let (row, channels) = (code.bind("row", row), code.bind("channels", piece(&step.channels, &group, width)));
+        let (row, channels) = (code.bind("row", row), code.bind("channels", piece(all_channels, &group, width)));
         let load = |code: &mut Builder, slot: Slot, source: Address, stride: usize, from: &Index, to: &Index| {
             let cells = code.bind("cells", (to - from).clamp(0, run_cells));
             code.repeat("part", cells.div_ceil(dim), |code, part| {

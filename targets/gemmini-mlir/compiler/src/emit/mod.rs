@@ -7,6 +7,7 @@
 //! The hardware orders instructions that touch the same local rows, except for two loads. Here a pass or a
 //! store always comes between two loads of a row whose value matters, and each problem is a task of its own.
 
+mod corrections;
 mod inputs;
 mod loops;
 mod padded_rows;
@@ -14,16 +15,20 @@ mod passes;
 mod step;
 mod sums;
 mod transfers;
+mod turn_back;
+mod turned;
 mod weights;
 
 pub use loops::loops;
 pub use padded_rows::PaddedRows;
 pub use step::piece;
-pub use weights::{pack as pack_weights, packed_bytes};
+pub use turn_back::turn_back;
+pub use weights::{constant_term_bytes, pack as pack_weights, packed_bytes};
 
-use crate::isa::{Instructions, Slot};
+use crate::isa::{Conversion, Feeding, Instructions, Slot};
+use crate::problem::Correction;
 use crate::schedule::Schedule;
-use merlin_codegen::ir::{Address, Builder, Index};
+use merlin_codegen::ir::{Address, Base, Builder, Index};
 use step::{Step, Tile};
 use transfers::{Paced, Transfers};
 
@@ -36,9 +41,24 @@ pub struct Memory {
     pub padding: Address,
     /// One f32 for each filter, if stores scale them differently.
     pub scales: Option<Address>,
-    /// One row of the least i32, if the pool's padding has to lose.
+    /// One row of a very low sum, if the pool's padding has to lose.
     pub least: Option<Address>,
+    /// [`constant_term_bytes`] for each constant term of the weights.
+    pub constant_terms: Option<Address>,
+    /// For a correction: one row of what is added between the two stores, and where the other store goes.
+    pub correction: Option<[Address; 2]>,
+    /// For turned filters whose sums are stored too: each filter's i32 number among them or -1, where the sums go, and
+    /// how many there are.
+    pub odd: Option<([Address; 2], usize)>,
     pub output: Address,
+}
+
+impl Memory {
+    pub fn new(input: Address, weights: Address, output: Address) -> Self {
+        let (bias, scales, least, constant_terms, correction, odd) = Default::default();
+        let padding = Address::of(Base::Null);
+        Self { input, weights, bias, padding, scales, least, constant_terms, correction, odd, output }
+    }
 }
 
 /// Loads of weights that run ahead of their use. The load queue holds eight.
@@ -58,7 +78,7 @@ pub fn pipeline(code: &mut Builder, schedule: &Schedule, memory: &Memory) {
         code.when((!fit_the_queue).into(), |code| weights.issue_up_to(code, issued, needed + WEIGHTS_AHEAD));
     });
     let last = Tile::at(code, schedule, &(schedule.tiles() - 1).into());
-    sums::store(code, schedule, memory, &last).issue_all(code);
+    corrections::leave(code, schedule, memory, &last).issue_all(code);
 }
 
 fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: &dyn Fn(&mut Builder, &Index)) {
@@ -71,12 +91,16 @@ fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: 
         let weights = weights::load(code, schedule, memory, &next).only_if(code, has_next.and(&next.weights.is_new));
         let seeds = sums::seed(code, schedule, memory, &next.tile).only_if(code, has_next.and(next.chunk.equals(0)));
         let previous_is_done = Index::from(0).less(&now.tile.number).and(now.chunk.equals(0));
-        let stores = sums::store(code, schedule, memory, &previous).only_if(code, previous_is_done);
+        let stores = corrections::leave(code, schedule, memory, &previous).only_if(code, previous_is_done);
 
         let turns = passes::turns(code, schedule, &now);
         let operands = Paced::new(code, &turns, [(inputs, cycles.input), (weights, cycles.weights)]);
         // The next tile's bias overwrites the rows that the previous tile is leaving, so it goes second.
-        let sums = Paced::new(code, &turns, [(stores, cycles.store), (seeds, cycles.bias)]);
+        let sums = match schedule.interleaves() {
+            true => [(stores.trailed_by(code, seeds), cycles.store + cycles.bias), (Transfers::none(), 0)],
+            false => [(stores, cycles.store), (seeds, cycles.bias)],
+        };
+        let sums = Paced::new(code, &turns, sums);
         let take_turn = |code: &mut Builder| [&operands, &sums].iter().for_each(|paced| paced.take_turn(code));
         passes::emit(code, schedule, &now, before_pass, &take_turn);
     });
@@ -85,7 +109,10 @@ fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: 
 fn configure(code: &mut Builder, schedule: &Schedule) {
     let problem = &schedule.problem;
     let [input, weights, bias] = problem.conversions;
-    code.configure_array(problem.feeding());
+    let sums_stride = if problem.is_turned { schedule.sums.pieces(schedule.dim) } else { 1 };
+    // A dither shares the slot of the weights, on which widening has no effect.
+    let weights = Conversion { widens: matches!(problem.correction, Correction::Dither { .. }), ..weights };
+    code.configure_array(Feeding { sums_stride, ..problem.feeding() });
     code.configure_converting_load(Slot::Input, problem.input_row(), schedule.input_block_stride(), input);
     code.configure_converting_load(Slot::Weights, weights::row_stride(schedule), schedule.dim, weights);
     // Padding shares the bias's slot. Where the bias has a stride, the padding is zeros, which need none.

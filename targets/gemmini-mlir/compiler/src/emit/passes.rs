@@ -1,6 +1,7 @@
 //! The passes of a step through the array. Each block of weights stays there for the whole tile.
 
 use super::step::{Step, piece};
+use super::turned;
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Instructions};
 use crate::schedule::{Cadence, Schedule};
 use merlin_codegen::ir::{Builder, Index};
@@ -12,6 +13,7 @@ pub fn turns(code: &mut Builder, schedule: &Schedule, step: &Step) -> Index {
     let turns = match schedule.cadence() {
         Cadence::Pass => passes,
         Cadence::Block => blocks,
+        Cadence::TurnedPiece => passes * schedule.sums.pieces(schedule.dim),
         Cadence::Lines(every) => blocks * ((schedule.sums.lines - 1) / every),
         Cadence::Pieces(every) => blocks * ((schedule.sums.line_length.div_ceil(schedule.dim) - 1) / every),
     };
@@ -33,10 +35,18 @@ pub fn emit(
         before_pass(code, &pass);
         let is_first = step.chunk.equals(0).and(pass.equals(0)).and(problem.bias.is_none());
         let sums = code.bind("sums", is_first.select(ACCUMULATOR, ACCUMULATOR + ADD_TO_ACCUMULATOR) + &step.tile.row);
+        if problem.is_turned {
+            let weights = code.bind("weights", &step.weights.row + &pass * &filter_blocks * dim);
+            return turned::sweep(code, schedule, &step.tile, [&input_row, &weights, &sums, &channels], take_turn);
+        }
         code.repeat("filter_block", &filter_blocks, |code, block| {
             let number = code.bind("block", &pass * &filter_blocks + &block);
             let filters = code.bind("filters", piece(&step.tile.filters, &block, dim));
-            let weights = Block::new(&step.weights.row + &number * dim, &channels, filters);
+            let (input_row, channels) = match problem.is_diagonal {
+                true => (code.bind("input", &input_row + &block * schedule.input_block_rows()), filters.clone()),
+                false => (input_row, channels),
+            };
+            let weights = Block::new(&step.weights.row + &number * dim, channels, filters);
             sweep(code, schedule, &input_row, weights, &(&sums + block * schedule.sums.block_stride), take_turn);
             turn_after(code, Cadence::Block);
         });
@@ -90,7 +100,7 @@ fn sweep(
     let (lines_a_turn, pieces_a_turn) = match schedule.cadence() {
         Cadence::Lines(every) => (Some(every), None),
         Cadence::Pieces(every) => (None, Some(every)),
-        Cadence::Pass | Cadence::Block => (None, None),
+        Cadence::Pass | Cadence::Block | Cadence::TurnedPiece => (None, None),
     };
     let line = |code: &mut Builder, line: Index, is_first: bool| {
         multiply(code, &line, last.into(), layout.line_length - last * dim, is_first);

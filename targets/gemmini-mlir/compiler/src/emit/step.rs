@@ -51,13 +51,7 @@ impl Tile {
         } else {
             code.unflatten(number, [instances, pixels, filters])
         };
-        let grid = [("image", problem.images), ("tile_y", spans[0].tiles), ("tile_x", spans[1].tiles)];
-        let [image, position @ ..] = code.unflatten(&pixel_tile, grid);
-        // The last tile overlaps its neighbour rather than being smaller, so all tiles share their code.
-        let first_pixel = [0, 1].map(|axis| {
-            let last = problem.axes[axis].outputs - tiling.pixels[axis];
-            code.bind("pixel", (&position[axis] * tiling.pixels[axis]).min(last))
-        });
+        let (image, position, first_pixel) = corner(code, schedule, &pixel_tile);
         let ceded = [0, 1].map(|axis| {
             let overlaps = !problem.axes[axis].outputs.is_multiple_of(tiling.pixels[axis]);
             let shared = (&position[axis] * tiling.pixels[axis] - &first_pixel[axis]).max(0);
@@ -116,6 +110,19 @@ impl Step {
         let weights = slot(&schedule.weights, &tile.filter_group, schedule.filter_groups(), &tile.pixel_tile);
         Self { tile, chunk, first_tap, first_channel, channels, input, weights }
     }
+}
+
+/// For a pixel tile of the band: its image, its row and column among the tiles, and its first stored pixel.
+pub fn corner(code: &mut Builder, schedule: &Schedule, pixel_tile: &Index) -> (Index, [Index; 2], [Index; 2]) {
+    let Schedule { problem, tiling, spans, band_start, .. } = schedule;
+    let grid = [("image", problem.images), ("tile_y", spans[0].tiles), ("tile_x", spans[1].tiles)];
+    let [image, position @ ..] = code.unflatten(&(pixel_tile + band_start.clone().unwrap_or(0.into())), grid);
+    // The last tile overlaps its neighbour rather than being smaller, so all tiles share their code.
+    let first_pixel = [0, 1].map(|axis| {
+        let last = problem.axes[axis].outputs - tiling.pixels[axis];
+        code.bind("pixel", (&position[axis] * tiling.pixels[axis]).min(last))
+    });
+    (image, position, first_pixel)
 }
 
 /// The start and the length of one piece when `total` is cut into pieces of `size`.

@@ -1,10 +1,10 @@
 //! A tile's way into the accumulator, as a bias, and out of it.
 
 use super::step::{Tile, piece};
-use super::{Memory, Transfers};
+use super::{Memory, Transfers, turned};
 use crate::isa::{ACCUMULATOR, Activation, Block, FULL_WIDTH, Instructions, MEASURE, Narrowing, Pooling, Slot};
-use crate::problem::{Problem, Readout};
-use crate::schedule::Schedule;
+use crate::problem::{Correction, Problem, Readout};
+use crate::schedule::{Layout, Schedule};
 use merlin_buffer::DType;
 use merlin_codegen::ir::{Address, Builder, Compute, Index};
 
@@ -31,7 +31,10 @@ fn narrowing(problem: &Problem) -> Narrowing {
 /// Fills the tile with its biases, if there are any.
 pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
     let Some((bias, strides)) = memory.bias.as_ref().zip(schedule.problem.bias) else { return Transfers::none() };
-    let (dim, rows, bytes) = (schedule.dim, schedule.seeded_rows(), schedule.problem.bias_bytes());
+    if schedule.problem.is_turned {
+        return turned::seed(code, schedule, bias, tile);
+    }
+    let (dim, bytes) = (schedule.dim, schedule.problem.bias_bytes());
     let first = strides.offset(&tile.instance, &tile.image, &tile.first_pixel) + &tile.first_filter * bytes;
     let first = bias.plus(code.bind("bias", first));
     if schedule.problem.has_bias_for_each_pixel() {
@@ -49,23 +52,81 @@ pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
             });
         });
     }
-    let seed = move |code: &mut Builder, part: &Index, block: Index| {
-        let row = first_row(schedule, tile, &block) + part * schedule.sums.piece_stride;
-        // Where the block stride is the shorter, the rows that it leaves out are a gap between lines.
-        let rows = piece(rows, part, dim).min(schedule.broadcast_block_stride());
-        let to = Block::new(row, rows, piece(&tile.filters, &block, dim));
-        code.mvin(Slot::Broadcast, first.plus(block * (dim * bytes)), to);
-    };
-    Transfers::new(code, rows.div_ceil(dim).into(), move |code, part| {
-        code.repeat("block", tile.filters.div_ceil(dim), |code, block| seed(code, &part, block));
+    over_pieces(code, schedule, tile, move |code, Piece { first_block, rows, .. }| {
+        over_blocks(code, schedule, rows, |code, block, to| {
+            code.mvin(Slot::Broadcast, first.plus((first_block + block) * (dim * bytes)), to);
+        });
     })
 }
 
-pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
+/// Up to `dim` rows of each of some blocks of filters that lie side by side.
+pub struct Piece {
+    pub first_block: Index,
+    pub rows: Block,
+    /// Its place in a buffer of [`Schedule::dither_bytes`], whose rows are as wide as a transfer.
+    pub offset: Index,
+}
+
+/// Visits the rows of a tile that hold sums. If the schedule interleaves, transfers are numbered as its stores are.
+pub fn over_pieces<'a>(
+    code: &mut Builder,
+    schedule: &'a Schedule,
+    tile: &'a Tile,
+    visit: impl Fn(&mut Builder, Piece) + 'a,
+) -> Transfers<'a> {
+    let (dim, layout, wide, parts) = (schedule.dim, &schedule.sums, schedule.transfer_blocks, schedule.seeded_parts());
+    if schedule.tiling.layout == Layout::Wide {
+        let in_line = layout.line_length.div_ceil(dim);
+        return Transfers::new(code, tile.filters.div_ceil(wide * dim) * parts, move |code, number| {
+            let groups = ("group", schedule.tiling.filter_blocks.div_ceil(wide));
+            let [group, part] = code.unflatten(&number, [groups, ("part", parts)]);
+            let row = first_row(schedule, tile, &(&group * wide)) + &part * layout.piece_stride;
+            let rows = piece(layout.line_length, &(part % in_line), dim);
+            let rows = Block::new(row, rows, code.bind("filters", piece(&tile.filters, &group, wide * dim)));
+            visit(code, Piece { first_block: group * wide, rows, offset: number * (wide * dim * dim) });
+        });
+    }
+    Transfers::new(code, parts.into(), move |code, part| {
+        code.repeat("block", tile.filters.div_ceil(dim), |code, block| {
+            // Where the block stride is the shorter, the rows that it leaves out are a gap between lines.
+            let rows = piece(layout.block_stride, &part, dim).min(schedule.broadcast_block_stride());
+            let rows =
+                Block::new(first_row(schedule, tile, &block) + &part * dim, rows, piece(&tile.filters, &block, dim));
+            let number = &part * schedule.tiling.filter_blocks + &block;
+            let offset = &number / wide * (wide * dim * dim) + number % wide * dim;
+            visit(code, Piece { first_block: block, rows, offset });
+        });
+    })
+}
+
+/// Visits each block of a piece, with its number.
+pub fn over_blocks(
+    code: &mut Builder,
+    schedule: &Schedule,
+    all: Block,
+    visit: impl FnOnce(&mut Builder, Index, Block),
+) {
+    let dim = schedule.dim;
+    code.repeat("block", all.columns.div_ceil(dim), |code, block| {
+        let rows = Block::new(all.row + &block * dim, all.rows, piece(&all.columns, &block, dim));
+        visit(code, block, rows);
+    });
+}
+
+pub fn store<'a>(
+    code: &mut Builder,
+    schedule: &'a Schedule,
+    memory: &'a Memory,
+    tile: &'a Tile,
+    to: &'a Address,
+) -> Transfers<'a> {
+    if schedule.problem.is_turned {
+        return turned::store(code, schedule, memory, tile, to);
+    }
     let (problem, dim, [height, width]) = (&schedule.problem, schedule.dim, schedule.tiling.pixels);
     let (strides, bytes) = (&problem.output, problem.readout.element_bytes());
     let corner = strides.offset(&tile.instance, &tile.image, &tile.first_pixel) + &tile.first_filter * bytes;
-    let corner = memory.output.plus(code.bind("corner", corner));
+    let corner = to.plus(code.bind("corner", corner));
     if problem.readout.needs_whole_rows() {
         return normalise(code, schedule, corner, tile);
     }
@@ -83,9 +144,6 @@ pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
         let offset = &line * strides.pixel[0] + &part * (dim * strides.pixel[1]) + &group * (blocks * dim * bytes);
         let (to, filters) = (corner.plus(offset), code.bind("filters", piece(&tile.filters, &group, blocks * dim)));
         let row = first_row(schedule, tile, &(&group * blocks)) + &line * schedule.sums.pitch;
-        if let Some(least) = &memory.least {
-            code.when(turn.equals(0), |code| bury_padding(code, schedule, tile, least, &row));
-        }
         let (pooling, skipped) = problem.is_pooled().then(|| pooling(schedule, tile)).unzip();
         let row = row + &part * schedule.sums.piece_stride + skipped.unwrap_or(0.into()) + flags;
         let rows = if problem.is_pooled() { 0.into() } else { piece(width, &part, dim) };
@@ -95,7 +153,8 @@ pub fn store<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
             });
         }
         let Some(scales) = &memory.scales else {
-            code.when(problem.is_pooled().into(), |code| code.configure_store(narrowing(problem), pooling));
+            let differs = problem.is_pooled() || matches!(problem.correction, Correction::Dither { .. });
+            code.when(differs.into(), |code| code.configure_store(narrowing(problem), pooling));
             return code.mvout(to, Block::new(row, rows, filters));
         };
         // Stores stay in order, so each leaves its last column as it should be.
@@ -170,8 +229,20 @@ fn pooling(schedule: &Schedule, tile: &Tile) -> (Pooling, Index) {
     (pooling, &skipped[0] * layout.pitch + &skipped[1])
 }
 
-/// Overwrites the sums of one block of filters that lie in the pool's padding, so that they cannot win.
-fn bury_padding(code: &mut Builder, schedule: &Schedule, tile: &Tile, least: &Address, first_row: &Index) {
+/// Overwrites the sums that lie in the pool's padding, if they must not win.
+pub fn bury_padding<'a>(
+    code: &mut Builder,
+    schedule: &'a Schedule,
+    memory: &'a Memory,
+    tile: &'a Tile,
+) -> Transfers<'a> {
+    let Some(least) = &memory.least else { return Transfers::none() };
+    Transfers::new(code, tile.filters.div_ceil(schedule.dim), move |code, block| {
+        bury_block(code, schedule, tile, least, &first_row(schedule, tile, &block));
+    })
+}
+
+fn bury_block(code: &mut Builder, schedule: &Schedule, tile: &Tile, least: &Address, first_row: &Index) {
     let (dim, [down, across], [rows, columns]) = (schedule.dim, &schedule.problem.axes, schedule.spans);
     let edge = |sum: usize| (Index::from(sum) - &tile.first_sum[1]).clamp(0, columns.sums);
     let (left, right) = (code.bind("left", edge(0)), code.bind("right", edge(across.sums)));

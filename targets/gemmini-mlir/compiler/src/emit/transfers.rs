@@ -6,20 +6,52 @@ type Issue<'a> = Box<dyn Fn(&mut Builder, Index) + 'a>;
 
 pub struct Transfers<'a> {
     count: Index,
+    /// Of lists that were joined, the number at which the last begins.
+    last_begins: Index,
     issue: Issue<'a>,
 }
 
 impl<'a> Transfers<'a> {
     pub fn new(code: &mut Builder, count: Index, issue: impl Fn(&mut Builder, Index) + 'a) -> Self {
-        Self { count: code.bind("count", count), issue: Box::new(issue) }
+        Self { count: code.bind("count", count), last_begins: 0.into(), issue: Box::new(issue) }
     }
 
     pub fn none() -> Self {
-        Self { count: 0.into(), issue: Box::new(|_, _| {}) }
+        Self { count: 0.into(), last_begins: 0.into(), issue: Box::new(|_, _| {}) }
     }
 
     pub fn only_if(self, code: &mut Builder, condition: Index) -> Self {
-        Self { count: code.bind("count", condition.select(self.count, 0)), ..self }
+        let last_begins = code.bind("begins", condition.select(self.last_begins, 0));
+        Self { count: code.bind("count", condition.select(self.count, 0)), last_begins, ..self }
+    }
+
+    /// One list after another.
+    pub fn then(self, code: &mut Builder, next: Self) -> Self {
+        if self.most() == 0 {
+            return next;
+        }
+        let last_begins = code.bind("begins", &self.count + &next.last_begins);
+        let joined = Self::new(code, &self.count + &next.count, move |code, number| {
+            let later = |code: &mut Builder| next.issue_one(code, &number - &self.count);
+            code.branch(number.less(&self.count), |code| self.issue_one(code, number.clone()), later);
+        });
+        Self { last_begins, ..joined }
+    }
+
+    /// Each of `next` follows the transfer after the one with its number in the last list. Loads and stores of the same
+    /// rows then overlap, although each queue waits for its oldest command.
+    pub fn trailed_by(self, code: &mut Builder, next: Self) -> Self {
+        if next.most() == 0 || self.most() == 0 {
+            return if self.most() == 0 { next } else { self };
+        }
+        let last_begins = code.bind("begins", &self.last_begins + 1);
+        let lag = last_begins.clone();
+        let joined = Self::new(code, (&next.count + &lag).max(&self.count), move |code, number| {
+            code.when(number.less(&self.count), |code| self.issue_one(code, number.clone()));
+            let behind = code.bind("behind", number - &lag);
+            code.when(Index::from(-1).less(&behind).and(behind.less(&next.count)), |code| next.issue_one(code, behind));
+        });
+        Self { last_begins, ..joined }
     }
 
     pub fn most(&self) -> usize {

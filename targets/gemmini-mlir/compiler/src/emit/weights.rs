@@ -12,6 +12,11 @@ pub fn row_stride(schedule: &Schedule) -> usize {
     if problem.weights_are_known { schedule.transfer_blocks * schedule.dim } else { problem.weights.row() }
 }
 
+/// The most that one load of weights which are not packed can span.
+pub fn constant_term_bytes(schedule: &Schedule) -> usize {
+    (row_stride(schedule) + schedule.transfer_blocks) * schedule.dim
+}
+
 fn packed_load_bytes(schedule: &Schedule) -> usize {
     schedule.weight_block_rows() * row_stride(schedule)
 }
@@ -32,8 +37,13 @@ pub fn pack(schedule: &Schedule, terms: &[u8]) -> Vec<u8> {
             let (load, lane) = (block / schedule.transfer_blocks, block % schedule.transfer_blocks);
             let start = load * packed_load_bytes(schedule) + lane * schedule.dim;
             for row in 0..rows {
-                chunk[start + row * row_stride(schedule)..][..columns]
-                    .copy_from_slice(&terms[source + row * schedule.problem.weights.channel..][..columns]);
+                let weights = &terms[source + row * schedule.problem.weights.channel..][..columns];
+                if schedule.problem.is_turned {
+                    let cells = chunk[start + row..].iter_mut().step_by(row_stride(schedule));
+                    cells.zip(weights).for_each(|(cell, weight)| *cell = *weight);
+                } else {
+                    chunk[start + row * row_stride(schedule)..][..columns].copy_from_slice(weights);
+                }
             }
         }
     }
@@ -113,6 +123,11 @@ pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
             (piece(&step.channels, &block, problem.pass_depth), piece(&tile.filters, &run, width));
         let (rows, columns) = if problem.weights.is_transposed() { (filters, channels) } else { (channels, filters) };
         let to = Block::new(&step.weights.row + pass * &pass_rows + &run * width, rows, columns);
-        code.when((run * width).less(&tile.filters), |code| code.mvin(Slot::Weights, from, to));
+        code.when((run * width).less(&tile.filters), |code| {
+            let Some(constants) = &memory.constant_terms else { return code.mvin(Slot::Weights, from, to) };
+            let constant = constants.plus((&term - 1).max(0) * constant_term_bytes(schedule));
+            let load = |from| |code: &mut Builder| code.mvin(Slot::Weights, from, to.clone());
+            code.branch(term.equals(0), load(from), load(constant));
+        });
     })
 }

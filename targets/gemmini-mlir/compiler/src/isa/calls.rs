@@ -59,10 +59,12 @@ pub struct Feeding {
     pub transposed: [bool; 2],
     /// Scratchpad rows from one row of the input to the next.
     pub input_stride: usize,
+    /// The same for the sums, in the accumulator.
+    pub sums_stride: usize,
 }
 
 impl Feeding {
-    pub const PLAIN: Self = Self { output_stationary: false, transposed: [false; 2], input_stride: 1 };
+    pub const PLAIN: Self = Self { output_stationary: false, transposed: [false; 2], input_stride: 1, sums_stride: 1 };
 }
 
 /// What a load does to each value.
@@ -158,6 +160,7 @@ pub trait Instructions {
         let attributes = [
             ("dataflow", (!feeding.output_stationary).into()),
             ("aStride", feeding.input_stride.into()),
+            ("cStride", feeding.sums_stride.into()),
             ("aTranspose", feeding.transposed[0].into()),
             ("bTranspose", feeding.transposed[1].into()),
         ];

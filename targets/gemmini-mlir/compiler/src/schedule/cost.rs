@@ -4,7 +4,7 @@
 //! them counts in full, along with the first load and the last store, which nothing hides.
 
 use super::{Ring, Schedule};
-use crate::problem::{Problem, Readout};
+use crate::problem::{Correction, Problem, Readout};
 
 pub(super) const BEAT_BYTES: f64 = 16.0;
 /// Cycles for a beat that has to come from DRAM rather than the L2.
@@ -31,6 +31,11 @@ const PIECE_OVERHEAD: f64 = 6.0;
 const PIPELINE_OVERHEAD: f64 = 350.0;
 /// Each of those overheads is so many times greater on an image, whose coordinates take more working out.
 const IMAGE_FACTOR: f64 = 2.5;
+/// The wait at a fence among the transfers.
+const FENCE: f64 = 120.0;
+/// Cycles to turn one row back, with its share of finding what to mend, and to start doing so.
+const TURNED_ROW: f64 = 4.0;
+const TURNING_OVERHEAD: f64 = 900.0;
 
 /// Some transfers: their cycles in the DMA, and the CPU's to issue them.
 #[derive(Clone, Copy)]
@@ -53,6 +58,8 @@ pub enum Cadence {
     Lines(usize),
     /// So many pieces of a tile that is one line.
     Pieces(usize),
+    /// All blocks of filters, for one piece of a turned tile.
+    TurnedPiece,
 }
 
 /// Roughly how long the transfers of one step, or of one tile, take.
@@ -65,6 +72,11 @@ pub struct TransferCycles {
 
 impl Schedule {
     pub fn cost(&self) -> u64 {
+        let turning = TURNING_OVERHEAD + (self.turned_values() / self.dim) as f64 * TURNED_ROW;
+        self.bands() as u64 * (self.band_cost() + if self.problem.is_turned { turning as u64 } else { 0 })
+    }
+
+    fn band_cost(&self) -> u64 {
         let (chunks, steps) = (self.chunks() as f64, (self.tiles() * self.chunks()) as f64);
         // Overlapping pixels share their cache lines.
         let input_cold = if self.problem.input.pixel[1] < self.problem.channels { 1.0 } else { COLD_BEAT };
@@ -80,7 +92,8 @@ impl Schedule {
         // Some steps load more than others, and the time that one has to spare is no use to the next.
         let sometimes = |share: f64, transfers: Transfers| [(share, transfers), (1.0 - share, Transfers::NONE)];
         let mut average = 0.0;
-        let (input_share, input) = self.loads(&self.inputs, self.filter_groups(), input, input_cold);
+        let input_users = if self.problem.is_diagonal { 1 } else { self.filter_groups() };
+        let (input_share, input) = self.loads(&self.inputs, input_users, input, input_cold);
         let (weights_share, weights) = self.loads(&self.weights, self.pixel_tiles(), weights, COLD_BEAT);
         let sums = Transfers { cycles: store.cycles + bias.cycles, issuing: store.issuing + bias.issuing };
         for (a, input) in sometimes(input_share - 1.0 / steps, input) {
@@ -109,6 +122,11 @@ impl Schedule {
     /// Cycles for which one block of weights stays in the array.
     fn block_cycles(&self) -> usize {
         let (dim, length) = (self.dim, self.sums.line_length);
+        if self.problem.is_turned {
+            // Transposing a piece of the input takes as long as a pass, and all the blocks that read it share that.
+            let readers = if self.problem.is_diagonal { 1.0 } else { self.filter_blocks() };
+            return (self.pieces() * dim as f64 * (1.0 + 1.0 / readers)) as usize;
+        }
         let line = length / dim * dim + if length % dim == 0 { 0 } else { (length % dim).max(4) };
         let waiting_for_weights = dim.saturating_sub(length.max(4));
         (self.sums.lines * line + waiting_for_weights).max((self.pieces() * QUICKEST_PASS) as usize)
@@ -120,7 +138,9 @@ impl Schedule {
         let blocks = self.channel_blocks() * self.filter_blocks() * self.passes() as f64;
         let issuing_each_block = lists.iter().map(|list| list.issuing).sum::<f64>() / blocks;
         let (block, queued) = (self.block_cycles() as f64, (QUEUED_PASSES * self.dim) as f64);
-        if block * self.filter_blocks() <= queued {
+        if self.problem.is_turned {
+            Cadence::TurnedPiece
+        } else if block * self.filter_blocks() <= queued {
             Cadence::Pass
         } else if block <= queued || issuing_each_block < queued / 3.0 {
             Cadence::Block
@@ -152,7 +172,7 @@ impl Schedule {
     }
 
     fn pieces(&self) -> f64 {
-        (self.sums.lines * self.sums.line_length.div_ceil(self.dim)) as f64
+        self.sums.pieces(self.dim) as f64
     }
 
     /// In the average step.
@@ -167,11 +187,12 @@ impl Schedule {
 
     fn input_load(&self) -> Transfers {
         let [rows, columns] = self.spans;
-        let side_by_side = (self.channel_blocks() / self.input_load_blocks() as f64).ceil();
+        let blocks = if self.problem.is_diagonal { self.filter_blocks() } else { self.channel_blocks() };
+        let side_by_side = (blocks / self.input_load_blocks() as f64).ceil();
         let lines = (rows.planes * columns.planes * rows.cells) as f64;
         let borders = if self.problem.axes[1].is_padded() { 2.0 / columns.tiles as f64 } else { 0.0 };
         let count = side_by_side * lines * (columns.cells.div_ceil(self.dim) as f64 + borders);
-        let beats = beats(self.dim, self.channel_blocks(), side_by_side, self.problem.input.pixel[1]);
+        let beats = beats(self.dim, blocks, side_by_side, self.problem.input.pixel[1]);
         let loads = load(lines * columns.cells as f64 * beats, count);
         let runs = columns.cells.div_ceil(self.run_cells()) as f64;
         let finding = if rows.cells > 1 { side_by_side * lines * runs * LINE_OVERHEAD } else { 0.0 };
@@ -189,15 +210,45 @@ impl Schedule {
     }
 
     fn bias_load(&self) -> Transfers {
-        let pieces = if self.problem.bias.is_some() { self.seeded_rows().div_ceil(self.dim) as f64 } else { 0.0 };
-        let loads = pieces * self.filter_blocks();
-        Transfers {
-            cycles: seed_row(&self.problem, self.dim) * loads * self.dim.min(self.seeded_rows()) as f64,
-            issuing: pieces * TRANSFER_OVERHEAD + loads * PIECE_OVERHEAD,
+        if self.problem.is_turned && self.problem.bias.is_some() {
+            let filters = self.filter_blocks() * self.dim as f64;
+            let cycles = filters * (self.pieces() * seed_row(&self.problem, self.dim)).max(LOAD_OVERHEAD);
+            return Transfers { cycles, issuing: filters * PIECE_OVERHEAD };
         }
+        if self.problem.bias.is_some() { self.seeding() } else { Transfers::NONE }
     }
 
+    /// Loads one row into all of a tile.
+    fn seeding(&self) -> Transfers {
+        let (parts, blocks) = (self.seeded_parts() as f64, self.filter_blocks());
+        let cycles = (seed_row(&self.problem, self.dim) * self.seeded_rows() as f64).max(parts * LOAD_OVERHEAD);
+        Transfers { cycles: cycles * blocks, issuing: parts * (TRANSFER_OVERHEAD + blocks * PIECE_OVERHEAD) }
+    }
+
+    /// All that it takes for a tile to leave, beyond the time of the next one's bias.
     fn store(&self) -> Transfers {
+        let (store, adding) = (self.readout(), self.seeding());
+        let (other, loads, issuing) = match self.problem.correction {
+            Correction::None => (0.0, 0.0, store.issuing),
+            Correction::Dither { .. } => {
+                let rows = self.filter_blocks() * self.seeded_rows() as f64;
+                (rows * SCALED_ROW + FENCE, 2.0 * adding.cycles, store.issuing + 3.0 * adding.issuing)
+            }
+            Correction::Bracket => (store.cycles, adding.cycles, 2.0 * store.issuing + adding.issuing),
+        };
+        let (stores, bias) = (store.cycles + other, self.bias_load().cycles);
+        let cycles = if self.interleaves() { slowest([stores, loads + bias, 0.0, 0.0]) - bias } else { stores + loads };
+        Transfers { cycles, issuing }
+    }
+
+    fn readout(&self) -> Transfers {
+        if self.problem.is_turned {
+            let filters = self.filter_blocks() * self.dim as f64;
+            return Transfers {
+                cycles: filters * (self.pieces() + 2.0) * SCALED_ROW,
+                issuing: filters * LOOP_OVERHEAD,
+            };
+        }
         let ([height, width], pool) = (self.tiling.pixels, self.problem.axes[0].pool);
         let rows = self.filter_blocks() * (height * width) as f64;
         let side_by_side = (self.filter_blocks() / self.store_blocks() as f64).ceil();

@@ -7,7 +7,7 @@ use super::convolution_loop::ConvolutionLoop;
 use super::search::{block_counts, tile_sizes};
 use super::{is_in_one_bank, pools_in_time, transfer_blocks};
 use crate::isa::{COUNT_LIMIT, LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
-use crate::problem::{Problem, Readout};
+use crate::problem::{Correction, Problem, Readout};
 use merlin_codegen::Decline;
 use merlin_codegen::ir::Index;
 use merlin_gemmini_hardware::Hardware;
@@ -47,6 +47,9 @@ impl LoopSchedule {
         }
         if matches!(problem.readout, Readout::PerFilter { .. }) {
             return Err(Decline::cannot("a loop stores with one scale, not one for each channel"));
+        }
+        if problem.correction != Correction::None || problem.has_constant_terms || problem.is_diagonal {
+            return Err(Decline::cannot("a loop makes up for no zero point, and has all filters read all channels"));
         }
         let with = |convolution| Self::cheapest(problem, hardware, convolution);
         let no_room = || Decline::cannot("no tile of a loop fits half of the scratchpad and of the accumulator");

@@ -6,6 +6,8 @@
 //! The input of a step is an image in the scratchpad, one pixel to a row, so every tap of the window reads
 //! the same rows at another offset. A strided convolution splits it into *planes*, one for each phase of
 //! the stride, within which neighbouring sums read neighbouring rows.
+//!
+//! A turned problem runs in *bands* of tiles, each small enough to stay in the L2 until it has been turned back.
 
 mod convolution_loop;
 mod cost;
@@ -19,8 +21,12 @@ pub use loops::LoopSchedule;
 pub use search::search;
 
 use crate::isa::{COUNT_LIMIT, POOL_EXTENT_LIMIT};
-use crate::problem::{Axis, Problem, Readout};
+use crate::problem::{Axis, Correction, Problem, Readout};
+use merlin_codegen::ir::Index;
 use merlin_gemmini_hardware::Hardware;
+
+/// The L2 holds two stores of this size, their result and their input.
+const BAND_BYTES: usize = 96 * 1024;
 
 /// The choices that the search makes.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +67,9 @@ pub struct Schedule {
     pub sums: SumsLayout,
     pub inputs: Ring,
     pub weights: Ring,
+    band_tiles: usize,
+    /// The first pixel tile of the band whose code is being written, if there are several.
+    pub band_start: Option<Index>,
 }
 
 /// A tile along one axis.
@@ -119,7 +128,12 @@ impl Schedule {
 
         let chunks = problem.channels.div_ceil(tiling.channel_blocks * problem.pass_depth);
         let chunks = chunks * rows.tap_groups * columns.tap_groups;
-        let pixel_tiles = problem.images * rows.tiles * columns.tiles;
+        let mut pixel_tiles = problem.images * rows.tiles * columns.tiles;
+        if problem.is_turned {
+            // Each band loads the weights again.
+            let bytes = pixel_tiles * problem.instances * problem.filters * sums.pieces(hardware.dim) * hardware.dim;
+            pixel_tiles = pixel_tiles.div_ceil(bytes.div_ceil(BAND_BYTES.max(problem.weight_bytes())));
+        }
         let filter_groups = problem.filters.div_ceil(tiling.filter_blocks * hardware.dim);
         if filter_groups > 1 && problem.readout.needs_whole_rows() {
             return None;
@@ -130,7 +144,11 @@ impl Schedule {
         let block_rows = Some(rows.planes * columns.planes * plane_rows).filter(|&rows| rows <= COUNT_LIMIT)?;
         let weight_blocks =
             tiling.channel_blocks * tiling.taps[0] * tiling.taps[1] * problem.terms * tiling.filter_blocks;
-        let inputs = Ring::new(0, side_rows, tiling.channel_blocks * block_rows, input_tiles * chunks)?;
+        let inputs = if problem.is_diagonal {
+            Ring::new(0, side_rows, tiling.filter_blocks * block_rows, usize::MAX)?
+        } else {
+            Ring::new(0, side_rows, tiling.channel_blocks * block_rows, input_tiles * chunks)?
+        };
         let weights = Ring::new(2 * side_rows, side_rows, weight_blocks * hardware.dim, weight_tiles * chunks)?;
         Some(Self {
             problem: problem.clone(),
@@ -143,11 +161,53 @@ impl Schedule {
             sums,
             inputs,
             weights,
+            band_tiles: pixel_tiles,
+            band_start: None,
         })
     }
 
+    /// In one band.
     pub fn pixel_tiles(&self) -> usize {
+        self.band_tiles
+    }
+
+    fn all_pixel_tiles(&self) -> usize {
         self.problem.images * self.spans[0].tiles * self.spans[1].tiles
+    }
+
+    pub fn bands(&self) -> usize {
+        self.all_pixel_tiles().div_ceil(self.band_tiles)
+    }
+
+    /// Where a band starts. The last overlaps its neighbour rather than being smaller.
+    pub fn first_tile_of(&self, band: &Index) -> Index {
+        (band * self.band_tiles).min(self.all_pixel_tiles() - self.band_tiles)
+    }
+
+    /// The values of one filter in a turned tile, waste included.
+    pub fn turned_run(&self) -> usize {
+        self.sums.pieces(self.dim) * self.dim
+    }
+
+    /// The same for all filters and a whole band.
+    pub fn turned_values(&self) -> usize {
+        self.band_tiles * self.problem.instances * self.problem.filters * self.turned_run()
+    }
+
+    /// Blocks of channels in a step.
+    pub fn input_blocks(&self) -> usize {
+        if self.problem.is_diagonal { self.tiling.filter_blocks } else { self.tiling.channel_blocks }
+    }
+
+    /// Whether the loads and the stores of a tile's sums take the same rows in the same order, so that they can overlap.
+    pub fn interleaves(&self) -> bool {
+        let Problem { is_turned, correction, .. } = self.problem;
+        is_turned || (self.tiling.layout == Layout::Wide && correction != Correction::None)
+    }
+
+    /// Room for the first store of one tile's dither.
+    pub fn dither_bytes(&self) -> usize {
+        self.seeded_parts() * self.tiling.filter_blocks.next_multiple_of(self.transfer_blocks) * self.dim * self.dim
     }
 
     pub fn filter_groups(&self) -> usize {
@@ -211,19 +271,25 @@ impl Schedule {
         self.tiling.taps[0] * self.tiling.taps[1] * self.problem.terms
     }
 
-    /// Accumulator rows of one block of filters that take its bias, in pieces of `dim`. Filling the gaps between
-    /// lines too is quicker than stepping over them.
+    /// Accumulator rows of one block of filters that take its bias. In a flat tile, filling the gaps between lines too
+    /// is quicker than stepping over them.
     pub fn seeded_rows(&self) -> usize {
-        let SumsLayout { lines, line_length, block_stride, .. } = self.sums;
-        match self.tiling.layout {
-            Layout::Wide => (lines - 1) * line_length.next_multiple_of(self.dim) + line_length,
-            Layout::Rows | Layout::Flat => block_stride,
+        self.sums.lines * self.sums.line_length
+    }
+
+    /// The loads that those take.
+    pub fn seeded_parts(&self) -> usize {
+        if self.tiling.layout == Layout::Wide {
+            self.sums.pieces(self.dim)
+        } else {
+            self.seeded_rows().div_ceil(self.dim)
         }
     }
 
     /// Rows that a block of weights takes in memory.
     pub fn weight_block_rows(&self) -> usize {
-        self.problem.pass_depth.min(self.problem.channels)
+        let Problem { is_turned, pass_depth, channels, filters, .. } = self.problem;
+        if is_turned { self.dim.min(filters) } else { pass_depth.min(channels) }
     }
 }
 
@@ -277,6 +343,8 @@ impl SumsLayout {
         };
         let (layout, rows) = match tiling.layout {
             Layout::Rows => (by_rows, blocks * height * width),
+            // A load that only gaps take is never waited for, and could land after the next tile's bias.
+            Layout::Flat if problem.correction != Correction::None && input_pitch - width >= dim => return None,
             Layout::Flat => {
                 let length = (height - 1) * input_pitch + width;
                 (
@@ -290,8 +358,15 @@ impl SumsLayout {
                 (Self { pitch, piece_stride: blocks * dim, block_stride: dim, ..by_rows }, height * pitch)
             }
         };
+        // Each filter has a row for each piece, whose pixels are its columns.
+        let turned = Self { block_stride: layout.pieces(dim) * dim, ..layout };
+        let (layout, rows) = if problem.is_turned { (turned, blocks * turned.block_stride) } else { (layout, rows) };
         (rows <= half && (!problem.is_pooled() || layout.can_pool(problem, tiling, spans, rows, hardware)))
             .then_some(layout)
+    }
+
+    pub fn pieces(&self, dim: usize) -> usize {
+        self.lines * self.line_length.div_ceil(dim)
     }
 
     fn can_pool(&self, problem: &Problem, tiling: &Tiling, spans: [Span; 2], rows: usize, hardware: &Hardware) -> bool {

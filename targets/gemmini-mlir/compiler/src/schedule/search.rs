@@ -1,7 +1,7 @@
 //! Tries every worthwhile tiling and keeps the cheapest.
 
 use super::{Layout, Schedule, Tiling};
-use crate::problem::Problem;
+use crate::problem::{Correction, Problem};
 use merlin_gemmini_hardware::Hardware;
 
 /// `None` if not even the smallest tiling fits. Ties go to the first found, so the choice is repeatable.
@@ -14,7 +14,11 @@ pub fn search(problem: &Problem, hardware: &Hardware) -> Option<Schedule> {
         let room = sum_rows / filter_blocks;
         for width in tile_sizes(columns.outputs, room, dim) {
             for height in tile_sizes(rows.outputs, room / width, usize::MAX) {
-                let layouts = [(Layout::Wide, filter_blocks > 1), (Layout::Rows, true), (Layout::Flat, height > 1)];
+                let layouts = [
+                    (Layout::Wide, filter_blocks > 1 || problem.correction != Correction::None),
+                    (Layout::Rows, true),
+                    (Layout::Flat, height > 1),
+                ];
                 for (layout, _) in layouts.into_iter().filter(|(_, differs)| *differs) {
                     let pixels = [height, width];
                     let shape = Tiling {

@@ -3,11 +3,11 @@
 use super::tensor::{Body, Tensor};
 use crate::emit::Memory;
 use crate::isa::{self, Conversion};
-use crate::problem::{Axis, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
+use crate::problem::{Axis, Correction, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
 use crate::strategy::{Loops, NO_ROOM, Strategy};
 use merlin_buffer::DType;
 use merlin_codegen::Kernel;
-use merlin_codegen::ir::{Address, Base, FunctionKind};
+use merlin_codegen::ir::FunctionKind;
 use merlin_gemmini_hardware::Hardware;
 
 pub(super) struct Operation {
@@ -41,17 +41,10 @@ impl Operation {
             let could_loop = self.axes[1].pool_is_padded() && loops != Loops::Cisc;
             format!("{NO_ROOM}{whole}; split the op{}", if could_loop { ", or --set loops=cisc" } else { "" })
         })?;
-        let memory = Memory {
-            input: self.input.address,
-            weights: self.weights.address,
-            bias: Some(self.bias.address),
-            padding: Address::of(Base::Null),
-            scales: None,
-            least: None,
-            output: self.output.address.clone(),
-        };
+        let tensors = Memory::new(self.input.address, self.weights.address, self.output.address.clone());
+        let memory = Memory { bias: Some(self.bias.address), ..tensors };
         let scratch = strategy.scratch_bytes().map(|bytes| body.scratch(bytes));
-        strategy.emit(&mut body.code, hardware, memory, scratch);
+        strategy.emit(&mut body.code, hardware, memory, scratch, &|_, _| {});
         if !result.is_adjacent(3) {
             body.copy(&self.output, &result);
         }
@@ -93,6 +86,8 @@ impl Operation {
             channels: self.input.shape[3],
             filters: self.output.shape[3],
             terms: 1,
+            has_constant_terms: false,
+            is_diagonal: false,
             pass_depth: safe_pass_depth(hardware.dim),
             input: strides(&self.input),
             transposed_input: (!self.input.is_adjacent(3)).then_some(self.input.strides[3]),
@@ -104,6 +99,8 @@ impl Operation {
             conversions,
             scale_stride: 0,
             readout: self.readout,
+            correction: Correction::None,
+            is_turned: false,
             output_stationary: self.output_stationary,
         }
     }

@@ -7,6 +7,7 @@ mod tile_reference;
 mod tiles;
 mod transfers;
 mod vector_cpu;
+mod zero_points;
 
 use merlin_buffer::DType;
 use merlin_buffer::Scalar::Int;
