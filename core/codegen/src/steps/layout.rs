@@ -41,8 +41,8 @@ impl<'a> Layout<'a> {
         earlier.unwrap_or_else(|| Self::dense(program, name))
     }
 
-    /// `None` if an axis would run backwards.
-    fn read_at(&self, at: &[Affine], shape: &[usize]) -> Option<Self> {
+    /// The elements that a map of this `shape` reads. `None` if an axis would run backwards.
+    pub fn read_at(&self, at: &[Affine], shape: &[usize]) -> Option<Self> {
         let (mut offset, mut strides) = (self.offset as i64, vec![0; shape.len()]);
         for (coordinate, &stride) in at.iter().zip(&self.strides) {
             offset += coordinate.offset * stride as i64;

@@ -1,16 +1,17 @@
 //! Compiles a lowered command buffer for Gemmini.
 //!
 //! Each contraction is restated as a [`problem`] that the array can compute exactly ([`lower`]), tiled by
-//! a search ([`schedule`]), and written as a software pipeline or as the hardware's loops ([`strategy`], [`emit`]). The
-//! rest goes to the CPU. [`tile`] does the same for one op of the dialect.
+//! a search ([`schedule`]), and written as a software pipeline or as the hardware's loops ([`strategy`], [`emit`]). Sums
+//! and copies of bytes are [`maps`]. The rest goes to the CPU.
+//! [`tile`] does the same for one op of the dialect.
 
-mod add;
 mod emit;
 mod in_place;
 pub mod isa;
 mod known_terms;
 mod layer;
 mod lower;
+mod maps;
 mod mend;
 mod method;
 mod operands;
@@ -25,10 +26,10 @@ mod transfer;
 
 pub use strategy::Loops;
 
+use merlin_buffer::passes::bodies::as_map;
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::{Claim, Contraction, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
 use merlin_gemmini_hardware::Hardware;
-use merlin_gemmini_lowering::ScaledSum;
 use transfer::Transfer;
 
 pub use spelling::spell;
@@ -49,6 +50,10 @@ pub struct Claims {
 
 impl Claims {
     pub const ALL: Self = Self { contraction: true, elementwise_map: true, movement: true };
+
+    fn require(is_claimed: bool, family: &str) -> Result<(), Decline> {
+        is_claimed.then_some(()).ok_or_else(|| Decline::cannot(format!("the contract claims no int8 {family}")))
+    }
 }
 
 /// One Gemmini, as a unit beside any CPU. Its kernels need [`isa::definitions`].
@@ -71,34 +76,30 @@ pub fn compile(program: &Verified, hardware: &Hardware, claims: Claims, loops: L
 impl Unit for Accelerator<'_> {
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline> {
         let (Self { hardware, claims, .. }, Offer { program, command, .. }) = (self, offer);
-        let claimed = |is_claimed: bool, family| {
-            is_claimed.then_some(()).ok_or_else(|| Decline::cannot(format!("the contract claims no int8 {family}")))
-        };
         if let Some(transfer) = Transfer::of(program, command) {
             match transfer {
-                Transfer::AddBias { .. } => claimed(claims.elementwise_map, "elementwise_map")?,
-                _ => claimed(claims.movement, "movement")?,
+                Transfer::AddBias { .. } => Claims::require(claims.elementwise_map, "elementwise_map")?,
+                _ => Claims::require(claims.movement, "movement")?,
             }
             if !hardware.features.full_width_reads && !matches!(transfer, Transfer::Copy(_)) {
                 return Err(Decline::cannot(readout::NO_FULL_WIDTH));
             }
             return Ok(Claim::new(move |layer| transfer.emit(layer, hardware)));
         }
-        if let Some((sum, operands)) = ScaledSum::of(program, command) {
-            claimed(claims.elementwise_map, "elementwise_map")?;
-            return add::claim(program, sum, operands, hardware);
+        if let Some(body) = as_map(command) {
+            return maps::claim(offer, body, self);
         }
         let Some(op) = Contraction::of(program, command) else {
             return Err(Decline::cannot(match command.op {
                 Op::Pool(_) => "Gemmini pools only while storing a convolution",
-                _ => "Gemmini has no instruction for this arithmetic",
+                _ => maps::NO_INSTRUCTION,
             }));
         };
         let mut types = [op.input, op.weights].map(|name| program.type_of(name).dtype).into_iter();
         if let Some(dtype) = types.find(|dtype| !matches!(dtype, DType::I8 | DType::U8)) {
             return Err(Decline::cannot(format!("the array multiplies 8-bit integers, not {dtype}")));
         }
-        claimed(claims.contraction, "contraction")?;
+        Claims::require(claims.contraction, "contraction")?;
         lower::claim(offer, op, self)
     }
 }

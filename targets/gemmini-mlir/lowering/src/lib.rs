@@ -1,13 +1,13 @@
 //! Gemmini's own passes over the command buffer, which suit an int8 array beside a scalar CPU.
 //!
-//! They run after the shared ones, and the host checks them as it does those.
+//! They run after the shared ones, and the host checks them as it does those. Beside them is the search for a
+//! [`recipe`], with which the compiler computes a table of bytes.
 
-mod adds;
 mod offsets;
 mod pairs;
+pub mod recipe;
 #[cfg(test)]
 mod tests;
 
-pub use adds::{ScaledSum, approximate_adds, linearise_adds};
 pub use offsets::fold_offsets;
 pub use pairs::tabulate_pairs;

@@ -1,4 +1,4 @@
-//! Replaces float arithmetic on two 8-bit values, such as a quantised add, by a table of all its cases.
+//! Replaces float arithmetic on two 8-bit values, such as a quantised product, by a table of all its cases.
 
 use merlin_buffer::generic::{Affine, Body, Expr, Generic, Node};
 use merlin_buffer::passes::Rewriter;
@@ -18,14 +18,14 @@ pub fn tabulate_pairs(rewriter: &mut Rewriter) {
 }
 
 /// A map from two bytes to one through floats, which no pass has named yet.
-pub struct PairMap<'c> {
+struct PairMap<'c> {
     body: &'c Body,
-    pub reads: [&'c Node; 2],
+    reads: [&'c Node; 2],
     dtype: DType,
 }
 
 impl<'c> PairMap<'c> {
-    pub fn of(rewriter: &Rewriter, command: &'c Command) -> Option<Self> {
+    fn of(rewriter: &Rewriter, command: &'c Command) -> Option<Self> {
         let (body, ty) = (as_map(command)?, rewriter.ty(&command.dst));
         let is_leaf = |node: &&Node| matches!(node.expr, Expr::Read { .. } | Expr::Lookup { .. } | Expr::Index(_));
         let reads: [&Node; 2] = body.nodes.iter().filter(is_leaf).collect::<Vec<_>>().try_into().ok()?;
@@ -37,7 +37,7 @@ impl<'c> PairMap<'c> {
     }
 
     /// All 256x256 cases. A value's bits are its position, so neither signedness needs an offset.
-    pub fn table(&self) -> Tensor {
+    fn table(&self) -> Tensor {
         let bytes = Tensor::from_fn(TensorType::new([256], DType::U8), |bits| Scalar::Int(bits as i64));
         let cases = rebuild(self.body, |into, node| {
             let axis = self.reads.iter().position(|read| std::ptr::eq(*read, node))?;

@@ -1,8 +1,7 @@
-//! Stores add no zero point, and the array adds only with integer multipliers. The CPU gets tables for what is left.
+//! Gemmini's own passes, in their order.
 
-use crate::instance;
 use merlin_buffer::passes::Accuracy::{Exact, OneStep};
-use merlin_gemmini_lowering::{approximate_adds, fold_offsets, linearise_adds, tabulate_pairs};
+use merlin_gemmini_lowering::{fold_offsets, tabulate_pairs};
 use merlin_plugin::OwnPass;
 
 macro_rules! pass {
@@ -18,9 +17,7 @@ macro_rules! pass {
     };
 }
 
-pub const ALL: [OwnPass; 4] = [
+pub const ALL: [OwnPass; 2] = [
     pass!("fold-offsets", OneStep, |_, it| fold_offsets(it)),
-    pass!("linearise-adds", Exact, |context, it| linearise_adds(it, instance::hardware(context.target)?.dim)),
-    pass!("approximate-adds", OneStep, |_, it| approximate_adds(it)),
     pass!("tabulate-pairs", Exact, |_, it| tabulate_pairs(it)),
 ];

@@ -1,7 +1,7 @@
 //! Compiles seeded random programs, runs them on the simulator, and compares every bit with the reference.
 
-mod adds;
 mod layouts;
+mod maps;
 mod subject;
 mod tile_reference;
 mod tiles;
