@@ -60,8 +60,10 @@ impl Recipe {
     /// `None` unless the function is a rounded plane between two limits, in all but a few cases.
     pub fn of(cases: &Cases) -> Option<Self> {
         let [low, high] = cases.extremes()?;
-        let free = [if low == 0 { 0 } else { i8::MIN }, i8::MAX];
-        search::recipe(cases, free).or_else(|| search::recipe(cases, Some([low, high]).filter(|it| *it != free)?))
+        // Each limit that a store lacks takes a step, so it is tried without.
+        let highs = [i8::MAX].into_iter().chain((high != i8::MAX).then_some(high));
+        let lows = [if low == 0 { 0 } else { i8::MIN }].into_iter().chain((low != 0 && low != i8::MIN).then_some(low));
+        highs.flat_map(|high| lows.clone().map(move |low| [low, high])).find_map(|limits| search::recipe(cases, limits))
     }
 
     /// Appends what keeps the result within two limits. A store knows only zero and the ends of a byte, so any other
