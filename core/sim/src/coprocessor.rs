@@ -18,7 +18,7 @@ pub trait Coprocessor {
     /// The core is about to touch [`Memory::watched`].
     fn core_access(&mut self, _access: CoreAccess) {}
 
-    /// The core is about to miss in a cache: makes the memory requests that are due before `clock.now`.
+    /// The core is about to use a cache: makes the memory requests that are due before `clock.now`.
     fn catch_up(&mut self, _clock: Clock<'_>) {}
 }
 

@@ -43,4 +43,4 @@ pub use error::{Access, Error, Fault, Location};
 pub use machine::{Event, EventKind, Exit, Machine};
 pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};
 pub use sharing::CoreAccess;
-pub use timing::{Core, LINE_BYTES, MemorySystem, Timing, Traffic, VectorActivity, VectorTiming};
+pub use timing::{Answer, Core, LINE_BYTES, MemorySystem, Timing, Traffic, VectorActivity, VectorTiming};

@@ -7,7 +7,7 @@ mod rocket;
 mod usage;
 mod vector_core;
 
-pub use memory::{MemorySystem, Traffic};
+pub use memory::{Answer, MemorySystem, Traffic};
 pub(crate) use model::{Model, Timer, Untimed};
 pub(crate) use port::Port;
 pub(crate) use usage::Usage;

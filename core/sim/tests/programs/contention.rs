@@ -124,6 +124,34 @@ fn each_core_shares_lines_with_a_coprocessor_on_each_system() {
 }
 
 #[test]
+fn rocket_waits_while_a_coprocessor_takes_its_dirty_lines() {
+    let (stores, load) = (each_line("s1", 8, "sd t0, (a2)"), "ld t0, (s0)");
+    let loads = format!("li a3, 100; 2: {load}; addi a3, a3, -1; bnez a3, 2b");
+    let beside_writes = |setup: &str| {
+        cycles(Core::Rocket, MemorySystem::new, &format!("{setup}; {load}"), &format!("{}; {loads}", dma_writes(8)))
+    };
+    assert!(beside_writes(&stores) > beside_writes("") + 40);
+}
+
+/// The cycles of the answers to reads of these addresses, posted one a cycle once the lines are in the L2.
+fn posted(bytes: u64, offsets: &[u64]) -> Vec<u64> {
+    let mut system = MemorySystem::new(Timing::default());
+    let addresses = || offsets.iter().map(|offset| merlin_sim::MEMORY_BASE + offset);
+    addresses().for_each(|address| _ = system.read(address, bytes, 0));
+    addresses().zip(0..).for_each(|(address, ticket)| system.post_read(address, bytes, 1000 + ticket as u64, ticket));
+    let mut answers: Vec<_> = std::iter::from_fn(|| system.next_answer()).collect();
+    answers.sort_by_key(|answer| answer.ticket);
+    answers.iter().map(|answer| answer.cycle).collect()
+}
+
+#[test]
+fn requests_to_one_line_let_later_ones_to_other_lines_pass() {
+    assert!(posted(LINE_BYTES, &[0, 64, 128, 192]).is_sorted());
+    let answers = posted(LINE_BYTES, &[0, 0, 0, 64]);
+    assert!(answers[..3].is_sorted() && answers[3] < answers[2], "{answers:?}");
+}
+
+#[test]
 fn a_vector_core_stalls_only_when_two_commands_wait() {
     let queued = |count| cycles(VECTOR, MemorySystem::new, "", &format!(".rept {count}; {}; .endr", dma_reads(1000)));
     // The coprocessor takes the first at once.

@@ -2,6 +2,7 @@
 
 /// The calendar remembers this many pages of 64 cycles; before them, the resource counts as free.
 const PAGES: usize = 256;
+pub(super) const LONGEST_RESERVATION: u64 = 64;
 
 #[derive(Clone, Copy, Default)]
 struct Page {
@@ -18,7 +19,7 @@ impl Calendar {
         Self { pages: Box::new([Page::default(); PAGES]) }
     }
 
-    /// Takes the first `length` consecutive free cycles from `cycle` on, at most 64, and returns the first.
+    /// Takes the first `length` consecutive free cycles from `cycle` on, at most [`LONGEST_RESERVATION`], and returns the first.
     pub fn reserve(&mut self, cycle: u64, length: u64) -> u64 {
         let first = self.first_free(cycle, length);
         let cycles = u128::from(u64::MAX >> (64 - length)) << (first % 64);

@@ -4,13 +4,17 @@ mod cache;
 mod calendar;
 mod dram;
 mod inclusive;
+mod lanes;
 mod streaming;
+mod turns;
 
 pub(crate) use cache::{L1, Line, Permission};
+
 pub(crate) use streaming::DRAM_LINE_CYCLES;
 
 use super::{LINE_BYTES, Timing};
 use inclusive::Inclusive;
+use std::collections::VecDeque;
 use streaming::Streaming;
 
 /// The width of the bus to the L2.
@@ -24,6 +28,16 @@ pub struct MemorySystem {
     /// The core's, which it sizes and fills. It stands here because other requests take lines from it.
     pub(super) data_cache: L1,
     l2: L2,
+    /// To posted requests, from an L2 that answers at once.
+    answered: VecDeque<Answer>,
+}
+
+/// The end of a request that was [posted](MemorySystem::post_read).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Answer {
+    pub ticket: usize,
+    /// What [`MemorySystem::read`] or [`MemorySystem::write`] would return.
+    pub cycle: u64,
 }
 
 /// An L2 with the DRAM behind it.
@@ -62,7 +76,7 @@ impl MemorySystem {
     }
 
     fn with(l2: L2) -> Self {
-        Self { data_cache: L1::new(1), l2 }
+        Self { data_cache: L1::new(1), l2, answered: VecDeque::new() }
     }
 
     /// Puts it under a core with a data cache of this size.
@@ -78,6 +92,60 @@ impl MemorySystem {
     /// Returns the cycle at which the acknowledgement arrives. A whole line needs no fetch.
     pub fn write(&mut self, address: u64, bytes: u64, cycle: u64) -> u64 {
         self.serve_unit(Request::Write, address, bytes, cycle)
+    }
+
+    /// As [`Self::read`], for a unit with many requests in flight. Later ones may delay the answer, so it comes from
+    /// [`Self::next_answer`], with the same `ticket`. Posted requests must be in order of time.
+    pub fn post_read(&mut self, address: u64, bytes: u64, cycle: u64, ticket: usize) {
+        self.post(Request::Read, (address, bytes), cycle, ticket);
+    }
+
+    /// Likewise for [`Self::write`].
+    pub fn post_write(&mut self, address: u64, bytes: u64, cycle: u64, ticket: usize) {
+        self.post(Request::Write, (address, bytes), cycle, ticket);
+    }
+
+    /// If a posted request is open, a cycle before its answer arrives and after every request that could delay it.
+    #[inline]
+    pub fn answer_due(&self) -> Option<u64> {
+        match &self.l2 {
+            L2::Inclusive(l2) if l2.answered.is_empty() => l2.next_turn,
+            L2::Inclusive(_) => Some(0),
+            L2::Streaming(_) => self.answered.front().map(|_| 0),
+        }
+    }
+
+    /// Settles the answer that is due.
+    pub fn next_answer(&mut self) -> Option<Answer> {
+        let L2::Inclusive(l2) = &mut self.l2 else { return self.answered.pop_front() };
+        if l2.answered.is_empty() {
+            l2.take_turn(&mut self.data_cache);
+        }
+        l2.answered.pop_front()
+    }
+
+    fn post(&mut self, request: Request, (address, bytes): (u64, u64), cycle: u64, ticket: usize) {
+        if let L2::Inclusive(l2) = &mut self.l2 {
+            return l2.post(&mut self.data_cache, request, (address, bytes), cycle, ticket);
+        }
+        let cycle = self.serve_unit(request, address, bytes, cycle);
+        self.answered.push_back(Answer { ticket, cycle });
+    }
+
+    /// The first cycle at which the bus takes another request of a unit's. One that waits for it lets the core's pass.
+    pub fn bus_free_at(&self) -> u64 {
+        match &self.l2 {
+            L2::Inclusive(l2) => l2.bus_free_at(),
+            L2::Streaming(_) => 0,
+        }
+    }
+
+    /// The cycle before which a unit must offer a request to be served ahead of one that the core makes at `cycle`.
+    pub fn ahead_of_core(&self, cycle: u64) -> u64 {
+        match &self.l2 {
+            L2::Inclusive(_) => cycle.saturating_sub(inclusive::OUTWARD),
+            L2::Streaming(_) => cycle,
+        }
     }
 
     pub fn traffic(&self) -> Traffic {
@@ -110,6 +178,11 @@ impl MemorySystem {
             L2::Inclusive(l2) => l2.write_back(line, cycle),
             L2::Streaming(l2) => l2.write_back(line, cycle),
         }
+    }
+
+    /// Whether the data cache is busy giving a line up.
+    pub(super) fn is_probing(&self, cycle: u64) -> bool {
+        matches!(&self.l2, L2::Inclusive(l2) if l2.is_probing(cycle))
     }
 
     /// The first cycle at which there is room for another miss that nobody waits for.

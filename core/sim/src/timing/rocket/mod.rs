@@ -49,6 +49,8 @@ pub(crate) struct Rocket {
     fenced: u64,
     /// Up to here, a load or store finds the tags busy with marking a line dirty.
     tags_busy: u64,
+    /// Whether the coprocessor has had a command since the last fence.
+    has_company: bool,
 }
 
 impl Timer for Rocket {
@@ -121,6 +123,7 @@ impl Rocket {
             accessed: 0,
             fenced: 0,
             tags_busy: 0,
+            has_company: false,
         }
     }
 
@@ -170,6 +173,7 @@ impl Rocket {
             }
             Unit::System => cycle = self.system_instruction(op, cycle),
             Unit::Coprocessor => {
+                self.has_company = true;
                 cycle = cycle.max(self.fenced);
                 if cycle + WRITE_BACK < self.commands.room_at() {
                     cycle = self.replay(op, cycle, self.commands.room_at() + 1, coprocessor);
@@ -215,6 +219,9 @@ impl Rocket {
         if clashes {
             cycle = self.replay(op, cycle, 0, coprocessor);
         }
+        if self.has_company {
+            cycle = self.wait_for_probes(op, cycle, coprocessor);
+        }
         let line = line_of(address);
         let held = self.system.data_cache.permission(line);
         if held < if writes { Permission::Dirty } else { Permission::Shared } {
@@ -225,6 +232,18 @@ impl Rocket {
         }
         self.accessed = cycle;
         cycle
+    }
+
+    /// Probes go first, so an unbroken stream of them keeps every access out of the cache.
+    #[inline(never)]
+    fn wait_for_probes(&mut self, op: &Op, mut cycle: u64, coprocessor: &mut dyn Coprocessor) -> u64 {
+        loop {
+            coprocessor.catch_up(Clock { now: cycle + MEMORY, system: &mut self.system });
+            if !self.system.is_probing(cycle + MEMORY) {
+                return cycle;
+            }
+            cycle = self.replay(op, cycle, 0, coprocessor);
+        }
     }
 
     /// Gets the permission that an access lacks, and returns when the access issues. The cache blocks on a miss.
@@ -263,7 +282,7 @@ impl Rocket {
         let mut flushes = false;
         match op.kind {
             Kind::System(SystemOp::Fence) => {
-                (cycle, self.fenced) = (cycle.max(self.commands.drained_at()), memory_idle)
+                (cycle, self.fenced, self.has_company) = (cycle.max(self.commands.drained_at()), memory_idle, false)
             }
             Kind::System(SystemOp::FenceI) => {
                 self.frontend.invalidate();

@@ -6,6 +6,8 @@ use merlin_sim::LINE_BYTES;
 pub(super) const BEAT_BYTES: u32 = 16;
 /// Each engine's limit on requests that memory has not answered.
 pub(super) const REQUESTS_IN_FLIGHT: usize = 16;
+/// A load's ticket with the memory system is its tag, and those of stores follow.
+pub(super) const FIRST_STORE_TICKET: usize = REQUESTS_IN_FLIGHT;
 /// Cycles from making a request, through address translation, to the system bus.
 pub(super) const TO_BUS: u64 = 2;
 /// Cycles from the system bus back to the engine.

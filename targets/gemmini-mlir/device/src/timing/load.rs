@@ -62,6 +62,8 @@ pub(super) struct Loader {
     last_request: u64,
     next_request: u64,
 
+    /// By tag, those that memory has yet to time.
+    asked: [Option<Answer>; dma::REQUESTS_IN_FLIGHT],
     /// In order of arrival. The first is being unpacked.
     answers: VecDeque<Answer>,
     /// Of the first answer: the bytes that are written, and the copies of the next piece.
@@ -87,6 +89,7 @@ impl Loader {
             rows_taken: History::default(),
             last_request: 0,
             next_request: 0,
+            asked: [None; dma::REQUESTS_IN_FLIGHT],
             answers: VecDeque::new(),
             unpacked: 0,
             copied: 0,
@@ -125,13 +128,15 @@ impl Loader {
             cursor.offset += bytes;
             self.last_request = now + u64::from(load.copies) - 1;
             self.deliver(cursor.command, bytes, self.last_request + 1, shared);
+        } else if now + dma::TO_BUS < system.bus_free_at() {
+            self.next_request = system.bus_free_at() - dma::TO_BUS;
+            return;
         } else {
             let row = transfer.address.wrapping_add(transfer.stride.wrapping_mul(cursor.row.into()));
             let request = Request::covering(row.wrapping_add(cursor.offset.into()), left, self.dma_bytes);
-            let last_beat = system.read(request.address, request.size.into(), now + dma::TO_BUS) + dma::FROM_BUS;
-            let first_beat = last_beat + 1 - request.beats();
             let (command, offset, tag) = (cursor.command, cursor.offset, self.tags.take(NEVER));
-            self.expect(Answer { command, tag, request, first_beat, offset });
+            system.post_read(request.address, request.size.into(), now + dma::TO_BUS, tag);
+            self.asked[tag] = Some(Answer { command, tag, request, first_beat: NEVER, offset });
             cursor.offset += request.wanted;
             self.last_request = now;
         }
@@ -164,7 +169,9 @@ impl Loader {
     }
 
     /// Hits overtake misses, but not the answer that is being unpacked.
-    fn expect(&mut self, answer: Answer) {
+    pub fn receive(&mut self, tag: usize, last_beat: u64) {
+        let Some(mut answer) = self.asked[tag].take() else { return };
+        answer.first_beat = last_beat + dma::FROM_BUS + 1 - answer.request.beats();
         let later = self.answers.iter().rev().take_while(|other| other.first_beat > answer.first_beat).count();
         let is_unpacking = self.unpacked > 0 || self.copied > 0;
         self.answers.insert((self.answers.len() - later).max(is_unpacking.into()), answer);

@@ -30,7 +30,7 @@ use front::{Command, Front};
 use job::Planner;
 use load::Loader;
 use merlin_gemmini_hardware::Hardware;
-use merlin_sim::{Clock, MemorySystem};
+use merlin_sim::{Answer, Clock, MemorySystem};
 use station::Station;
 use store::Storer;
 use unroller::Loop;
@@ -125,9 +125,10 @@ impl Model {
         }
     }
 
-    /// Takes every step that is due before `clock.now`.
+    /// Takes every step whose request would reach memory before one that the core makes at `clock.now`.
     pub fn catch_up(&mut self, clock: Clock<'_>) {
-        while self.step(clock.now, clock.system) {}
+        let limit = clock.system.ahead_of_core(clock.now).saturating_sub(dma::TO_BUS);
+        while self.step(limit, clock.system) {}
     }
 
     /// Finishes all commands, and returns the first idle cycle.
@@ -140,6 +141,7 @@ impl Model {
     fn step(&mut self, limit: u64, system: &mut MemorySystem) -> bool {
         let Self { front, shared, loader, array, storer, .. } = self;
         let due = [
+            system.answer_due().unwrap_or(NEVER),
             loader.write_due(),
             storer.write_due(),
             array.due(&shared.station),
@@ -154,12 +156,17 @@ impl Model {
             }
         }
         match stage {
-            0 => loader.write(shared),
-            1 => storer.write(now, shared, system),
-            2 => array.step(now, shared),
-            3 => loader.request(now, shared, system),
-            4 => storer.read(now, shared),
-            5 => front.step(now, &mut shared.station),
+            0 => match system.next_answer() {
+                Some(Answer { ticket, cycle }) if ticket < dma::FIRST_STORE_TICKET => loader.receive(ticket, cycle),
+                Some(Answer { ticket, cycle }) => storer.acknowledge(ticket - dma::FIRST_STORE_TICKET, cycle),
+                None => return false,
+            },
+            1 => loader.write(shared),
+            2 => storer.write(now, shared, system),
+            3 => array.step(now, shared),
+            4 => loader.request(now, shared, system),
+            5 => storer.read(now, shared),
+            6 => front.step(now, &mut shared.station),
             _ => return false,
         }
         self.now = self.now.max(now);

@@ -44,6 +44,8 @@ pub(super) struct Storer {
     pieces: VecDeque<Piece>,
     /// When the writer took the latest pieces.
     taken: History,
+    /// The last piece of a row, while some of its bytes have no request.
+    writing: Option<Piece>,
     writer_free: u64,
     tags: Pool,
     pub last_acknowledged: u64,
@@ -61,6 +63,7 @@ impl Storer {
             next_read: 0,
             pieces: VecDeque::new(),
             taken: History::default(),
+            writing: None,
             writer_free: 0,
             tags: Pool::new(dma::REQUESTS_IN_FLIGHT),
             last_acknowledged: 0,
@@ -118,27 +121,45 @@ impl Storer {
     }
 
     pub fn write_due(&self) -> u64 {
+        if self.writing.is_some() {
+            return if self.tags.next_free() == NEVER {
+                NEVER
+            } else {
+                self.writer_free.max(self.tags.next_free().saturating_sub(1))
+            };
+        }
         let Some(piece) = self.pieces.front() else { return NEVER };
         let scaled = if piece.is_from_accumulator { self.taken.ago(TRACKED_PIECES) + SCALER_LATENCY } else { 0 };
         piece.arrives.max(scaled).max(self.writer_free)
     }
 
+    /// Takes the next piece, or makes one request for the row in hand.
     pub fn write(&mut self, now: u64, shared: &mut Shared, system: &mut MemorySystem) {
-        let Some(Piece { mut address, mut bytes, ends, .. }) = self.pieces.pop_front() else { return };
-        self.taken.push(now);
+        let Some(mut piece) = self.writing.take().or_else(|| self.pieces.pop_front().inspect(|_| self.taken.push(now)))
+        else {
+            return;
+        };
         let mut last_beat = now;
-        while bytes > 0 {
-            let request = Request::covering(address, bytes, self.dma_bytes);
-            let first_beat = (last_beat + 1).max(self.tags.next_free());
-            let acknowledged = system.write(address, request.wanted.into(), first_beat + dma::TO_BUS) + dma::FROM_BUS;
-            self.tags.take(acknowledged + 1);
-            self.last_acknowledged = self.last_acknowledged.max(acknowledged);
-            last_beat = first_beat + request.beats() - 1;
-            (address, bytes) = (address.wrapping_add(request.wanted.into()), bytes - request.wanted);
+        if piece.bytes > 0 && self.tags.next_free() <= now + 1 {
+            let request = Request::covering(piece.address, piece.bytes, self.dma_bytes);
+            let ticket = dma::FIRST_STORE_TICKET + self.tags.take(NEVER);
+            system.post_write(piece.address, request.wanted.into(), now + 1 + dma::TO_BUS, ticket);
+            (piece.address, piece.bytes) =
+                (piece.address.wrapping_add(request.wanted.into()), piece.bytes - request.wanted);
+            last_beat += request.beats();
+        }
+        if piece.bytes > 0 {
+            (self.writing, self.writer_free) = (Some(piece), last_beat);
+            return;
         }
         self.writer_free = last_beat.max(now + 1);
-        if let Some((class, start)) = ends {
+        if let Some((class, start)) = piece.ends {
             shared.activity.record(Unit::Store, class, start, last_beat + 1);
         }
+    }
+
+    pub fn acknowledge(&mut self, tag: usize, cycle: u64) {
+        self.tags.release(tag, cycle + dma::FROM_BUS + 1);
+        self.last_acknowledged = self.last_acknowledged.max(cycle + dma::FROM_BUS);
     }
 }
