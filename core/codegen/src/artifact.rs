@@ -77,7 +77,7 @@ pub fn artifact(
 ) -> Artifact {
     let layer = |layer: &crate::Layer| {
         let (placement, reason) = match &layer.placement {
-            crate::Placement::Accelerator => (Placement::Accelerator, None),
+            crate::Placement::Accelerator => (Placement::Accelerator, layer.note.clone()),
             crate::Placement::Host { reason } => (Placement::Host, Some(reason.clone())),
         };
         Layer { command: layer.command, placement, reason }
