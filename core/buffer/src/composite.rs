@@ -19,6 +19,9 @@ pub struct Composite {
 }
 
 impl Composite {
+    /// A contraction that a pass has padded, or made of other work. Its attribute `macs` counts the program's own.
+    pub(crate) const RESTATED: &str = "restated";
+
     /// Its operands and results.
     pub fn boundary(&self) -> impl Iterator<Item = &str> {
         self.operands.iter().chain(&self.results).map(String::as_str)

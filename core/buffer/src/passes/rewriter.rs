@@ -102,6 +102,13 @@ impl<'h> Rewriter<'h> {
         self.buffer.composites.push(composite);
     }
 
+    /// Records that of the multiply-accumulates with which `op` computes `dst`, only `macs` are the program's.
+    pub fn note_macs(&mut self, dst: &str, op: &Op, macs: u64) {
+        let operands = op.operands().into_iter().filter(|name| self.constant(name).is_none()).map(Into::into).collect();
+        let attributes = [("macs".to_owned(), macs.into())].into_iter().collect();
+        self.name(Composite { name: Composite::RESTATED.into(), operands, results: vec![dst.into()], attributes });
+    }
+
     /// Whether `name` is an operand or a result of a composite, which must therefore stay as it is.
     pub fn is_boundary(&self, name: &str) -> bool {
         self.boundaries.contains_key(name)

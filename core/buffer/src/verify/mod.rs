@@ -128,8 +128,12 @@ impl Verified {
         self.buffer.tensors.get(name)?.constant_value()
     }
 
-    /// The multiply-accumulates of a command, one for each weight and position.
+    /// The multiply-accumulates of a command, one for each weight and position, less any that a pass has added.
     pub fn macs(&self, command: &Command) -> u64 {
+        let restated = self.composite(command).filter(|(composite, _)| composite.name == crate::Composite::RESTATED);
+        if let Some(macs) = restated.and_then(|(composite, _)| composite.attributes.get("macs")?.as_u64()) {
+            return macs;
+        }
         let sums_by_depth = match &command.op {
             Op::Contract(op) => [self.type_of(&command.dst).elements(), self.type_of(&op.lhs).as_matrix().1],
             Op::Convolve(op) => {

@@ -91,7 +91,7 @@ impl Unit for Accelerator<'_> {
         }
         let Some(op) = Contraction::of(program, command) else {
             return Err(Decline::cannot(match command.op {
-                Op::Pool(_) => "Gemmini pools only while storing a convolution",
+                Op::Pool(_) => "Gemmini takes pools of i8 that are not tiny, and maxima only of square windows",
                 _ => maps::NO_INSTRUCTION,
             }));
         };

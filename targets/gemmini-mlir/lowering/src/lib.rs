@@ -3,11 +3,15 @@
 //! They run after the shared ones, and the host checks them as it does those. Beside them is the search for a
 //! [`recipe`], with which the compiler computes a table of bytes.
 
+mod interleave;
 mod offsets;
 mod pairs;
+mod pools;
 pub mod recipe;
 #[cfg(test)]
 mod tests;
 
+pub use interleave::interleave_rows;
 pub use offsets::fold_offsets;
 pub use pairs::tabulate_pairs;
+pub use pools::{POOL_LIMIT, convolve_pools};

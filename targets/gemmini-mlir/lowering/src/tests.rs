@@ -2,21 +2,29 @@
 
 use super::*;
 use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
-use merlin_buffer::op::{Contract, Stage, ZeroPoints};
+use merlin_buffer::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
 use merlin_buffer::passes::{Accuracy, Lowered, Lowering, Rewriter, rewrite};
 use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar, Tensor, TensorType};
 
 type Pass = (Accuracy, fn(&mut Rewriter));
 
-const PASSES: [Pass; 2] = [(Accuracy::OneStep, fold_offsets), (Accuracy::Exact, tabulate_pairs)];
+const PASSES: [Pass; 4] = [
+    (Accuracy::Exact, |rewriter| interleave_rows(rewriter, 16)),
+    (Accuracy::Exact, convolve_pools),
+    (Accuracy::OneStep, fold_offsets),
+    (Accuracy::Exact, tabulate_pairs),
+];
 
 /// Lowers and checks a program whose one command computes `y` from `a` and `b`.
 fn lowered(op: Op, [a, b]: [Tensor; 2], b_role: Role, result: TensorType) -> Lowered {
     let leaf = |value, role| Declaration { role: Some(role), ..Declaration::constant(value) };
     let tensors = [("a", leaf(a, Role::Input)), ("b", leaf(b, b_role)), ("y", Declaration::new(result, Role::Output))];
     let tensors = tensors.map(|(name, tensor)| (name.into(), tensor)).into();
-    let imported =
-        CommandBuffer { tensors, commands: vec![Command::new(op, "y")], ..Default::default() }.verify().unwrap();
+    checked(CommandBuffer { tensors, commands: vec![Command::new(op, "y")], ..Default::default() })
+}
+
+fn checked(buffer: CommandBuffer) -> Lowered {
+    let imported = buffer.verify().unwrap();
     let mut quiet = |_: &str, _: &_| {};
     let mut lowering = Lowering::new(&imported, &[], &mut quiet).unwrap();
     for (accuracy, pass) in PASSES {
@@ -66,5 +74,78 @@ fn an_offset_folds_only_where_one_step_is_proved() {
         assert_eq!(lowered.inexact.contains_key("y"), folds, "{scale}");
         let Op::Contract(product) = &lowered.program.commands()[0].op else { unreachable!() };
         assert_eq!(matches!(product.epilogue[..], [Stage::Bias(_), Stage::Scale(_)]), folds);
+    }
+}
+
+/// How many convolutions an op of an image with 24 channels becomes.
+fn convolutions(op: Op, image: [usize; 2], window: Window, dtype: DType) -> usize {
+    let [rows, columns] = window.positions(image).unwrap();
+    let macs = if matches!(op, Op::Pool(_)) { 0 } else { 2 * image[0] * image[1] * 24 };
+    let operands = [bytes(&[2, image[0], image[1], 24], |at| at * at % 251), bytes(&[1, 1, 1, 24], |at| at % 3)];
+    let lowered = lowered(op, operands, Role::Constant, TensorType::new([2, rows, columns, 24], dtype));
+    assert_eq!(lowered.program.commands().iter().map(|it| lowered.program.macs(it)).sum::<u64>(), macs as u64);
+    lowered.program.commands().iter().filter(|command| matches!(command.op, Op::Convolve(_))).count()
+}
+
+#[test]
+fn a_wide_maximum_becomes_several_narrow_ones() {
+    let mut random = fastrand::Rng::with_seed(0);
+    for (size, stride, stores) in [(2, 2, 1), (3, 1, 1), (4, 3, 2), (5, 1, 2), (9, 2, 4), (13, 1, 6)].repeat(4) {
+        let pads = [(); 4].map(|()| random.usize(..size));
+        let window = Window::sliding([size; 2], Some([stride; 2]), Some(pads), None);
+        let pad_value = Scalar::Int(if random.bool() { 0 } else { -128 });
+        let (zero_points, epilogue) = (ZeroPoints::default(), vec![Stage::MaxPool { window, pad_value }]);
+        let (input, weights) = ("a".to_owned(), "b".into());
+        let pool = Op::Pool(Pool { input: input.clone(), kind: PoolKind::Max, window, pad_value });
+        let fused = Convolve { input, weights, window: Window::dense([1, 1]), groups: 24, zero_points, epilogue };
+        for op in [pool, Op::Convolve(fused)] {
+            assert_eq!(convolutions(op, [13, 14], window, DType::I8), stores, "{window:?}");
+        }
+    }
+}
+
+#[test]
+fn sums_and_rows_become_convolutions_too_but_no_other_pool() {
+    let (padded, row) = (Window::sliding([3, 3], None, Some([1; 4]), None), Window::dense([1, 4]));
+    for (kind, image, window, padding, expected) in [
+        (PoolKind::Sum, [6, 7], padded, 0, 1),
+        (PoolKind::Max, [1, 30], row, -128, 2),
+        (PoolKind::Sum, [6, 7], padded, 5, 0),
+        (PoolKind::Max, [6, 7], padded, 5, 0),
+        (PoolKind::Max, [6, 7], row, -128, 0),
+        (PoolKind::Max, [1, 1], padded, -128, 0),
+    ] {
+        let op = Op::Pool(Pool { input: "a".into(), kind, window, pad_value: Scalar::Int(padding) });
+        let dtype = if kind == PoolKind::Sum { DType::I32 } else { DType::I8 };
+        assert_eq!(convolutions(op, image, window, dtype), expected, "{kind:?} of {window:?}");
+    }
+}
+
+#[test]
+fn rows_are_interleaved_where_that_saves_passes() {
+    for (rows, size, stride, pad, expected) in
+        [(12, 7, 2, 3, 4), (12, 6, 2, 2, 3), (12, 4, 4, 0, 1), (16, 11, 4, 0, 3), (13, 7, 2, 3, 7), (12, 3, 2, 1, 3)]
+    {
+        let window = Window::sliding([size; 2], Some([stride; 2]), Some([pad; 4]), None);
+        let ([height, width], mut body) = (window.positions([rows, 15]).unwrap(), Body::default());
+        let real = body.read(DType::F32, "x", [0, 3, 1, 2].map(Affine::of_loop).into());
+        let byte = body.cast(DType::I8, real);
+        let (zero_points, epilogue) = (ZeroPoints { lhs: -9, rhs: vec![3, -4] }, Vec::new());
+        let op = Convolve { input: "q".into(), weights: "w".into(), window, groups: 1, zero_points, epilogue };
+        let reals =
+            Tensor::from_fn(TensorType::new([2, 3, rows, 15], DType::F32), |at| Scalar::Float((at % 101) as f64));
+        let tensors = [
+            ("x", Declaration { role: Some(Role::Input), ..Declaration::constant(reals) }),
+            ("w", Declaration::constant(bytes(&[size, size, 3, 2], |at| at * at % 251))),
+            ("q", Declaration::new(TensorType::new([2, rows, 15, 3], DType::I8), Role::Intermediate)),
+            ("y", Declaration::new(TensorType::new([2, height, width, 2], DType::I32), Role::Output)),
+        ];
+        let tensors = tensors.map(|(name, tensor)| (name.into(), tensor)).into();
+        let quantise = Command::new(Op::Generic(Generic::map(body.yielding(byte))), "q");
+        let commands = vec![quantise, Command::new(Op::Convolve(op), "y")];
+        let program = checked(CommandBuffer { tensors, commands, ..Default::default() }).program;
+        let Some(Command { op: Op::Convolve(op), .. }) = program.commands().last() else { unreachable!() };
+        assert_eq!(op.window.size[0], expected, "{window:?}");
+        assert_eq!(program.macs(program.commands().last().unwrap()), (2 * height * width * size * size * 3 * 2) as u64);
     }
 }

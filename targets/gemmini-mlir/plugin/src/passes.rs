@@ -1,7 +1,8 @@
 //! Gemmini's own passes, in their order.
 
+use crate::instance;
 use merlin_buffer::passes::Accuracy::{Exact, OneStep};
-use merlin_gemmini_lowering::{fold_offsets, tabulate_pairs};
+use merlin_gemmini_lowering::{convolve_pools, fold_offsets, interleave_rows, tabulate_pairs};
 use merlin_plugin::OwnPass;
 
 macro_rules! pass {
@@ -17,7 +18,11 @@ macro_rules! pass {
     };
 }
 
-pub const ALL: [OwnPass; 2] = [
+pub const ALL: [OwnPass; 4] = [
     pass!("fold-offsets", OneStep, |_, it| fold_offsets(it)),
+    pass!("convolve-pools", Exact, |context, it| if instance::hardware(context.target)?.features.pooling {
+        convolve_pools(it);
+    }),
+    pass!("interleave-rows", Exact, |context, it| interleave_rows(it, instance::hardware(context.target)?.dim)),
     pass!("tabulate-pairs", Exact, |_, it| tabulate_pairs(it)),
 ];

@@ -3,6 +3,7 @@
 use super::singles::*;
 use super::{Op, Role};
 use merlin_codegen::ir::{Address, Argument, Builder, Index};
+pub use merlin_gemmini_lowering::POOL_LIMIT;
 
 /// Flags of a local address. Without the first, it is a scratchpad row.
 pub const ACCUMULATOR: i64 = 1 << 31;
@@ -15,8 +16,6 @@ pub const NOWHERE: u32 = u32::MAX;
 
 /// The greatest size, or distance between blocks, that an instruction can hold.
 pub const COUNT_LIMIT: usize = u16::MAX as usize;
-/// The greatest pooling window, stride and padding.
-pub const POOL_LIMIT: usize = 3;
 /// The greatest height or width that a pooling store can describe.
 pub const POOL_EXTENT_LIMIT: usize = 255;
 
