@@ -2,7 +2,7 @@
 
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic, Node, NodeId};
-use crate::{Command, DType, Op, Scalar};
+use crate::{Command, DType, Op, Scalar, Tensor};
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Composing stops at bodies of this size, which keeps passes linear on a chain of any length.
@@ -45,6 +45,17 @@ pub fn rebuild(body: &Body, replace: impl FnMut(&mut Body, &Node) -> Option<Node
         Some(*read.or_insert_with(|| into.push(node.dtype, node.expr.clone())))
     });
     tidy
+}
+
+/// Replaces a nest's reads of constants that have one element by their values.
+pub fn inline_scalars<'t>(op: &mut Op, constant: impl Fn(&str) -> Option<&'t Tensor>) {
+    let Op::Generic(nest) = op else { return };
+    for body in [&mut nest.init, &mut nest.body] {
+        *body = rebuild(body, |into, node| {
+            let scalar = constant(as_plain_read(node)?.0).filter(|value| value.ty().elements() == 1)?;
+            Some(into.constant(node.dtype, scalar.get(0)))
+        });
+    }
 }
 
 /// Appends a map's body, evaluated at the coordinates `at`, and returns its value.

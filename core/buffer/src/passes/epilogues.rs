@@ -2,7 +2,7 @@
 
 use super::bodies::{as_aligned_read, as_map};
 use super::rewriter::Rewriter;
-use super::sink::always_meets_image;
+use super::selections::always_meets_image;
 use crate::generic::{Binary, Expr};
 use crate::op::{Pool, PoolKind, Stage};
 use crate::reference::scalar::binary;

@@ -1,9 +1,9 @@
 //! Computes at compile time what depends only on constants.
 
-use super::bodies::{as_plain_read, rebuild};
+use super::bodies::inline_scalars;
 use super::rewriter::Rewriter;
 use super::transposes::{Transpose, transposed};
-use crate::{Command, Op, Tensor, reference};
+use crate::{Command, Tensor, reference};
 
 /// A constant larger than its operands, such as a fill, would bloat the binary; a small one does no harm.
 const SMALL_ELEMENTS: usize = 4096;
@@ -16,15 +16,7 @@ pub fn fold_constants(rewriter: &mut Rewriter) {
             rewriter.fix(&command.dst, value);
             continue;
         }
-        if let Op::Generic(nest) = &mut command.op {
-            for body in [&mut nest.init, &mut nest.body] {
-                *body = rebuild(body, |into, node| {
-                    let scalar =
-                        rewriter.constant(as_plain_read(node)?.0).filter(|value| value.ty().elements() == 1)?;
-                    Some(into.constant(node.dtype, scalar.get(0)))
-                });
-            }
-        }
+        inline_scalars(&mut command.op, |name| rewriter.constant(name));
         rewriter.emit(command);
     }
 }

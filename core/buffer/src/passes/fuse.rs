@@ -54,9 +54,10 @@ fn absorb_producers(rewriter: &Rewriter, dst: &str, nest: &Generic) -> (Generic,
     nest.operands().for_each(|name| *reads.entry(name).or_default() += 1);
     let steps = nest.reduce.iter().fold(rewriter.ty(dst).elements(), |steps, &extent| steps.saturating_mul(extent));
     // 8-bit tensors are the cheapest to store and are where a target takes a layer over, so they stay between
-    // layers. Only a tail that keeps to integers, such as a clamp, joins the map that makes one.
+    // layers. Only a tail that keeps to integers, such as a clamp, joins the map that makes one. A table does
+    // not, since a target that could compute that map could seldom look up too.
     let is_tail = nest.reduce.is_empty()
-        && nest.body.nodes.iter().all(|node| !node.dtype.is_float())
+        && nest.body.nodes.iter().all(|node| !node.dtype.is_float() && !matches!(node.expr, Expr::Lookup { .. }))
         && nest.body.nodes.iter().filter(|node| matches!(node.expr, Expr::Read { .. })).count() == 1;
 
     let (mut size, mut absorbed) = (nest.body.nodes.len(), Vec::new());

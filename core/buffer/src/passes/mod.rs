@@ -13,10 +13,13 @@ mod layouts;
 mod lowering;
 mod multiply_adds;
 mod recognise;
+mod repeats;
 mod requantize;
 mod rewriter;
+mod selections;
 mod signs;
 mod sink;
+mod tables;
 mod tabulate;
 #[cfg(test)]
 mod tests;
@@ -28,6 +31,7 @@ pub use epilogues::epilogue_of;
 pub use lowering::{Lowering, PassError, Rewritten, rewrite};
 pub use requantize::{reachable, refit_flat, scaled};
 pub use rewriter::{Rewriter, StandIn};
+pub use selections::Selection;
 pub use signs::unsigned;
 
 use crate::Verified;
@@ -67,10 +71,14 @@ pub enum Pass {
     FoldConstants,
     /// Restates u8 tensors as i8 ones with other zero points.
     SignBytes,
-    /// Runs max pools, views and transposes on 8-bit values rather than on their dequantised form.
+    /// Runs max pools and moves on 8-bit values rather than on their dequantised form.
     SinkDequantize,
+    /// Computes once what several commands compute alike.
+    MergeRepeats,
     /// Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
     TabulateChains,
+    /// Moves tables across joins and other moves, to where they merge or have less to do.
+    MergeTables,
     /// Pushes transposes forward until they cancel.
     PropagateLayouts,
     /// Moves the addition of a value for each channel into the integer sums before it.
@@ -94,7 +102,9 @@ impl Pass {
             FoldConstants,
             SignBytes,
             SinkDequantize,
+            MergeRepeats,
             TabulateChains,
+            MergeTables,
             PropagateLayouts,
             FuseBiases,
             FuseRequantize,
@@ -117,6 +127,8 @@ impl Pass {
             Self::SignBytes => signs::sign_bytes,
             Self::SinkDequantize => sink::sink_dequantize,
             Self::TabulateChains => tabulate::tabulate_chains,
+            Self::MergeRepeats => repeats::merge_repeats,
+            Self::MergeTables => tables::merge_tables,
             Self::PropagateLayouts => layouts::propagate_layouts,
             Self::FuseEpilogues => epilogues::fuse_epilogues,
             Self::FuseMaps => fuse::fuse_maps,

@@ -3,6 +3,7 @@
 //! A name never changes its value. A pass that computes something else gives it a fresh name, which is what
 //! lets the check compare the two programs by name. The exceptions, a step or a rounding, are recorded.
 
+use super::selections::Selection;
 use crate::{Command, CommandBuffer, Composite, Declaration, Op, Role, Tensor, TensorType, Verified};
 use std::collections::{HashMap, HashSet};
 
@@ -190,6 +191,15 @@ impl<'h> Rewriter<'h> {
 
     pub fn ty(&self, name: &str) -> &TensorType {
         &self.buffer.tensors[name].ty
+    }
+
+    /// How many elements these tensors have together.
+    pub(super) fn elements(&self, names: &[String]) -> usize {
+        names.iter().map(|name| self.ty(name).elements()).fold(0, usize::saturating_add)
+    }
+
+    pub(super) fn selection(&self, command: &Command) -> Option<Selection> {
+        Selection::of(&command.op, self.ty(&command.dst).dtype, |name| self.ty(name))
     }
 
     pub fn constant(&self, name: &str) -> Option<&Tensor> {

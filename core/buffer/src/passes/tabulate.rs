@@ -1,29 +1,32 @@
 //! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
 
 use super::bodies::is_byte;
-use super::chains::{Chain, Chains};
+use super::chains::{Chains, Function};
 use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic};
-use crate::{Command, DType, Declaration, Op, Scalar};
+use crate::{DType, Declaration, Op, Scalar};
 
 pub fn tabulate_chains(rewriter: &mut Rewriter) {
     let mut chains = Chains::default();
     while let Some(mut command) = rewriter.next_command() {
         if let Some(chain) = chains.follow(rewriter, &command)
             && is_byte(rewriter.ty(&command.dst).dtype)
-            && let Some(op) = simplified(rewriter, &command, &chain)
+            && let Some(op) = simplified(rewriter, &command.dst, chain.function(), &chain.root)
         {
             command.op = op;
             chain.credit.give(&mut command);
+            chains.follow(rewriter, &command);
         }
         rewriter.emit(command);
     }
 }
 
-fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Option<Op> {
-    let (table, least, dtype) = (chain.table(), chain.least(), chain.root_dtype);
+/// A cheaper op for a function from the bytes of `root` to bytes. A table is named after `dst`.
+pub fn simplified(rewriter: &mut Rewriter, dst: &str, function: &Function, root: &str) -> Option<Op> {
+    let dtype = rewriter.ty(root).dtype;
+    let (table, least) = (function.table(rewriter, dtype), dtype.lowest().as_i64());
     let mut body = Body::default();
-    let mut value = body.read(dtype, &chain.root, Affine::identity(rewriter.ty(&command.dst).shape.len()));
+    let mut value = body.read(dtype, root, Affine::identity(rewriter.ty(root).shape.len()));
 
     let (low, high) = (table.get(0).as_i64(), table.get(255).as_i64());
     if table.dtype() == dtype && table.values().zip(least..).all(|(y, x)| y.as_i64() == x.max(low).min(high)) {
@@ -33,13 +36,13 @@ fn simplified(rewriter: &mut Rewriter, command: &Command, chain: &Chain) -> Opti
             }
         }
         if body.nodes.len() == 1 {
-            return Some(Op::View { src: chain.root.clone() });
+            return Some(Op::View { src: root.to_owned() });
         }
-    } else if chain.uses_floats() {
+    } else if function.is_slow() {
         let wide = body.cast(DType::I32, value);
         let at = vec![body.with(Binary::Sub, wide, Scalar::Int(least))];
         let dtype = table.dtype();
-        let tensor = rewriter.declare(&command.dst, "table", Declaration::constant(table));
+        let tensor = rewriter.declare(dst, "table", Declaration::constant(table));
         value = body.push(dtype, Expr::Lookup { tensor, at });
     } else {
         return None;

@@ -155,6 +155,11 @@ impl<'n> Term<'n> {
         self.nest.push(dtype, Expr::Bitcast(self.id))
     }
 
+    /// The entry of a list at this position.
+    pub fn look_up(self, table: &Value) -> Self {
+        self.nest.push(table.dtype(), Expr::Lookup { tensor: table.name.clone(), at: vec![self.id] })
+    }
+
     /// The u8 that is 128 more than this i8.
     pub fn unsigned(self) -> Self {
         self.nest.append(|body| passes::unsigned(body, self.id))

@@ -1,19 +1,21 @@
 //! What each name of the graph stands for, as its nodes are translated in order.
 
-use super::operators::{IntegerProduct, Operand};
+use super::operators::{Deferred, Operand};
 use super::{proto, tensors};
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::TensorType;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 pub struct Scope<'g> {
     pub builder: Builder,
     /// The version of the standard operators.
     pub opset: i64,
-    /// The integers behind each output of a `DequantizeLinear`.
-    pub dequantized: HashMap<&'g str, Operand>,
-    /// Products that a `QuantizeLinear` of their output computes in integers instead.
-    pub integer_products: HashMap<&'g str, IntegerProduct>,
+    /// The integers behind dequantised values, by the names that the buffer has for those.
+    pub dequantized: HashMap<String, Operand>,
+    /// What a `QuantizeLinear` of each of these outputs computes from integers instead.
+    pub deferred: HashMap<&'g str, Deferred>,
+    /// The first `QuantizeLinear` with each list of inputs.
+    pub quantizers: HashMap<&'g [String], &'g proto::Node>,
     values: HashMap<&'g str, Value>,
     initializers: HashMap<&'g str, &'g proto::Tensor>,
     readers: HashMap<&'g str, usize>,
@@ -22,7 +24,11 @@ pub struct Scope<'g> {
 impl<'g> Scope<'g> {
     pub fn new(graph: &'g proto::Graph, opset: i64) -> Self {
         let graphs = graph.with_subgraphs();
-        let operands = graphs.iter().flat_map(|graph| &graph.node).flat_map(|node| &node.input);
+        // Some quantisers give each reader a copy of one `QuantizeLinear`, and those count once.
+        let mut quantized = HashSet::new();
+        let nodes = graphs.iter().flat_map(|graph| &graph.node);
+        let nodes = nodes.filter(|node| node.op_type != "QuantizeLinear" || quantized.insert(&node.input));
+        let operands = nodes.flat_map(|node| &node.input);
         let results = graphs.iter().flat_map(|graph| &graph.output).map(|value| &value.name);
         let mut readers = HashMap::new();
         for name in operands.chain(results) {
@@ -34,7 +40,8 @@ impl<'g> Scope<'g> {
             builder: Builder::new(names.cloned()).folding_early(),
             opset,
             dequantized: HashMap::new(),
-            integer_products: HashMap::new(),
+            deferred: HashMap::new(),
+            quantizers: HashMap::new(),
             values: HashMap::new(),
             initializers: initializers.map(|tensor| (tensor.name.as_str(), tensor)).collect(),
             readers,

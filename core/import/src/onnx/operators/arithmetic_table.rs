@@ -80,7 +80,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "ReduceLogSum" => row(2, REDUCE, |node| reduce(node, reductions::log_sum)),
         "ReduceLogSumExp" => row(2, REDUCE, |node| reduce(node, reductions::log_sum_exp)),
         "ReduceMax" => row(2, REDUCE, |node| reduce(node, reductions::max)),
-        "ReduceMean" => row(2, REDUCE, |node| reduce(node, reductions::mean)),
+        "ReduceMean" => row(2, REDUCE, reductions::reduce_mean),
         "ReduceMin" => row(2, REDUCE, |node| reduce(node, reductions::min)),
         "ReduceProd" => row(2, REDUCE, |node| reduce(node, reductions::product)),
         "ReduceSum" => row(2, REDUCE, |node| reduce(node, |to, input, axes| sum_of(to, input, axes, |x| x))),

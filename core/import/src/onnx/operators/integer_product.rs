@@ -28,7 +28,6 @@ pub enum Overflow {
 
 #[derive(Clone)]
 pub struct IntegerProduct {
-    layer: String,
     product: Product,
     overflow: Overflow,
     operands: [Value; 2],
@@ -44,7 +43,6 @@ impl IntegerProduct {
     /// `None` unless both operands have 8 bits, on grids that stay the same throughout each sum, and the sums fit.
     pub fn of(
         builder: &mut Builder,
-        layer: &str,
         product: Product,
         [lhs, rhs]: [&Operand; 2],
         overflow: Overflow,
@@ -65,7 +63,7 @@ impl IntegerProduct {
             _ => return Ok(None),
         }
         let (operands, grids) = ([lhs.values.clone(), rhs.values.clone()], [lhs_grid, rhs_grid]);
-        let this = Self { layer: layer.to_owned(), product, overflow, operands, grids, bias: None, bounds: None };
+        let this = Self { product, overflow, operands, grids, bias: None, bounds: None };
         Ok((overflow == Overflow::Wraps || this.has_room(builder, &[0])).then_some(this))
     }
 
@@ -101,7 +99,6 @@ impl IntegerProduct {
     /// The result on `output`, as one command; `None` if an epilogue cannot compute it.
     pub fn requantized(&self, builder: &mut Builder, output: &Grid) -> Result<Option<Value>> {
         let Some(arithmetic) = self.epilogue(builder, output) else { return Ok(None) };
-        builder.resume_layer(&self.layer);
         self.product.emit(builder, self.operands.each_ref(), arithmetic).map(Some)
     }
 

@@ -1,13 +1,18 @@
 //! The table of operators. Each is one function, in the file of its family.
 
 mod arithmetic_table;
+mod byte_norm;
+mod byte_softmax;
+mod byte_sums;
 mod control;
 mod conv_transpose;
+mod deferred;
 mod einsum;
 mod elementwise;
 mod functions;
 mod indexing;
 mod integer_product;
+mod integers;
 mod layout;
 mod normalization;
 mod operand;
@@ -21,7 +26,7 @@ mod resize;
 mod shapes;
 mod window;
 
-pub use integer_product::IntegerProduct;
+pub use deferred::Deferred;
 pub use operand::Operand;
 
 use super::node::Node;

@@ -1,6 +1,9 @@
 //! Normalisations. Their statistics are taken in f32 at least.
 
 use super::Node;
+use super::byte_norm::ByteNorm;
+use super::deferred::{Work, offer};
+use super::integers::Bytes;
 use super::reductions::{self, count};
 use crate::builder::{Builder, Result, Value, common_shape};
 use crate::onnx::tensors;
@@ -22,6 +25,7 @@ pub fn layer(node: &mut Node) -> Result<Value> {
     }
     let (scale, bias) = (node.float_input(1)?, node.optional_input(2)?);
     let result = scale_and_shift(node.builder(), &normal, &scale, bias.as_ref())?;
+    offer_on_bytes(node, true, &scale, bias.as_ref())?;
     named(node, "layer_norm", &Vec::from_iter([&input, &scale].into_iter().chain(&bias)), axes.len(), result)
 }
 
@@ -32,7 +36,17 @@ pub fn root_mean_square(node: &mut Node) -> Result<Value> {
     let factor = inverse_deviation(node, &squares, count(&input, &axes))?;
     let normal = node.builder().formula([&wide, &factor], |[x, factor]| (x * factor).cast(scale.dtype()))?;
     let result = scale_and_shift(node.builder(), &normal, &scale, None)?;
+    offer_on_bytes(node, false, &scale, None)?;
     named(node, "rms_norm", &[&input, &scale], axes.len(), result)
+}
+
+fn offer_on_bytes(node: &mut Node, subtracts_mean: bool, scale: &Value, bias: Option<&Value>) -> Result<()> {
+    let ((input, axes), epsilon) = (trailing_axes(node)?, epsilon(node)?);
+    if let Some(input) = Bytes::behind(node.scope, &input.name) {
+        let norm = ByteNorm { input, axes, subtracts_mean, epsilon, scale: scale.clone(), bias: bias.cloned() };
+        offer(node, Work::Norm(norm.into()));
+    }
+    Ok(())
 }
 
 /// Names a normalisation over the last `axes` axes.

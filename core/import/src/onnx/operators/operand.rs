@@ -29,8 +29,7 @@ impl Operand {
     /// An input of the node, as the integers behind it if it was dequantised.
     pub fn of_input(node: &mut Node, index: usize) -> Result<Self> {
         let reals = node.input(index)?;
-        let integers = node.input_name(index).and_then(|name| node.scope.dequantized.get(name));
-        Ok(integers.cloned().unwrap_or_else(|| reals.into()))
+        Ok(node.scope.dequantized.get(&reals.name).cloned().unwrap_or_else(|| reals.into()))
     }
 
     pub fn on_grid(values: Value, grid: Grid) -> Result<Self> {

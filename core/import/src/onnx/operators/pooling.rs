@@ -1,7 +1,8 @@
 //! Pools over windows and over whole images.
 
-use super::Node;
+use super::products::offer;
 use super::window::{Slide, as_window, channels_last, image_extents, slides};
+use super::{Node, byte_sums};
 use crate::builder::{Builder, Result, Value, check_table};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
 use merlin_buffer::{DType, Op, Scalar, Tensor, TensorType};
@@ -28,7 +29,7 @@ pub fn global_max(node: &mut Node) -> Result<Value> {
 pub fn average(node: &mut Node) -> Result<Value> {
     let input = node.float_input(0)?;
     let (slides, counts_padding) = (slides(node, &input, None)?, node.flag("count_include_pad")?);
-    mean(node.builder(), &input, &slides, counts_padding)
+    mean(node, &input, &slides, counts_padding)
 }
 
 /// onnxruntime's quantised pool, to which the overhang of `ceil_mode` is padding like any other.
@@ -37,12 +38,16 @@ pub fn average_with_overhang(node: &mut Node) -> Result<Value> {
     let padded = |slide: Slide| Slide { after: slide.after + slide.overhang, overhang: 0, ..slide };
     let slides: Vec<Slide> = slides(node, &input, None)?.into_iter().map(padded).collect();
     let counts_padding = node.flag("count_include_pad")?;
-    mean(node.builder(), &input, &slides, counts_padding)
+    mean(node, &input, &slides, counts_padding)
 }
 
 pub fn global_average(node: &mut Node) -> Result<Value> {
     let input = node.float_input(0)?;
-    let (image, builder) = (image_extents(&input)?, node.builder());
+    let image = image_extents(&input)?;
+    if let Some(mean) = byte_sums::mean(node, &Vec::from_iter(2..input.rank()))? {
+        return Ok(mean);
+    }
+    let builder = node.builder();
     let sum = builder.sum_trailing(&input, 2)?;
     let mean = builder.binary_with(Binary::Div, &sum, image.iter().product::<usize>() as f64)?;
     let mean = builder.cast(&mean, input.dtype())?;
@@ -64,9 +69,10 @@ fn whole(image: &Value) -> Result<Vec<Slide>> {
     Ok(image_extents(image)?.iter().map(|&size| Slide { size, ..Slide::STILL }).collect())
 }
 
-fn mean(builder: &mut Builder, input: &Value, slides: &[Slide], counts_padding: bool) -> Result<Value> {
+fn mean(node: &mut Node, input: &Value, slides: &[Slide], counts_padding: bool) -> Result<Value> {
+    let builder = node.builder();
     let wide = builder.cast(input, input.dtype().of_sums())?;
-    let sums = reduce(builder, &wide, slides, Binary::Add)?;
+    let mut sums = reduce(builder, &wide, slides, Binary::Add)?;
     check_table(&TensorType::new(&sums.shape()[2..], sums.dtype()))?;
     // The cells that count at each position of each axis. The overhang of `ceil_mode` never does.
     let along = slides.iter().zip(&input.shape()[2..]).zip(&sums.shape()[2..]).map(|((slide, &extent), &positions)| {
@@ -80,6 +86,18 @@ fn mean(builder: &mut Builder, input: &Value, slides: &[Slide], counts_padding: 
     });
     let along: Vec<Vec<usize>> = along.collect();
     let is_even = along.iter().flat_map(|counts| counts.windows(2)).all(|pair| pair[0] == pair[1]);
+    // One count joins the scale of an integer product. Several divide its sums.
+    let divisor = if is_even { along.iter().map(|counts| counts[0]).fold(1, usize::saturating_mul) } else { 1 };
+    if let Some(window) = as_window(slides).ok().filter(|_| divisor > 0)
+        && let Some(product) = byte_sums::window_mean(node, window, divisor)?
+    {
+        sums = product.reals(node.builder())?;
+        if is_even {
+            offer(node, Some(product));
+            return Ok(sums);
+        }
+    }
+    let builder = node.builder();
     let ty = TensorType::new(if is_even { vec![1; along.len()] } else { sums.shape()[2..].to_vec() }, sums.dtype());
     let strides = ty.strides();
     let counts = builder.unnamed_constant(Tensor::from_fn(ty, |index| {

@@ -1,6 +1,7 @@
 //! Convolutions and matrix products, in floats or on the integers behind their operands.
 
 use super::Node;
+use super::deferred::{self, Work};
 use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Operand, spread, spreads_over};
 use super::window::{as_window, channels_last, image_extents, slides};
@@ -150,9 +151,9 @@ pub fn multiply(
     addend: Option<Operand>,
     overflow: Overflow,
 ) -> Result<(Value, Option<IntegerProduct>)> {
-    let (layer, builder) = (node.proto.label(), node.builder());
+    let builder = node.builder();
     let addend_type = addend.as_ref().map(|addend| addend.values.ty.clone());
-    let mut integers = IntegerProduct::of(builder, layer, product, operands.each_ref(), overflow)?;
+    let mut integers = IntegerProduct::of(builder, product, operands.each_ref(), overflow)?;
     if let Some(addend) = &addend {
         integers = integers.and_then(|integers| integers.plus(addend.clone()));
     }
@@ -191,11 +192,9 @@ fn as_they_are(
     addend.map_or(Ok(result.clone()), |addend| builder.binary(Binary::Add, &result, &addend))
 }
 
-/// Lets a `QuantizeLinear` of the output emit the product itself, if nothing else reads the floats.
-fn offer(node: &mut Node, product: Option<IntegerProduct>) {
-    let output = node.output_name();
-    if let Some(product) = product.filter(|_| node.scope.readers(output) == 1) {
-        node.scope.integer_products.insert(output, product);
+pub fn offer(node: &mut Node, product: Option<IntegerProduct>) {
+    if let Some(product) = product {
+        deferred::offer(node, Work::Product(product.into()));
     }
 }
 

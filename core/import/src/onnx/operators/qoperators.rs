@@ -4,7 +4,7 @@ use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Grid, Operand, filled};
 use super::products::{Product, as_bias, gemm_operands, multiply, with_vectors};
 use super::quantization::fitted_grid;
-use super::{Node, layout, pooling};
+use super::{Node, byte_sums, deferred, layout, pooling};
 use crate::builder::{Result, Value};
 use merlin_buffer::DType;
 use merlin_buffer::generic::{Binary, Unary};
@@ -60,6 +60,9 @@ pub fn dynamic_matmul(node: &mut Node) -> Result<Value> {
 pub fn arithmetic(node: &mut Node, op: Binary) -> Result<Value> {
     let [(lhs, dtype), (rhs, _)] = [reals(node, 0)?, reals(node, 3)?];
     let result = node.builder().binary(op, &lhs, &rhs)?;
+    if op == Binary::Mul {
+        byte_sums::offer_scaling(node, [&lhs, &rhs])?;
+    }
     quantized(node, &result, 6, dtype)
 }
 
@@ -72,6 +75,7 @@ pub fn unary(node: &mut Node, op: fn(&mut Node) -> Result<Value>) -> Result<Valu
 /// Means often fall half way between two steps, and onnxruntime adds the zero point before it rounds those to even.
 pub fn average_pool(node: &mut Node) -> Result<Value> {
     let (means, dtype) = on_reals(node, pooling::average_with_overhang)?;
+    node.scope.deferred.remove(node.output_name());
     let Grid { scale, zero_point } = output_grid(node, 3, dtype)?;
     node.builder().formula([&means, &scale, &zero_point], |[mean, scale, zero_point]| {
         let steps = mean.cast(scale.dtype()) / scale + zero_point.cast(scale.dtype());
@@ -151,7 +155,9 @@ fn packed(node: &mut Node, index: usize, along: Along) -> Result<Operand> {
 /// The value of a packed input, and the type of its integers.
 fn reals(node: &mut Node, index: usize) -> Result<(Value, DType)> {
     let operand = packed(node, index, Along::Nothing)?;
-    Ok((operand.reals(node.builder())?, operand.values.dtype()))
+    let (reals, dtype) = (operand.reals(node.builder())?, operand.values.dtype());
+    node.scope.dequantized.insert(reals.name.clone(), operand);
+    Ok((reals, dtype))
 }
 
 fn output_grid(node: &mut Node, scale: usize, dtype: DType) -> Result<Grid> {
@@ -160,7 +166,8 @@ fn output_grid(node: &mut Node, scale: usize, dtype: DType) -> Result<Grid> {
 }
 
 fn quantized(node: &mut Node, reals: &Value, scale: usize, dtype: DType) -> Result<Value> {
-    output_grid(node, scale, dtype)?.quantize(node.builder(), reals)
+    let grid = output_grid(node, scale, dtype)?;
+    deferred::quantize(node, node.output_name(), reals, &grid)
 }
 
 /// An i32 bias, whose scale is that of the operands together.
@@ -191,8 +198,7 @@ fn requantized(
 }
 
 fn sums(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Value> {
-    let layer = node.proto.label();
-    let integers = IntegerProduct::of(node.builder(), layer, product, operands.each_ref(), Overflow::Wraps)?;
+    let integers = IntegerProduct::of(node.builder(), product, operands.each_ref(), Overflow::Wraps)?;
     integers
         .ok_or("the operands must have 8 bits, and zero points that are fixed within each sum")?
         .sums(node.builder(), None)

@@ -3,10 +3,12 @@
 //! Every node is translated so that its float result exists. A product reads the integers behind its operands
 //! instead, and a `QuantizeLinear` emits the product again with an epilogue. What is left unread is dropped.
 
-use super::Node;
+use super::deferred::{self, Deferred, Work};
 use super::indexing::positions;
+use super::integers::follow_selections;
 use super::operand::{Grid, Operand};
 use super::shapes::permutation;
+use super::{Node, byte_sums};
 use crate::builder::{Builder, Result, Value};
 use crate::onnx::tensors;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Unary};
@@ -20,11 +22,15 @@ pub fn dequantize(node: &mut Node) -> Result<Value> {
     }
     let operand = Operand::on_grid(integers, grid)?;
     let reals = operand.reals(node.builder())?;
-    node.scope.dequantized.insert(node.output_name(), operand);
+    node.scope.dequantized.insert(node.output_name().to_owned(), operand);
     Ok(reals)
 }
 
 pub fn quantize(node: &mut Node) -> Result<Value> {
+    let first = *node.scope.quantizers.entry(&node.proto.input).or_insert(node.proto);
+    if !std::ptr::eq(first, node.proto) && first.attribute == node.proto.attribute {
+        return node.scope.value(&first.output[0]);
+    }
     let (reals, stated) = (node.input(0)?, stated_dtype(node, "output_dtype")?);
     let mut grid = stated_grid(node, &reals, stated.unwrap_or(DType::U8))?;
     let dtype = grid.zero_point.dtype();
@@ -34,12 +40,7 @@ pub fn quantize(node: &mut Node) -> Result<Value> {
     if let Some(precision) = stated_dtype(node, "precision")? {
         grid.scale = cast_scale(node.builder(), &grid.scale, precision)?;
     }
-    if let Some(product) = node.input_name(0).and_then(|name| node.scope.integer_products.remove(name))
-        && let Some(integers) = product.requantized(node.builder(), &grid)?
-    {
-        return node.builder().view(&integers, reals.shape());
-    }
-    grid.quantize(node.builder(), &reals)
+    deferred::quantize(node, node.input_name(0).unwrap_or_default(), &reals, &grid)
 }
 
 pub fn dynamic_quantize(node: &mut Node) -> Result<Value> {
@@ -83,21 +84,36 @@ pub fn follow(node: &mut Node) -> Result<()> {
                 let shape = node.scope.value(output)?.ty.shape;
                 operand.view(node.builder(), &shape)?
             };
-            node.scope.dequantized.insert(output, moved);
+            node.scope.dequantized.insert(output.to_owned(), moved);
+            return Ok(());
         }
         "Add" | "Clip" | "Relu" if node.scope.readers(output) == 1 => {
-            let pending = |index| Some((index, node.scope.integer_products.get(node.input_name(index)?)?.clone()));
-            let Some((index, product)) = pending(0).or_else(|| pending(1)) else { return Ok(()) };
-            let extended = match node.proto.op_type.as_str() {
-                "Add" => product.plus(Operand::of_input(node, 1 - index)?),
-                "Relu" => product.clamped([Some(0.0), None]),
-                _ => constant_bounds(node).and_then(|bounds| product.clamped(bounds)),
-            };
-            node.scope.integer_products.extend(extended.map(|product| (output, product)));
+            let extended = extended_product(node)?;
+            node.scope.deferred.extend(extended.map(|product| (output, product)));
+        }
+        "Mul" => {
+            let factors = [node.any_input(0)?, node.any_input(1)?];
+            byte_sums::offer_scaling(node, factors.each_ref())?;
         }
         _ => {}
     }
-    Ok(())
+    follow_selections(node.scope)
+}
+
+/// The product that the node reads, with the node as its bias or its activation.
+fn extended_product(node: &mut Node) -> Result<Option<Deferred>> {
+    let pending = |index| Some((index, node.scope.deferred.get(node.input_name(index)?)?.clone()));
+    let Some((index, Deferred { layer, work: Work::Product(product) })) = pending(0).or_else(|| pending(1)) else {
+        return Ok(None);
+    };
+    let extended = match node.proto.op_type.as_str() {
+        _ if node.scope.value(node.output_name())?.ty.elements() != node.input(index)?.ty.elements() => None,
+        "Add" => product.plus(Operand::of_input(node, 1 - index)?),
+        _ if index > 0 => None,
+        "Relu" => product.clamped([Some(0.0), None]),
+        _ => constant_bounds(node).and_then(|bounds| product.clamped(bounds)),
+    };
+    Ok(extended.map(|product| Deferred { layer, work: Work::Product(product.into()) }))
 }
 
 fn constant_bounds(node: &mut Node) -> Option<[Option<f32>; 2]> {

@@ -1,6 +1,9 @@
 //! Operators that combine the elements along axes: Reduce*, ArgMax, Softmax and running sums.
 
-use super::Node;
+use super::byte_softmax::ByteSoftmax;
+use super::deferred::{Work, offer};
+use super::integers::Bytes;
+use super::{Node, byte_sums};
 use crate::builder::functions::ln_1p;
 use crate::builder::{Builder, Result, Term, Value};
 use crate::onnx::node::axes_of;
@@ -12,15 +15,28 @@ use serde_json::json;
 /// What is made of the elements along some axes, which stay with one element each.
 type Reduction = fn(&mut Builder, &Value, &[usize]) -> Result<Value>;
 
+pub fn reduce_mean(node: &mut Node) -> Result<Value> {
+    let (_, axes) = input_and_axes(node)?;
+    match byte_sums::mean(node, &axes)? {
+        Some(means) => drop_axes(node, &means, &axes),
+        None => reduce(node, mean),
+    }
+}
+
 pub fn reduce(node: &mut Node, reduction: Reduction) -> Result<Value> {
+    let (input, axes) = input_and_axes(node)?;
+    let result = reduction(node.builder(), &input, &axes)?;
+    let result = node.builder().cast(&result, input.dtype())?;
+    drop_axes(node, &result, &axes)
+}
+
+fn input_and_axes(node: &mut Node) -> Result<(Value, Vec<usize>)> {
     let input = node.input(0)?;
     let mut axes = axes_of(&node.ints_or_input("axes", 1)?.unwrap_or_default(), input.rank())?;
     if axes.is_empty() && !node.flag("noop_with_empty_axes")? {
         axes = (0..input.rank()).collect();
     }
-    let result = reduction(node.builder(), &input, &axes)?;
-    let result = node.builder().cast(&result, input.dtype())?;
-    drop_axes(node, &result, &axes)
+    Ok((input, axes))
 }
 
 fn drop_axes(node: &mut Node, value: &Value, axes: &[usize]) -> Result<Value> {
@@ -112,6 +128,11 @@ fn find(builder: &mut Builder, input: &Value, axis: usize, beats: Comparison, la
 }
 
 pub fn softmax(node: &mut Node) -> Result<Value> {
+    let (input, shape, axis) = in_rows(node)?;
+    if let Some(Bytes { values, grid }) = Bytes::behind(node.scope, &input.name) {
+        let input = Bytes { values: node.builder().view(&values, &shape)?, grid };
+        offer(node, Work::Softmax(ByteSoftmax { input, axis }));
+    }
     along_rows(node, |builder, input, axis| {
         let most = max(builder, input, &[axis])?;
         let powers = builder.formula([input, &most], |[x, most]| (real(x) - real(most)).exp())?;
@@ -141,12 +162,17 @@ pub fn hardmax(node: &mut Node) -> Result<Value> {
     })
 }
 
-/// Before opset 13, a row takes in every axis from `axis` on.
-fn along_rows(node: &mut Node, rows: fn(&mut Builder, &Value, usize) -> Result<Value>) -> Result<Value> {
+/// The input, its shape as rows, and their axis. Before opset 13, a row takes in every axis from `axis` on.
+fn in_rows(node: &mut Node) -> Result<(Value, Vec<usize>, usize)> {
     let (input, is_old) = (node.float_input(0)?, node.scope.opset < 13);
     let axis = node.axis("axis", if is_old { 1 } else { -1 }, input.rank(), input.rank())?;
     let (outer, inner) = input.shape().split_at(axis);
     let shape = if is_old { [outer, &[inner.iter().product()]].concat() } else { input.shape().to_vec() };
+    Ok((input, shape, axis))
+}
+
+fn along_rows(node: &mut Node, rows: fn(&mut Builder, &Value, usize) -> Result<Value>) -> Result<Value> {
+    let (input, shape, axis) = in_rows(node)?;
     let builder = node.builder();
     let flat = builder.view(&input, &shape)?;
     let result = rows(builder, &flat, axis)?;
