@@ -1,7 +1,7 @@
 //! Gives a contraction's [`Plan`] its memory, and writes its tasks and whatever the CPU must add.
 
 use crate::Accelerator;
-use crate::emit::{self, Memory};
+use crate::emit::{self, Memory, Odd};
 use crate::isa::{Activation, Instructions};
 use crate::known_terms::KnownTerms;
 use crate::lower::Plan;
@@ -134,10 +134,15 @@ impl<'a> Layer<'a> {
         let odd = (!method.odd.is_empty()).then(|| {
             let mut numbers = vec![-1; self.operands.op.all_filters()];
             method.odd.iter().zip(0..).for_each(|((filter, _), number)| numbers[*filter] = number);
-            let sums = layer.scratch("sums", schedule.pixel_tiles() * method.odd.len() * run * I32.size());
-            memory.odd = Some(([words(layer, "numbers", numbers), sums.clone()], method.odd.len()));
-            let filters = words(layer, "odd", method.odd.iter().map(|odd| odd.0 as i32));
-            [sums, filters, floats(layer, method.odd.iter().map(|odd| odd.1))]
+            let bytes = values / numbers.len() * method.odd.len() * if method.is_turned { 1 } else { dim };
+            let odd = Odd {
+                count: method.odd.len(),
+                filters: words(layer, "odd", method.odd.iter().map(|odd| odd.0 as i32)),
+                numbers: words(layer, "numbers", numbers),
+                sums: layer.scratch("sums", bytes * I32.size()),
+            };
+            memory.odd = Some(odd.clone());
+            (odd, floats(layer, method.odd.iter().map(|odd| odd.1)))
         });
         let identity = method.is_turned.then(|| layer.constant("identity", identity(dim, dim)));
         self.run(layer, &self.plan.main, memory, &|code, band| {
@@ -151,22 +156,25 @@ impl<'a> Layer<'a> {
         });
     }
 
-    fn finish_odd_filters(
-        &self,
-        code: &mut Builder,
-        band: &Schedule,
-        [sums, filters, scales]: &[Address; 3],
-        turned: &Address,
-    ) {
-        let (store, count, run) = (&self.plan.method.store, self.plan.method.odd.len(), band.turned_run());
+    fn finish_odd_filters(&self, code: &mut Builder, band: &Schedule, (odd, scales): &(Odd, Address), to: &Address) {
+        let (store, filters, problem) = (&self.plan.method.store, self.operands.op.all_filters(), &band.problem);
         let least = if store.readout.activation() == Activation::Relu { 0 } else { i8::MIN };
-        code.nest(&[band.pixel_tiles(), count], |code, at| {
-            let filter = code.define(I32, Compute::Load(filters.plus(&at[1] * I32.size())));
+        let (tiles, run) = match problem.is_turned {
+            true => (band.pixel_tiles(), band.turned_run()),
+            false => (1, problem.images * problem.axes[0].outputs * problem.axes[1].outputs),
+        };
+        code.nest(&[tiles, odd.count], |code, at| {
+            let filter = code.define(I32, Compute::Load(odd.filters.plus(&at[1] * I32.size())));
+            let filter = code.index_of(filter);
+            let filter = code.bind_within("filter", filter, filters);
             let scale = code.define(F32, Compute::Load(scales.plus(&at[1] * F32.size())));
-            let first = (&at[0] * self.operands.op.all_filters() + code.index_of(filter)) * run;
             code.repeat("value", run, |code, value| {
-                let sum =
-                    code.define(I32, Compute::Load(sums.plus(((&at[0] * count + &at[1]) * run + &value) * I32.size())));
+                let number = (&at[0] * odd.count + &at[1]) * run + &value;
+                let (from, place) = match problem.is_turned {
+                    true => (number, (&at[0] * filters + filter) * run + value),
+                    false => (number * band.dim + &filter % problem.filters % band.dim, value * filters + filter),
+                };
+                let sum = code.define(I32, Compute::Load(odd.sums.plus(from * I32.size())));
                 let sum = code.cast(F32, sum);
                 let scaled = code.binary(Binary::Mul, F32, sum, scale);
                 let steps = [(Binary::Add, store.offset), (Binary::Max, least.into())];
@@ -176,7 +184,7 @@ impl<'a> Layer<'a> {
                         code.binary(op, F32, level, constant)
                     });
                 let byte = code.cast(I8, level);
-                code.store(turned.plus(first + value), byte);
+                code.store(to.plus(place), byte);
             });
         });
     }

@@ -44,7 +44,10 @@ impl Method {
         let can_turn = method.store.scales.is_some() && operands.are_known() && !operands.op.batched_weights;
         let turned =
             (can_turn && (method.odd.is_empty() || can_store_sums)).then(|| Self { is_turned: true, ..method.clone() });
-        let straight = Some(method).filter(|method| method.odd.is_empty() && method.can_pool());
+        let straight = Some(method).filter(|method| {
+            (method.odd.is_empty() || (can_store_sums && method.store.pool.is_none() && !operands.op.batched_weights))
+                && method.can_pool()
+        });
         let methods: Vec<_> = straight.into_iter().chain(turned).collect();
         if methods.is_empty() { Err("no store has the roundings of its scales and zero point") } else { Ok(methods) }
     }

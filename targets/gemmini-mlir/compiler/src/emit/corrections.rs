@@ -1,5 +1,6 @@
 //! A tile's way out of the accumulator: one store, or the two of a [correction](crate::rounding).
 
+use super::bundle::{Bundle, over_bundles};
 use super::step::Tile;
 use super::{Memory, Transfers, sums, turned, weights};
 use crate::isa::{ADD_TO_ACCUMULATOR, Block, Conversion, Instructions, Narrowing, Slot};
@@ -26,7 +27,8 @@ pub fn leave<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
         }
         _ => store,
     };
-    buried.then(code, stores)
+    let odd = sums::store_odd(code, schedule, memory, tile);
+    buried.then(code, odd).then(code, stores)
 }
 
 /// Takes each row of a tile through all the lists in order.
@@ -40,11 +42,7 @@ fn add<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, addend: &
     if schedule.problem.is_turned {
         return turned::add(code, schedule, addend, tile);
     }
-    sums::over_pieces(code, schedule, tile, move |code, piece| {
-        sums::over_blocks(code, schedule, piece.rows, |code, _, block| {
-            code.mvin(Slot::Broadcast, addend.clone(), Block { row: block.row + ADD_TO_ACCUMULATOR, ..block });
-        });
-    })
+    sums::broadcast(code, (schedule, tile), addend.clone(), 0, ADD_TO_ACCUMULATOR)
 }
 
 fn store_dither<'a>(
@@ -54,10 +52,10 @@ fn store_dither<'a>(
     to: &'a Address,
     scale: f32,
 ) -> Transfers<'a> {
-    sums::over_pieces(code, schedule, tile, move |code, piece| {
+    over_bundles(code, (schedule, tile), (schedule.seed_bundles(), 1), move |code, bundle| {
         let stride = schedule.transfer_blocks * schedule.dim;
         code.configure_store(Narrowing { scale: scale.to_bits().into(), ..Narrowing::unscaled(stride) }, None);
-        code.mvout(to.plus(piece.offset), piece.rows);
+        over_dither(code, schedule, bundle, to, |code, to, rows| code.mvout(to, sums::seeded(schedule, rows, 0)));
     })
 }
 
@@ -69,9 +67,28 @@ fn add_dither<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, fr
             code.configure_converting_load(Slot::Weights, to, schedule.dim, widening)
         });
     };
-    sums::over_pieces(code, schedule, tile, move |code, sums::Piece { offset, rows, .. }| {
+    over_bundles(code, (schedule, tile), (schedule.seed_bundles(), 1), move |code, bundle| {
         configure(code, stride);
-        code.mvin(Slot::Weights, from.plus(offset), Block { row: rows.row + ADD_TO_ACCUMULATOR, ..rows });
+        over_dither(code, schedule, bundle, from, |code, from, rows| {
+            code.mvin(Slot::Weights, from, sums::seeded(schedule, rows, ADD_TO_ACCUMULATOR));
+        });
         configure(code, usual);
     })
+}
+
+/// Visits each piece of a bundle with its place in the dither.
+fn over_dither(
+    code: &mut Builder,
+    schedule: &Schedule,
+    bundle: &Bundle,
+    dither: &Address,
+    visit: impl Fn(&mut Builder, Address, Block),
+) {
+    let strides = schedule.dither_strides();
+    let first = dither.plus(code.bind("dither", bundle.offset(strides)));
+    bundle.for_each(code, schedule.store_blocks(), |code, piece| {
+        // Blocks that one transfer could hold lie side by side.
+        let lane = piece.further[0] % schedule.transfer_blocks;
+        visit(code, first.plus(piece.offset(strides) - lane * (strides[0] - schedule.dim)), piece.rows);
+    });
 }

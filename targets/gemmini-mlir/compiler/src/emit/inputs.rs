@@ -29,50 +29,76 @@ pub fn load<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
         (&step.first_channel, &step.channels)
     };
     let image = code.bind("image", image + first_channel);
-    let count = all_channels.div_ceil(width) * (rows.planes * columns.planes * rows.cells * runs);
+    let count = all_channels.div_ceil(width) * (rows.planes * rows.cells * runs);
+    let [down, across] = &problem.axes;
+    let pads_sides =
+        if schedule.keeps_padding() { code.bind("is_first", step.input.is_first.clone()) } else { true.into() };
+    // For each plane across, the column of its first cell, and the cells before the image's two edges.
+    let planes: Vec<_> = (0..columns.planes)
+        .map(|plane| {
+            let x = code.bind("x", &origin[1] + plane * across.dilation);
+            let before = |edge: usize| (Index::from(edge) - &x).max(0).div_ceil(across.stride).min(columns.cells);
+            let edges = [0, across.input].map(|edge| code.bind("edge", before(edge)));
+            (x, edges)
+        })
+        .collect();
 
     Transfers::new(code, count, move |code, number| {
         let groups = ("group", schedule.input_blocks().div_ceil(blocks));
-        let space = [groups, ("plane", rows.planes), ("plane", columns.planes), ("line", rows.cells), ("run", runs)];
-        let [group, plane_y, plane_x, line, run] = code.unflatten(&number, space);
-        let [down, across] = &problem.axes;
+        let [group, plane_y, line, run] =
+            code.unflatten(&number, [groups, ("plane", rows.planes), ("line", rows.cells), ("run", runs)]);
         let y = code.bind("y", &origin[0] + &plane_y * down.dilation + &line * down.stride);
-        let x = code.bind("x", &origin[1] + &plane_x * across.dilation);
-        let plane = (plane_y * columns.planes + plane_x) * schedule.plane_rows;
+        let plane = plane_y * (columns.planes * schedule.plane_rows);
         let row = &step.input.row + &group * (blocks * schedule.input_block_rows()) + plane + &line * schedule.pitch;
         let (row, channels) = (code.bind("row", row), code.bind("channels", piece(all_channels, &group, width)));
-        let load = |code: &mut Builder, slot: Slot, source: Address, stride: usize, from: &Index, to: &Index| {
-            let cells = code.bind("cells", (to - from).clamp(0, run_cells));
-            code.repeat("part", cells.div_ceil(dim), |code, part| {
-                let rows = if run_cells <= dim { cells } else { piece(cells, &part, dim) };
-                code.mvin(
-                    slot,
-                    source.plus(&part * (dim * stride)),
-                    Block::new(&row + from + part * dim, rows, &channels),
-                );
-            });
+        let begin = code.bind("begin", run * run_cells);
+        // Loads the cells of this run that lie in a range of a plane's line. `source` is where its cell 0 would be.
+        let load = |code: &mut Builder,
+                    (slot, source, stride): (Slot, Address, usize),
+                    plane: usize,
+                    [from, to]: [&Index; 2]| {
+            let whole = from.bounds().1 <= 0 && to.bounds().0 >= columns.cells as i64;
+            let first = code.bind("first", from.max(&begin));
+            let cells = if whole {
+                piece(columns.cells, &(&begin / run_cells), run_cells)
+            } else {
+                (to.min(&begin + run_cells) - &first).min(run_cells)
+            };
+            let cells = code.bind("cells", cells);
+            let transfer = |code: &mut Builder, part: Index| {
+                let cell = &first + &part * dim;
+                let to = Block::new(&row + plane * schedule.plane_rows + &cell, piece(&cells, &part, dim), &channels);
+                code.mvin(slot, source.plus(cell * stride), to);
+            };
+            match slot {
+                Slot::Input => (0..run_cells.div_ceil(dim)).for_each(|part| {
+                    code.when(Index::from(part * dim).less(&cells), |code| transfer(code, part.into()));
+                }),
+                _ => code.repeat_rolled("part", cells.max(0).div_ceil(dim), transfer),
+            }
         };
 
         // The padding that ends any line but the last is the next line's to load.
         let length = line.equals(rows.cells - 1).select(columns.cells, schedule.pitch);
-        let begin = code.bind("begin", run * run_cells);
-        let end = code.bind("end", (&begin + run_cells).min(length));
-        let cells_before = |edge: usize| (Index::from(edge) - &x).max(0).div_ceil(across.stride);
-        let (left, right) = (cells_before(0), cells_before(across.input));
-        let (pads_before, pads_after) = (left.constant() != Some(0), right.less(columns.cells).constant() != Some(0));
-        let pad = |code: &mut Builder, from: &Index, to: &Index| {
-            load(code, Slot::Broadcast, memory.padding.clone(), 0, from, to);
+        let pad = |code: &mut Builder, plane, range: [&Index; 2]| {
+            load(code, (Slot::Broadcast, memory.padding.clone(), 0), plane, range)
         };
         let line_of_image = |code: &mut Builder| {
-            let first = if pads_before { code.bind("first", left.clamp(&begin, &end)) } else { begin.clone() };
-            let last = if pads_after { code.bind("last", right.clamp(&first, &end)) } else { end.clone() };
-            let pixel = &y * problem.input.pixel[0] + (&x + &first * across.stride) * problem.input.pixel[1];
-            let source = memory.input.plus(&image + &group * width + pixel);
-            load(code, Slot::Input, source, across.stride * problem.input.pixel[1], &first, &last);
-            code.when(pads_before.into(), |code| pad(code, &begin, &first));
-            code.when(pads_after.into(), |code| pad(code, &last, &end));
+            let start = code.bind("start", &image + &group * width + &y * problem.input.pixel[0]);
+            for (plane, (x, [left, right])) in planes.iter().enumerate() {
+                let source = memory.input.plus(&start + x * problem.input.pixel[1]);
+                load(code, (Slot::Input, source, across.stride * problem.input.pixel[1]), plane, [left, right]);
+            }
+            code.when(pads_sides.clone(), |code| {
+                for (plane, (_, [left, right])) in planes.iter().enumerate() {
+                    pad(code, plane, [&0.into(), &left.min(&length)]);
+                    pad(code, plane, [right, &length]);
+                }
+            });
         };
-        code.branch(y.within(down.input), line_of_image, |code| pad(code, &begin, &end));
+        let line_of_padding =
+            |code: &mut Builder| (0..columns.planes).for_each(|plane| pad(code, plane, [&0.into(), &length]));
+        code.branch(y.within(down.input), line_of_image, line_of_padding);
     })
 }
 

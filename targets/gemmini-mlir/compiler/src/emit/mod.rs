@@ -7,6 +7,7 @@
 //! The hardware orders instructions that touch the same local rows, except for two loads. Here a pass or a
 //! store always comes between two loads of a row whose value matters, and each problem is a task of its own.
 
+mod bundle;
 mod corrections;
 mod inputs;
 mod loops;
@@ -47,10 +48,19 @@ pub struct Memory {
     pub constant_terms: Option<Address>,
     /// For a correction: one row of what is added between the two stores, and where the other store goes.
     pub correction: Option<[Address; 2]>,
-    /// For turned filters whose sums are stored too: each filter's i32 number among them or -1, where the sums go, and
-    /// how many there are.
-    pub odd: Option<([Address; 2], usize)>,
+    pub odd: Option<Odd>,
     pub output: Address,
+}
+
+/// The filters that have no bracket, whose whole sums are stored too.
+#[derive(Clone)]
+pub struct Odd {
+    pub count: usize,
+    /// The i32 number of each among all filters.
+    pub filters: Address,
+    /// The reverse: for each filter, its i32 number among the odd ones or -1.
+    pub numbers: Address,
+    pub sums: Address,
 }
 
 impl Memory {

@@ -38,6 +38,8 @@ pub struct Place {
     pub row: Index,
     /// False if an earlier step left it there.
     pub is_new: Index,
+    /// Whether no earlier chunk has had its slot.
+    pub is_first: Index,
 }
 
 impl Tile {
@@ -102,9 +104,9 @@ impl Step {
             let distinct = (&tile.instance * own_count + own) * schedule.chunks() + &chunk;
             let (loads, is_new) =
                 if ring.resident { (distinct, user.equals(0)) } else { (number.clone(), true.into()) };
-            let position = code.bind("slot", loads % ring.slots);
+            let (position, is_first) = (code.bind("slot", &loads % ring.slots), loads.less(ring.slots));
             let row = &position % 2 * ring.side_rows + position / 2 * ring.chunk_rows + ring.first_row;
-            Place { row: code.bind("slot_row", row), is_new }
+            Place { row: code.bind("slot_row", row), is_new, is_first }
         };
         let input = slot(&schedule.inputs, &tile.pixel_tile, schedule.pixel_tiles(), &tile.filter_group);
         let weights = slot(&schedule.weights, &tile.filter_group, schedule.filter_groups(), &tile.pixel_tile);

@@ -1,12 +1,14 @@
 //! A tile's way into the accumulator, as a bias, and out of it.
 
+use super::bundle::over_bundles;
 use super::step::{Tile, piece};
-use super::{Memory, Transfers, turned};
+use super::{Memory, Odd, Transfers, turned};
 use crate::isa::{ACCUMULATOR, Activation, Block, FULL_WIDTH, Instructions, MEASURE, Narrowing, Pooling, Slot};
-use crate::problem::{Correction, Problem, Readout};
-use crate::schedule::{Layout, Schedule};
+use crate::problem::{Correction, Problem, Readout, Strides};
+use crate::schedule::Schedule;
 use merlin_buffer::DType;
 use merlin_codegen::ir::{Address, Builder, Compute, Index};
+use std::ops::Range;
 
 /// Sets up the stores of a whole problem.
 pub fn configure(code: &mut Builder, problem: &Problem) {
@@ -52,65 +54,29 @@ pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, 
             });
         });
     }
-    over_pieces(code, schedule, tile, move |code, Piece { first_block, rows, .. }| {
-        over_blocks(code, schedule, rows, |code, block, to| {
-            code.mvin(Slot::Broadcast, first.plus((first_block + block) * (dim * bytes)), to);
-        });
-    })
+    broadcast(code, (schedule, tile), first, dim * bytes, 0)
 }
 
-/// Up to `dim` rows of each of some blocks of filters that lie side by side.
-pub struct Piece {
-    pub first_block: Index,
-    pub rows: Block,
-    /// Its place in a buffer of [`Schedule::dither_bytes`], whose rows are as wide as a transfer.
-    pub offset: Index,
-}
-
-/// Visits the rows of a tile that hold sums. If the schedule interleaves, transfers are numbered as its stores are.
-pub fn over_pieces<'a>(
+/// Loads one row for each block, `stride` bytes apart, into all of the tile's. `flags` are added to their addresses.
+pub fn broadcast<'a>(
     code: &mut Builder,
-    schedule: &'a Schedule,
-    tile: &'a Tile,
-    visit: impl Fn(&mut Builder, Piece) + 'a,
+    (schedule, tile): (&'a Schedule, &'a Tile),
+    from: Address,
+    stride: usize,
+    flags: i64,
 ) -> Transfers<'a> {
-    let (dim, layout, wide, parts) = (schedule.dim, &schedule.sums, schedule.transfer_blocks, schedule.seeded_parts());
-    if schedule.tiling.layout == Layout::Wide {
-        let in_line = layout.line_length.div_ceil(dim);
-        return Transfers::new(code, tile.filters.div_ceil(wide * dim) * parts, move |code, number| {
-            let groups = ("group", schedule.tiling.filter_blocks.div_ceil(wide));
-            let [group, part] = code.unflatten(&number, [groups, ("part", parts)]);
-            let row = first_row(schedule, tile, &(&group * wide)) + &part * layout.piece_stride;
-            let rows = piece(layout.line_length, &(part % in_line), dim);
-            let rows = Block::new(row, rows, code.bind("filters", piece(&tile.filters, &group, wide * dim)));
-            visit(code, Piece { first_block: group * wide, rows, offset: number * (wide * dim * dim) });
-        });
-    }
-    Transfers::new(code, parts.into(), move |code, part| {
-        code.repeat("block", tile.filters.div_ceil(dim), |code, block| {
-            // Where the block stride is the shorter, the rows that it leaves out are a gap between lines.
-            let rows = piece(layout.block_stride, &part, dim).min(schedule.broadcast_block_stride());
-            let rows =
-                Block::new(first_row(schedule, tile, &block) + &part * dim, rows, piece(&tile.filters, &block, dim));
-            let number = &part * schedule.tiling.filter_blocks + &block;
-            let offset = &number / wide * (wide * dim * dim) + number % wide * dim;
-            visit(code, Piece { first_block: block, rows, offset });
+    over_bundles(code, (schedule, tile), (schedule.seed_bundles(), 1), move |code, bundle| {
+        let strides = [stride, 0, 0];
+        let from = from.plus(code.bind("from", bundle.offset(strides)));
+        bundle.for_each(code, 1, |code, piece| {
+            code.mvin(Slot::Broadcast, from.plus(piece.offset(strides)), seeded(schedule, piece.rows, flags));
         });
     })
 }
 
-/// Visits each block of a piece, with its number.
-pub fn over_blocks(
-    code: &mut Builder,
-    schedule: &Schedule,
-    all: Block,
-    visit: impl FnOnce(&mut Builder, Index, Block),
-) {
-    let dim = schedule.dim;
-    code.repeat("block", all.columns.div_ceil(dim), |code, block| {
-        let rows = Block::new(all.row + &block * dim, all.rows, piece(&all.columns, &block, dim));
-        visit(code, block, rows);
-    });
+/// Where the block stride is the shorter, the rows that it leaves out are a gap between lines.
+pub fn seeded(schedule: &Schedule, block: Block, flags: i64) -> Block {
+    Block::new(block.row + flags, block.rows.min(schedule.broadcast_block_stride()), block.columns)
 }
 
 pub fn store<'a>(
@@ -127,46 +93,105 @@ pub fn store<'a>(
     let (strides, bytes) = (&problem.output, problem.readout.element_bytes());
     let corner = strides.offset(&tile.instance, &tile.image, &tile.first_pixel) + &tile.first_filter * bytes;
     let corner = to.plus(code.bind("corner", corner));
-    if problem.readout.needs_whole_rows() {
-        return normalise(code, schedule, corner, tile);
-    }
-    // One store pools a whole block of filters.
-    let (lines, pieces) = if problem.is_pooled() { (1, 1) } else { (height, width.div_ceil(dim)) };
+    let flags = if problem.readout == Readout::Sums { FULL_WIDTH } else { 0 };
     let (blocks, repeats) =
         (schedule.store_blocks(), if memory.scales.is_some() { problem.filters.min(dim) } else { 1 });
-    let flags = if problem.readout == Readout::Sums { FULL_WIDTH } else { 0 };
-    // Single rows are stored faster than the CPU can work out where the next is, so their repeats are one transfer.
-    let spread = if height * width == 1 { 1 } else { repeats };
-    Transfers::new(code, tile.filters.div_ceil(blocks * dim) * (lines * pieces * spread), move |code, number| {
-        let groups = ("group", schedule.tiling.filter_blocks.div_ceil(blocks));
-        let [group, line, part, turn] =
-            code.unflatten(&number, [groups, ("line", lines), ("piece", pieces), ("repeat", spread)]);
-        let offset = &line * strides.pixel[0] + &part * (dim * strides.pixel[1]) + &group * (blocks * dim * bytes);
-        let (to, filters) = (corner.plus(offset), code.bind("filters", piece(&tile.filters, &group, blocks * dim)));
-        let row = first_row(schedule, tile, &(&group * blocks)) + &line * schedule.sums.pitch;
-        let (pooling, skipped) = problem.is_pooled().then(|| pooling(schedule, tile)).unzip();
-        let row = row + &part * schedule.sums.piece_stride + skipped.unwrap_or(0.into()) + flags;
-        let rows = if problem.is_pooled() { 0.into() } else { piece(width, &part, dim) };
-        if problem.has_bias_for_each_pixel() {
-            return own_rows(code, schedule, tile, &line, &part, |code, skipped, rows| {
-                code.mvout(to.plus(&skipped * strides.pixel[1]), Block::new(row + skipped, rows, filters));
-            });
-        }
+    // Calls `store` after each configuration, with the columns that it takes if not all. Stores stay in order, so each
+    // narrower one leaves its last column as it should be.
+    let configured = move |code: &mut Builder,
+                           block: &Index,
+                           repeats: Range<Index>,
+                           pooling,
+                           store: &dyn Fn(&mut Builder, Option<Index>)| {
         let Some(scales) = &memory.scales else {
             let differs = problem.is_pooled() || matches!(problem.correction, Correction::Dither { .. });
             code.when(differs.into(), |code| code.configure_store(narrowing(problem), pooling));
-            return code.mvout(to, Block::new(row, rows, filters));
+            return store(code, None);
         };
-        // Stores stay in order, so each leaves its last column as it should be.
-        let end = if spread == 1 { filters.clone() } else { (&turn + 1).min(&filters) };
-        code.repeat_from("repeat", turn, end, |code, repeat| {
+        let filters = code.bind("filters", piece(&tile.filters, block, dim));
+        let first = &tile.instance * problem.scale_stride + (&tile.first_filter + block * dim) * DType::F32.size();
+        code.repeat_from("repeat", repeats.start, repeats.end.min(&filters), |code, repeat| {
             let columns = code.bind("columns", filters - repeat);
-            let filter = &tile.first_filter + group * dim + &columns - 1;
-            let scale = scales.plus(&tile.instance * problem.scale_stride + filter * DType::F32.size());
-            let scale = code.define(DType::U32, Compute::Load(scale));
+            let scale = code.define(DType::U32, Compute::Load(scales.plus(first + (&columns - 1) * DType::F32.size())));
             let scale = code.index_of(scale);
             code.configure_store(Narrowing { scale, ..narrowing(problem) }, pooling);
-            code.mvout(to, Block::new(row, rows, columns));
+            store(code, Some(columns));
+        });
+    };
+
+    if problem.readout.needs_whole_rows() {
+        normalise(code, schedule, corner, tile)
+    } else if problem.is_pooled() {
+        // One store pools a whole block of filters.
+        Transfers::new(code, tile.filters.div_ceil(dim) * repeats, move |code, number| {
+            let [block, repeat] =
+                code.unflatten(&number, [("block", schedule.tiling.filter_blocks), ("repeat", repeats)]);
+            let (pooling, skipped) = pooling(schedule, tile);
+            configured(code, &block, repeat.clone()..repeat + 1, Some(pooling), &|code, columns| {
+                let columns = columns.unwrap_or(piece(&tile.filters, &block, dim));
+                code.mvout(
+                    corner.plus(&block * dim),
+                    Block::new(first_row(schedule, tile, &block) + &skipped, 0, columns),
+                );
+            });
+        })
+    } else if problem.has_bias_for_each_pixel() {
+        let pieces = width.div_ceil(dim);
+        Transfers::new(code, tile.filters.div_ceil(blocks * dim) * (height * pieces), move |code, number| {
+            let groups = ("group", schedule.tiling.filter_blocks.div_ceil(blocks));
+            let [group, line, part] = code.unflatten(&number, [groups, ("line", height), ("piece", pieces)]);
+            own_rows(code, schedule, tile, &line, &part, |code, skipped, rows| {
+                let to = &line * strides.pixel[0]
+                    + (&part * dim + &skipped) * strides.pixel[1]
+                    + &group * (blocks * dim * bytes);
+                let row = first_row(schedule, tile, &(&group * blocks)) + &line * schedule.sums.pitch;
+                let row = row + &part * schedule.sums.piece_stride + skipped + flags;
+                code.mvout(corner.plus(to), Block::new(row, rows, piece(&tile.filters, &group, blocks * dim)));
+            });
+        })
+    } else {
+        // A few rows are stored faster than the CPU can work out where the next are, so their repeats are one transfer.
+        let spread = if height * width <= 2 { 1 } else { repeats };
+        over_bundles(code, (schedule, tile), (schedule.store_bundles(), spread), move |code, bundle| {
+            let strides = [dim * bytes, strides.pixel[0], dim * strides.pixel[1]];
+            let to = corner.plus(code.bind("to", bundle.offset(strides)));
+            let repeats = bundle.repeat.clone()..&bundle.repeat + repeats / spread;
+            configured(code, &bundle.first[0], repeats, None, &|code, columns| {
+                bundle.for_each(code, blocks, |code, piece| {
+                    let columns = columns.clone().unwrap_or(piece.rows.columns.clone());
+                    code.mvout(
+                        to.plus(piece.offset(strides)),
+                        Block::new(piece.rows.row + flags, piece.rows.rows, columns),
+                    );
+                });
+            });
+        })
+    }
+}
+
+/// Stores the whole sums of the blocks that hold an odd filter, as `[odd filters, images, rows, columns, dim]`.
+pub fn store_odd<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
+    let (problem, dim) = (&schedule.problem, schedule.dim);
+    let Some(Odd { filters, sums, count, .. }) = memory.odd.as_ref().filter(|_| !problem.is_turned) else {
+        return Transfers::none();
+    };
+    let (row_bytes, [height, width]) = (dim * DType::I32.size(), schedule.tiling.pixels);
+    let strides = Strides::dense(0, problem.axes.map(|axis| axis.outputs), row_bytes);
+    Transfers::new(code, (*count).into(), move |code, number| {
+        let filter = code.define(DType::I32, Compute::Load(filters.plus(&number * DType::I32.size())));
+        let own = code.index_of(filter) - &tile.instance * problem.filters - &tile.first_filter;
+        let own = code.bind("own", own);
+        code.when(Index::from(-1).less(&own).and(own.less(&tile.filters)), |code| {
+            let own = code.bind_within("own", own, problem.filters);
+            let first = strides.offset(&0.into(), &(number * problem.images + &tile.image), &tile.first_pixel);
+            code.configure_store(Narrowing::unscaled(row_bytes), None);
+            code.repeat_rolled("line", height, |code, line| {
+                code.repeat_rolled("piece", width.div_ceil(dim), |code, part| {
+                    let row = first_row(schedule, tile, &(&own / dim)) + &line * schedule.sums.pitch + &part * dim;
+                    let to = sums.plus(first + line * strides.pixel[0] + &part * (dim * row_bytes));
+                    code.mvout(to, Block::new(row + FULL_WIDTH, piece(width, &part, dim), &own % dim + 1));
+                });
+            });
         });
     })
 }

@@ -27,8 +27,8 @@ impl<'a> Transfers<'a> {
 
     /// One list after another.
     pub fn then(self, code: &mut Builder, next: Self) -> Self {
-        if self.most() == 0 {
-            return next;
+        if self.most() == 0 || next.most() == 0 {
+            return if self.most() == 0 { next } else { self };
         }
         let last_begins = code.bind("begins", &self.count + &next.last_begins);
         let joined = Self::new(code, &self.count + &next.count, move |code, number| {
@@ -108,6 +108,8 @@ impl<'a> Paced<'a> {
             return;
         }
         let spend = |code: &mut Builder, (list, price): &(Transfers, Index), number: Index| {
+            // The remainder changes nothing. It keeps LLVM from giving every address a counter of its own, on the stack.
+            let number = code.bind("number", number) % list.most().next_power_of_two();
             list.issue_one(code, number);
             code.add_to(self.credit, Index::from(0) - price);
         };

@@ -3,7 +3,7 @@
 //! A band is stored as `[tiles, filters, pieces, dim]`.
 
 use super::step::{Tile, piece};
-use super::{Memory, Transfers};
+use super::{Memory, Odd, Transfers};
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, FULL_WIDTH, Instructions, Narrowing, Slot};
 use crate::schedule::Schedule;
 use merlin_buffer::DType;
@@ -89,7 +89,9 @@ pub fn store<'a>(
         let narrowing =
             Narrowing { stride: dim, scale: code.index_of(scale), activation: problem.readout.activation() };
         store(code, narrowing, to, &tile.pixel_tile * (problem.instances * problem.filters) + &filter, &row);
-        let Some(([numbers, sums], count)) = memory.odd.as_ref().filter(|_| *to == memory.output) else { return };
+        let Some(Odd { numbers, sums, count, .. }) = memory.odd.as_ref().filter(|_| *to == memory.output) else {
+            return;
+        };
         let number = code.define(DType::I32, Compute::Load(numbers.plus(filter * DType::I32.size())));
         let number = code.index_of(number);
         code.when(Index::from(-1).less(&number), |code| {

@@ -3,7 +3,7 @@
 //! The constants are rules measured on Gemmini's RTL. Loads, passes and stores overlap, so the slowest of
 //! them counts in full, along with the first load and the last store, which nothing hides.
 
-use super::{Ring, Schedule};
+use super::{Bundles, Ring, Schedule};
 use crate::problem::{Correction, Problem, Readout};
 
 pub(super) const BEAT_BYTES: f64 = 16.0;
@@ -22,8 +22,11 @@ pub(super) const SCALED_ROW: f64 = 1.7;
 /// The CPU's time to work out where a step is, and to issue one transfer.
 const STEP_OVERHEAD: f64 = 25.0;
 const TRANSFER_OVERHEAD: f64 = 15.0;
-/// The same to find a line of an image and its borders.
-const LINE_OVERHEAD: f64 = 55.0;
+/// The same to find a bundle, and for each instruction in it.
+const BUNDLE_OVERHEAD: f64 = 25.0;
+const BUNDLED_OVERHEAD: f64 = 4.0;
+/// The same to find a line of an image.
+const LINE_OVERHEAD: f64 = 40.0;
 /// The same to start a pass or a block, and to issue a piece.
 const LOOP_OVERHEAD: f64 = 12.0;
 const PIECE_OVERHEAD: f64 = 6.0;
@@ -190,13 +193,16 @@ impl Schedule {
         let blocks = if self.problem.is_diagonal { self.filter_blocks() } else { self.channel_blocks() };
         let side_by_side = (blocks / self.input_load_blocks() as f64).ceil();
         let lines = (rows.planes * columns.planes * rows.cells) as f64;
-        let borders = if self.problem.axes[1].is_padded() { 2.0 / columns.tiles as f64 } else { 0.0 };
+        let pads = self.problem.axes[1].is_padded() && !(self.keeps_padding() && self.tiles() * self.chunks() > 2);
+        let borders = if pads { 2.0 / columns.tiles as f64 } else { 0.0 };
         let count = side_by_side * lines * (columns.cells.div_ceil(self.dim) as f64 + borders);
         let beats = beats(self.dim, blocks, side_by_side, self.problem.input.pixel[1]);
-        let loads = load(lines * columns.cells as f64 * beats, count);
-        let runs = columns.cells.div_ceil(self.run_cells()) as f64;
-        let finding = if rows.cells > 1 { side_by_side * lines * runs * LINE_OVERHEAD } else { 0.0 };
-        Transfers { issuing: loads.issuing + finding, ..loads }
+        let transfers = side_by_side * (rows.planes * rows.cells * columns.cells.div_ceil(self.run_cells())) as f64;
+        let finding = if rows.cells > 1 { LINE_OVERHEAD } else { TRANSFER_OVERHEAD } * if pads { 1.5 } else { 1.0 };
+        Transfers {
+            issuing: transfers * finding + count * PIECE_OVERHEAD,
+            ..load(lines * columns.cells as f64 * beats, count)
+        }
     }
 
     fn weight_load(&self) -> Transfers {
@@ -220,9 +226,20 @@ impl Schedule {
 
     /// Loads one row into all of a tile.
     fn seeding(&self) -> Transfers {
-        let (parts, blocks) = (self.seeded_parts() as f64, self.filter_blocks());
-        let cycles = (seed_row(&self.problem, self.dim) * self.seeded_rows() as f64).max(parts * LOAD_OVERHEAD);
-        Transfers { cycles: cycles * blocks, issuing: parts * (TRANSFER_OVERHEAD + blocks * PIECE_OVERHEAD) }
+        let bundles = self.seed_bundles();
+        let rows = seed_row(&self.problem, self.dim) * (bundles.lines * bundles.length) as f64;
+        let cycles = rows.max(bundles.pieces(self.dim) as f64 * LOAD_OVERHEAD);
+        Transfers { cycles: cycles * self.filter_blocks(), issuing: self.issuing(bundles, 1) }
+    }
+
+    /// The CPU's time for some bundles, with so many blocks to an instruction.
+    fn issuing(&self, bundles: Bundles, width: usize) -> f64 {
+        let across = |width: usize| (self.filter_blocks() / width as f64).ceil();
+        let transfers = across(bundles.each[0]) * (bundles.counts[1] * bundles.counts[2]) as f64;
+        let is_ragged =
+            !self.problem.filters.is_multiple_of(self.tiling.filter_blocks * self.dim) && self.filter_groups() > 1;
+        let instruction = if is_ragged { 2.0 } else { 1.0 } * BUNDLED_OVERHEAD;
+        transfers * BUNDLE_OVERHEAD + across(width) * bundles.pieces(self.dim) as f64 * instruction
     }
 
     /// All that it takes for a tile to leave, beyond the time of the next one's bias.
@@ -231,8 +248,8 @@ impl Schedule {
         let (other, loads, issuing) = match self.problem.correction {
             Correction::None => (0.0, 0.0, store.issuing),
             Correction::Dither { .. } => {
-                let rows = self.filter_blocks() * self.seeded_rows() as f64;
-                (rows * SCALED_ROW + FENCE, 2.0 * adding.cycles, store.issuing + 3.0 * adding.issuing)
+                let rows = self.filter_blocks() * (self.sums.lines * self.sums.line_length) as f64;
+                (rows * SCALED_ROW + FENCE, 2.0 * adding.cycles, 3.0 * store.issuing + adding.issuing)
             }
             Correction::Bracket => (store.cycles, adding.cycles, 2.0 * store.issuing + adding.issuing),
         };
@@ -253,7 +270,7 @@ impl Schedule {
         let rows = self.filter_blocks() * (height * width) as f64;
         let side_by_side = (self.filter_blocks() / self.store_blocks() as f64).ceil();
         let count = side_by_side * (height * width.div_ceil(self.dim)) as f64;
-        let issuing = count * TRANSFER_OVERHEAD * self.complexity();
+        let issuing = self.issuing(self.store_bundles(), self.store_blocks());
         let pool_rows = rows * (pool.size * pool.size) as f64;
         match self.problem.readout {
             Readout::PerFilter { .. } => {
@@ -261,7 +278,11 @@ impl Schedule {
                 let count = repeats * if self.problem.is_pooled() { side_by_side } else { count };
                 Transfers {
                     cycles: (repeats * pool_rows * SCALED_ROW).max(count * LOAD_OVERHEAD),
-                    issuing: count * TRANSFER_OVERHEAD * IMAGE_FACTOR,
+                    issuing: if self.problem.is_pooled() {
+                        count * LINE_OVERHEAD
+                    } else {
+                        repeats * (issuing + TRANSFER_OVERHEAD)
+                    },
                 }
             }
             Readout::Sums => Transfers { cycles: rows * self.dim as f64 / 4.0, issuing },

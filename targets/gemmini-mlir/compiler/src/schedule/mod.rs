@@ -9,12 +9,14 @@
 //!
 //! A turned problem runs in *bands* of tiles, each small enough to stay in the L2 until it has been turned back.
 
+mod bundles;
 mod convolution_loop;
 mod cost;
 mod loop_cost;
 mod loops;
 mod search;
 
+pub use bundles::Bundles;
 pub use convolution_loop::ConvolutionLoop;
 pub use cost::Cadence;
 pub use loops::LoopSchedule;
@@ -201,13 +203,18 @@ impl Schedule {
 
     /// Whether the loads and the stores of a tile's sums take the same rows in the same order, so that they can overlap.
     pub fn interleaves(&self) -> bool {
-        let Problem { is_turned, correction, .. } = self.problem;
-        is_turned || (self.tiling.layout == Layout::Wide && correction != Correction::None)
+        self.problem.is_turned || (self.tiling.layout == Layout::Wide && !self.problem.has_bias_for_each_pixel())
+    }
+
+    /// The bytes between the blocks, the lines and the pieces of a dither, whose rows are as wide as a transfer.
+    pub fn dither_strides(&self) -> [usize; 3] {
+        let piece = self.tiling.filter_blocks.next_multiple_of(self.transfer_blocks) * self.dim * self.dim;
+        [self.dim * self.dim, self.seed_bundles().length.div_ceil(self.dim) * piece, piece]
     }
 
     /// Room for the first store of one tile's dither.
     pub fn dither_bytes(&self) -> usize {
-        self.seeded_parts() * self.tiling.filter_blocks.next_multiple_of(self.transfer_blocks) * self.dim * self.dim
+        self.seed_bundles().lines * self.dither_strides()[1] + self.transfer_blocks * self.dim * self.dim
     }
 
     pub fn filter_groups(&self) -> usize {
@@ -240,7 +247,8 @@ impl Schedule {
     /// is one transfer of several loads.
     pub fn run_cells(&self) -> usize {
         let [rows, columns] = self.spans;
-        if rows.cells > 1 && columns.cells <= 4 * self.dim { columns.cells } else { self.dim }
+        let pieces = if rows.cells > 1 { 8 } else { (4 / self.input_blocks()).max(1) };
+        columns.cells.div_ceil(columns.cells.div_ceil(pieces * self.dim)).next_multiple_of(self.dim).min(columns.cells)
     }
 
     /// Blocks of filters in one load of the weights.
@@ -271,19 +279,9 @@ impl Schedule {
         self.tiling.taps[0] * self.tiling.taps[1] * self.problem.terms
     }
 
-    /// Accumulator rows of one block of filters that take its bias. In a flat tile, filling the gaps between lines too
-    /// is quicker than stepping over them.
-    pub fn seeded_rows(&self) -> usize {
-        self.sums.lines * self.sums.line_length
-    }
-
-    /// The loads that those take.
-    pub fn seeded_parts(&self) -> usize {
-        if self.tiling.layout == Layout::Wide {
-            self.sums.pieces(self.dim)
-        } else {
-            self.seeded_rows().div_ceil(self.dim)
-        }
+    /// Whether the padding at the sides of the input stays where it is, and so is loaded only once into each slot.
+    pub fn keeps_padding(&self) -> bool {
+        (self.spans[1].tiles, self.spans[1].tap_groups) == (1, 1)
     }
 
     /// Rows that a block of weights takes in memory.
