@@ -174,7 +174,7 @@ impl Builder {
     }
 
     /// The nearest i32 to an f32, ties to even, saturating; 0 for a NaN. It is held as an i64.
-    pub(super) fn nearest_i32(&mut self, value: Value) -> Value {
+    pub fn nearest_i32(&mut self, value: Value) -> Value {
         self.define(DType::I64, Compute::Runtime("nearest_i32", vec![value]))
     }
 

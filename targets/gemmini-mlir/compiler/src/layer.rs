@@ -1,20 +1,19 @@
 //! Gives a contraction's [`Plan`] its memory, and writes its tasks and whatever the CPU must add.
 
 use crate::Accelerator;
-use crate::emit::{self, Memory, Odd};
-use crate::isa::{Activation, Instructions};
+use crate::emit::{self, Memory};
+use crate::isa::Instructions;
 use crate::known_terms::KnownTerms;
 use crate::lower::Plan;
 use crate::mend::Mender;
+use crate::odd::OddFilters;
 use crate::operands::{Operands, negated};
 use crate::problem::Correction;
 use crate::readout::LEAST;
 use crate::schedule::Schedule;
 use crate::strategy::Strategy;
-use merlin_buffer::DType::{F32, I8, I32};
-use merlin_buffer::Scalar;
-use merlin_buffer::generic::{Binary, Unary};
-use merlin_codegen::ir::{Address, Base, Builder, Compute};
+use merlin_buffer::DType::I32;
+use merlin_codegen::ir::{Address, Base, Builder};
 use merlin_codegen::{LayerBuilder, host};
 
 pub struct Layer<'a> {
@@ -75,12 +74,13 @@ impl<'a> Layer<'a> {
         strategy.emit(&mut layer.code, self.accelerator.hardware, memory, copies, finish);
     }
 
-    fn row_of(&self, layer: &mut LayerBuilder, name: &'static str, value: i32) -> Address {
-        layer.constant(name, value.to_le_bytes().repeat(self.accelerator.hardware.dim))
+    /// A whole row of the accumulator for each value.
+    fn rows_of(&self, layer: &mut LayerBuilder, name: &'static str, values: &[i32]) -> Address {
+        words(layer, name, values.iter().flat_map(|&value| std::iter::repeat_n(value, self.accelerator.hardware.dim)))
     }
 
     fn least(&self, layer: &mut LayerBuilder, strategy: &Strategy) -> Option<Address> {
-        strategy.schedule()?.problem.axes[0].pool.pads_low.then(|| self.row_of(layer, "least", LEAST))
+        strategy.schedule()?.problem.axes[0].pool.pads_low.then(|| self.rows_of(layer, "least", &[LEAST]))
     }
 
     fn constant_terms(&self, layer: &mut LayerBuilder) -> Option<Address> {
@@ -126,66 +126,25 @@ impl<'a> Layer<'a> {
             Correction::Dither { .. } => Some(layer.scratch("dither", schedule.dither_bytes())),
             Correction::Bracket => Some(layer.scratch("upper", values)),
         };
-        memory.correction = other.clone().map(|other| [self.row_of(layer, "addend", method.addend), other]);
+        memory.correction = other.clone().map(|other| [self.rows_of(layer, "addend", &method.addends), other]);
+        memory.fine_scales =
+            (!method.fine_scales.is_empty()).then(|| floats(layer, method.fine_scales.iter().copied()));
         let stored = memory.output.clone();
         let mender = other.filter(|_| method.correction == Correction::Bracket).map(|upper| {
             Mender::new(layer, ([stored.clone(), upper], values), (&method.raises, run), (hardware, *loops))
         });
-        let odd = (!method.odd.is_empty()).then(|| {
-            let mut numbers = vec![-1; self.operands.op.all_filters()];
-            method.odd.iter().zip(0..).for_each(|((filter, _), number)| numbers[*filter] = number);
-            let bytes = values / numbers.len() * method.odd.len() * if method.is_turned { 1 } else { dim };
-            let odd = Odd {
-                count: method.odd.len(),
-                filters: words(layer, "odd", method.odd.iter().map(|odd| odd.0 as i32)),
-                numbers: words(layer, "numbers", numbers),
-                sums: layer.scratch("sums", bytes * I32.size()),
-            };
-            memory.odd = Some(odd.clone());
-            (odd, floats(layer, method.odd.iter().map(|odd| odd.1)))
-        });
+        let odd = OddFilters::of(layer, method, schedule);
+        memory.odd = odd.as_ref().map(|odd| odd.memory.clone());
         let identity = method.is_turned.then(|| layer.constant("identity", identity(dim, dim)));
         self.run(layer, &self.plan.main, memory, &|code, band| {
+            code.when((mender.is_some() || odd.is_some()).into(), |code| code.fence());
             mender.iter().for_each(|mender| mender.emit(code));
-            odd.iter().for_each(|odd| self.finish_odd_filters(code, band, odd, &stored));
+            odd.iter().for_each(|odd| odd.finish(code, band, &stored));
             if let Some(identity) = &identity {
                 code.fence();
                 emit::turn_back(code, band, [&stored, identity, &result]);
                 code.when((band.bands() > 1).into(), |code| code.fence());
             }
-        });
-    }
-
-    fn finish_odd_filters(&self, code: &mut Builder, band: &Schedule, (odd, scales): &(Odd, Address), to: &Address) {
-        let (store, filters, problem) = (&self.plan.method.store, self.operands.op.all_filters(), &band.problem);
-        let least = if store.readout.activation() == Activation::Relu { 0 } else { i8::MIN };
-        let (tiles, run) = match problem.is_turned {
-            true => (band.pixel_tiles(), band.turned_run()),
-            false => (1, problem.images * problem.axes[0].outputs * problem.axes[1].outputs),
-        };
-        code.nest(&[tiles, odd.count], |code, at| {
-            let filter = code.define(I32, Compute::Load(odd.filters.plus(&at[1] * I32.size())));
-            let filter = code.index_of(filter);
-            let filter = code.bind_within("filter", filter, filters);
-            let scale = code.define(F32, Compute::Load(scales.plus(&at[1] * F32.size())));
-            code.repeat("value", run, |code, value| {
-                let number = (&at[0] * odd.count + &at[1]) * run + &value;
-                let (from, place) = match problem.is_turned {
-                    true => (number, (&at[0] * filters + filter) * run + value),
-                    false => (number * band.dim + &filter % problem.filters % band.dim, value * filters + filter),
-                };
-                let sum = code.define(I32, Compute::Load(odd.sums.plus(from * I32.size())));
-                let sum = code.cast(F32, sum);
-                let scaled = code.binary(Binary::Mul, F32, sum, scale);
-                let steps = [(Binary::Add, store.offset), (Binary::Max, least.into())];
-                let level =
-                    steps.into_iter().fold(code.unary(Unary::RoundEven, F32, scaled), |level, (op, constant)| {
-                        let constant = code.constant(F32, Scalar::Float(constant.into()));
-                        code.binary(op, F32, level, constant)
-                    });
-                let byte = code.cast(I8, level);
-                code.store(to.plus(place), byte);
-            });
         });
     }
 
@@ -208,10 +167,10 @@ fn negated_rows(layer: &mut LayerBuilder, zero: i8, length: usize) -> Address {
     layer.constant("negated", negated(zero).into_iter().flat_map(|term| vec![term as u8; length]).collect::<Vec<_>>())
 }
 
-fn words(layer: &mut LayerBuilder, name: &'static str, values: impl IntoIterator<Item = i32>) -> Address {
+pub fn words(layer: &mut LayerBuilder, name: &'static str, values: impl IntoIterator<Item = i32>) -> Address {
     layer.constant(name, values.into_iter().flat_map(i32::to_le_bytes).collect::<Vec<_>>())
 }
 
-fn floats(layer: &mut LayerBuilder, scales: impl Iterator<Item = f32>) -> Address {
+pub fn floats(layer: &mut LayerBuilder, scales: impl Iterator<Item = f32>) -> Address {
     words(layer, "scales", scales.map(|scale| scale.to_bits() as i32))
 }

@@ -14,6 +14,7 @@ mod lower;
 mod maps;
 mod mend;
 mod method;
+mod odd;
 mod operands;
 mod problem;
 mod readout;

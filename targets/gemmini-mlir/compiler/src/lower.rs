@@ -5,12 +5,12 @@ use crate::in_place::InPlace;
 use crate::isa::Conversion;
 use crate::known_terms::KnownTerms;
 use crate::layer::Layer;
-use crate::mend;
 use crate::method::Method;
 use crate::operands::{Operands, negated};
 use crate::problem::{Axis, Correction, Pool, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
 use crate::readout::{Store, exact_store};
 use crate::strategy::{Loops, NO_ROOM, Strategy};
+use crate::{mend, odd};
 use merlin_buffer::DType;
 use merlin_buffer::op::Window;
 use merlin_codegen::{Claim, Contraction, Decline, Offer};
@@ -129,10 +129,13 @@ impl<'a> Planner<'_, 'a> {
             None => None,
         };
         let values = problem.images * problem.axes[0].outputs * problem.axes[1].outputs * op.all_filters();
-        let mending = if method.correction == Correction::Bracket { mend::cost(values, method.scales()) } else { 0 };
-        let odd = FINISHING * (method.odd.len() * values / op.all_filters()) as u64;
+        let mending =
+            if method.correction == Correction::Bracket { mend::cost(values, method.share_to_mend()) } else { 0 };
+        let odd = odd::cost(&method) * (method.odd.len() * values / op.all_filters()) as u64;
         let main = best(problem)?;
         let cost = seeds.iter().chain(&pool).chain([&main]).map(Strategy::cost).sum::<u64>() + mending + odd;
+        let (layer, Method { correction, is_turned, .. }) = (self.offer.command.name(), &method);
+        tracing::debug!(layer, ?correction, is_turned, odd = method.odd.len(), mending, cost, "planned");
         Some(Plan { method, in_place, seeds, main, pool, cost })
     }
 

@@ -28,10 +28,10 @@ const MOST_CHUNK_ROWS: usize = 256;
 /// Roughly the cycles for each value to be flagged, or compared, and for each that differs.
 const FLAGGING: f64 = 0.17;
 const COMPARING: f64 = 1.0;
-const MENDING: f64 = 20.0;
+const MENDING: f64 = 45.0;
 
-pub fn cost(values: usize, scales: &[f32]) -> u64 {
-    let share = scales.iter().map(|&scale| f64::from(scale)).sum::<f64>() / scales.len() as f64;
+/// `share` of the values differ.
+pub fn cost(values: usize, share: f64) -> u64 {
     let finding = (values as f64 * COMPARING).min(WORTH_FLAGGING as f64 * COMPARING / 2.0 + values as f64 * FLAGGING);
     (500.0 + finding + values as f64 * share * MENDING) as u64
 }
@@ -74,9 +74,13 @@ impl Mender {
         }
     }
 
-    /// Within the task of the stores. It leaves the accelerator idle.
+    /// For so few values that the array is no help, and one table.
+    pub fn of_run(stores: [Address; 2], values: usize, raises: Address) -> Self {
+        Self { stores, values, raises, tables: 1, run: values, flagger: None }
+    }
+
+    /// Within the task of the stores. It finds the accelerator idle, and leaves it so.
     pub fn emit(&self, code: &mut Builder) {
-        code.fence();
         let done = match &self.flagger {
             Some(flagger) => {
                 self.mend_flagged(code, flagger);

@@ -3,7 +3,10 @@
 use crate::operands::Operands;
 use crate::problem::{Correction, Readout};
 use crate::readout::{Store, buries};
-use crate::rounding::{Bracket, Dither, Reach, Requantisation};
+use crate::rounding::{Bracket, Dither, Reach, Requantisation, SATURATING};
+
+/// Where a smaller share of the values needs mending, most filters have no dither.
+const WORTH_DITHERING: f64 = 0.001;
 
 /// A store as the hardware does it, with all that surrounds it.
 #[derive(Clone)]
@@ -12,11 +15,13 @@ pub struct Method {
     /// What is added to the bias of each filter, or of all. Empty for nothing.
     pub shifts: Vec<i32>,
     pub correction: Correction,
-    /// What is added to the sums between two stores.
-    pub addend: i32,
-    /// The [`Bracket::raises`] of each filter, or of all.
+    /// What is added to the sums between two stores, for each filter or for all.
+    pub addends: Vec<i32>,
+    /// The scales of a dither's first store, if each filter has its own.
+    pub fine_scales: Vec<f32>,
+    /// The [`Bracket::raises`] of each filter that has a bracket, or of all.
     pub raises: Vec<u8>,
-    /// The filters that have no bracket, with their scales. The CPU finishes their sums.
+    /// The [odd](crate::odd) filters, with their scales.
     pub odd: Vec<(usize, f32)>,
     pub is_turned: bool,
 }
@@ -24,31 +29,34 @@ pub struct Method {
 impl Method {
     /// For a store with no zero point.
     pub fn plain(store: Store) -> Self {
-        let (shifts, addend, raises, odd, is_turned) = Default::default();
-        Self { store, shifts, correction: Correction::None, addend, raises, odd, is_turned }
+        let (shifts, addends, fine_scales, raises, odd, is_turned) = Default::default();
+        Self { store, shifts, correction: Correction::None, addends, fine_scales, raises, odd, is_turned }
     }
 
     /// Those that are worth pricing, or why there is none.
     pub fn all(store: Store, operands: &Operands, can_store_sums: bool) -> Result<Vec<Self>, &'static str> {
-        let method = if store.offset == 0 {
-            Self::plain(store)
-        } else {
-            let reaches =
-                operands.reaches().ok_or("its zero point needs a constant bias, and sums that cannot wrap")?;
-            match store.readout {
-                Readout::Scaled { scale, relu } => Self::for_one_scale(store, scale, relu, &reaches)
-                    .ok_or("no store has the roundings of its scale and zero point")?,
-                _ => Self::for_each_scale(store, &reaches),
+        let can_turn = store.scales.is_some() && operands.are_known() && !operands.op.batched_weights;
+        let reaches = || operands.reaches().ok_or("its zero point needs a constant bias, and sums that cannot wrap");
+        let mut methods = match store.readout {
+            _ if store.offset == 0 => vec![Self::plain(store)],
+            Readout::Scaled { scale, relu } => {
+                let method = Self::for_one_scale(store, scale, relu, &reaches()?);
+                vec![method.ok_or("no store has the roundings of its scale and zero point")?]
+            }
+            _ => {
+                let reaches = reaches()?;
+                let bracketed = Self::bracketed(store.clone(), &reaches);
+                let is_dense = can_turn && bracketed.share_to_mend() > WORTH_DITHERING;
+                [bracketed].into_iter().chain(is_dense.then(|| Self::dithered(store, &reaches)).flatten()).collect()
             }
         };
-        let can_turn = method.store.scales.is_some() && operands.are_known() && !operands.op.batched_weights;
-        let turned =
-            (can_turn && (method.odd.is_empty() || can_store_sums)).then(|| Self { is_turned: true, ..method.clone() });
-        let straight = Some(method).filter(|method| {
-            (method.odd.is_empty() || (can_store_sums && method.store.pool.is_none() && !operands.op.batched_weights))
-                && method.can_pool()
+        if can_turn {
+            methods.push(Self { is_turned: true, ..methods[0].clone() });
+        }
+        methods.retain(|method| {
+            let can_be_odd = method.is_turned || (method.store.pool.is_none() && !operands.op.batched_weights);
+            (method.odd.is_empty() || (can_store_sums && can_be_odd)) && (method.is_turned || method.can_pool())
         });
-        let methods: Vec<_> = straight.into_iter().chain(turned).collect();
         if methods.is_empty() { Err("no store has the roundings of its scales and zero point") } else { Ok(methods) }
     }
 
@@ -65,14 +73,18 @@ impl Method {
         }
         // A dither needs nothing of the CPU, whose share of a bracket grows with the scale.
         if let Some(Dither { shift, fine, addend, scale }) = Dither::of(&layer) {
-            return Some(Self { correction: Correction::Dither { scale: fine }, addend, ..with(shift, scale) });
+            return Some(Self {
+                correction: Correction::Dither { scale: Some(fine) },
+                addends: vec![addend],
+                ..with(shift, scale)
+            });
         }
         let Bracket { shift, scale, raises } = bracket?;
-        Some(Self { correction: Correction::Bracket, addend: 1, raises: raises.into(), ..with(shift, scale) })
+        Some(Self { correction: Correction::Bracket, addends: vec![1], raises: raises.into(), ..with(shift, scale) })
     }
 
-    fn for_each_scale(store: Store, reaches: &[Reach]) -> Self {
-        let mut method = Self { correction: Correction::Bracket, addend: 1, ..Self::plain(store) };
+    fn bracketed(store: Store, reaches: &[Reach]) -> Self {
+        let mut method = Self { correction: Correction::Bracket, addends: vec![1], ..Self::plain(store) };
         let offset = method.store.offset;
         for (filter, (scale, &reach)) in method.store.scales.iter_mut().flatten().zip(reaches).enumerate() {
             let bracket = Bracket::of(&Requantisation::new(*scale, offset, reach)).unwrap_or_else(|| {
@@ -85,6 +97,39 @@ impl Method {
             method.raises.extend(bracket.raises);
         }
         method
+    }
+
+    /// `None` if a filter has neither a dither nor a bracket.
+    fn dithered(store: Store, reaches: &[Reach]) -> Option<Self> {
+        let mut method = Self { correction: Correction::Dither { scale: None }, is_turned: true, ..Self::plain(store) };
+        let offset = method.store.offset;
+        for (filter, (scale, &reach)) in method.store.scales.iter_mut().flatten().zip(reaches).enumerate() {
+            let layer = Requantisation::new(*scale, offset, reach);
+            let dither = match Bracket::of(&layer) {
+                Some(exact) if exact.is_exact() => {
+                    Dither { shift: exact.shift, fine: 0.0, addend: 0, scale: exact.scale }
+                }
+                bracket => Dither::of(&layer).or_else(|| {
+                    let Bracket { shift, scale, raises } = bracket?;
+                    method.odd.push((filter, scale));
+                    method.raises.extend(raises);
+                    // The upper store comes first.
+                    Some(Dither { shift: shift.wrapping_add(1), fine: 0.0, addend: -1, scale })
+                })?,
+            };
+            *scale = dither.scale;
+            method.shifts.push(dither.shift);
+            method.addends.push(dither.addend);
+            method.fine_scales.push(dither.fine);
+        }
+        Some(method)
+    }
+
+    /// Roughly the share of the values on which the stores of a bracket differ. A saturated value never does.
+    pub fn share_to_mend(&self) -> f64 {
+        let unsaturated = if self.store.offset == i32::from(i8::MIN) { 0.7 } else { 1.0 };
+        let scales = self.scales().iter().filter(|&&scale| scale != SATURATING);
+        unsaturated * scales.map(|&scale| f64::from(scale)).sum::<f64>() / self.scales().len() as f64
     }
 
     /// The scale of each filter, or of all.

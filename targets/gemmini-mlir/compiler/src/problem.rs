@@ -56,9 +56,9 @@ pub struct Problem {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Correction {
     None,
-    /// First the sums at this scale, which are loaded again and added to them.
+    /// First the sums at this scale, which are loaded again and added to them. Turned filters have their own.
     Dither {
-        scale: f32,
+        scale: Option<f32>,
     },
     /// Afterwards the sums plus one, in a second tensor.
     Bracket,

@@ -13,7 +13,13 @@ pub fn leave<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
     let store = sums::store(code, schedule, memory, tile, &memory.output);
     let stores = match (schedule.problem.correction, &memory.correction) {
         (Correction::Dither { scale }, Some([addend, dither])) => {
-            let lists = [store_dither(code, schedule, tile, dither, scale), add(code, schedule, tile, addend)];
+            let lists = match scale {
+                Some(scale) => [store_dither(code, schedule, tile, dither, scale), add(code, schedule, tile, addend)],
+                None => [
+                    turned::store_dither(code, schedule, memory, tile, dither),
+                    turned::seed(code, schedule, addend, tile, ADD_TO_ACCUMULATOR),
+                ],
+            };
             let first = in_turn(code, schedule, lists);
             // Nothing else keeps a load behind a store to the same memory.
             let fence = Transfers::new(code, 1.into(), |code, _| code.fence());
@@ -60,6 +66,9 @@ fn store_dither<'a>(
 }
 
 fn add_dither<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, from: &'a Address) -> Transfers<'a> {
+    if schedule.problem.is_turned {
+        return turned::add_dither(code, schedule, tile, from);
+    }
     let (stride, usual) = (schedule.transfer_blocks * schedule.dim, weights::row_stride(schedule));
     let configure = move |code: &mut Builder, to: usize| {
         let widening = Conversion { widens: true, ..Conversion::NONE };

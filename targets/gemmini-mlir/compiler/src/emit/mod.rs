@@ -42,17 +42,19 @@ pub struct Memory {
     pub padding: Address,
     /// One f32 for each filter, if stores scale them differently.
     pub scales: Option<Address>,
+    /// The same for the first store of a dither.
+    pub fine_scales: Option<Address>,
     /// One row of a very low sum, if the pool's padding has to lose.
     pub least: Option<Address>,
     /// [`constant_term_bytes`] for each constant term of the weights.
     pub constant_terms: Option<Address>,
-    /// For a correction: one row of what is added between the two stores, and where the other store goes.
+    /// For a correction: a row of what is added between the two stores, or one for each fine scale, and where the other store goes.
     pub correction: Option<[Address; 2]>,
     pub odd: Option<Odd>,
     pub output: Address,
 }
 
-/// The filters that have no bracket, whose whole sums are stored too.
+/// The [odd](crate::odd) filters, which are stored once more.
 #[derive(Clone)]
 pub struct Odd {
     pub count: usize,
@@ -60,14 +62,14 @@ pub struct Odd {
     pub filters: Address,
     /// The reverse: for each filter, its i32 number among the odd ones or -1.
     pub numbers: Address,
-    pub sums: Address,
+    pub kept: Address,
 }
 
 impl Memory {
     pub fn new(input: Address, weights: Address, output: Address) -> Self {
-        let (bias, scales, least, constant_terms, correction, odd) = Default::default();
+        let (bias, scales, fine_scales, least, constant_terms, correction, odd) = Default::default();
         let padding = Address::of(Base::Null);
-        Self { input, weights, bias, padding, scales, least, constant_terms, correction, odd, output }
+        Self { input, weights, bias, padding, scales, fine_scales, least, constant_terms, correction, odd, output }
     }
 }
 
@@ -99,16 +101,23 @@ fn steps(code: &mut Builder, schedule: &Schedule, memory: &Memory, before_pass: 
         let previous = Tile::at(code, schedule, &(&now.tile.number - 1).max(0));
         let inputs = inputs::load(code, schedule, memory, &next).only_if(code, has_next.and(&next.input.is_new));
         let weights = weights::load(code, schedule, memory, &next).only_if(code, has_next.and(&next.weights.is_new));
-        let seeds = sums::seed(code, schedule, memory, &next.tile).only_if(code, has_next.and(next.chunk.equals(0)));
-        let previous_is_done = Index::from(0).less(&now.tile.number).and(now.chunk.equals(0));
-        let stores = corrections::leave(code, schedule, memory, &previous).only_if(code, previous_is_done);
+        let following = (schedule.chunks() > 1)
+            .then(|| Tile::at(code, schedule, &(&now.tile.number + 1).min(schedule.tiles() - 1)));
+        let seeds = sums::seed(code, schedule, memory, following.as_ref().unwrap_or(&next.tile));
+        let stores =
+            corrections::leave(code, schedule, memory, &previous).only_if(code, Index::from(0).less(&now.tile.number));
+        let (chunks, has_following) = (schedule.chunks(), now.tile.number.less(schedule.tiles() - 1));
 
         let turns = passes::turns(code, schedule, &now);
         let operands = Paced::new(code, &turns, [(inputs, cycles.input), (weights, cycles.weights)]);
         // The next tile's bias overwrites the rows that the previous tile is leaving, so it goes second.
-        let sums = match schedule.interleaves() {
-            true => [(stores.trailed_by(code, seeds), cycles.store + cycles.bias), (Transfers::none(), 0)],
-            false => [(stores, cycles.store), (seeds, cycles.bias)],
+        let sums = if schedule.interleaves() {
+            let seeds = seeds.only_if(code, has_following);
+            let all = stores.trailed_by(code, seeds).share(code, &now.chunk, chunks);
+            [(all, cycles.store + cycles.bias), (Transfers::none(), 0)]
+        } else {
+            let seeds = seeds.only_if(code, has_following.and(now.chunk.equals(chunks - 1)));
+            [(stores.share(code, &now.chunk, chunks), cycles.store / chunks), (seeds, cycles.bias)]
         };
         let sums = Paced::new(code, &turns, sums);
         let take_turn = |code: &mut Builder| [&operands, &sums].iter().for_each(|paced| paced.take_turn(code));

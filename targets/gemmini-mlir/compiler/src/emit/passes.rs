@@ -13,7 +13,11 @@ pub fn turns(code: &mut Builder, schedule: &Schedule, step: &Step) -> Index {
     let turns = match schedule.cadence() {
         Cadence::Pass => passes,
         Cadence::Block => blocks,
-        Cadence::TurnedPiece => passes * schedule.sums.pieces(schedule.dim),
+        Cadence::TurnedPiece => {
+            let pieces =
+                schedule.spans[0].planes * schedule.turned_cells() * schedule.sums.line_length.div_ceil(schedule.dim);
+            passes / schedule.tiling.taps[0] * pieces
+        }
         Cadence::Lines(every) => blocks * ((schedule.sums.lines - 1) / every),
         Cadence::Pieces(every) => blocks * ((schedule.sums.line_length.div_ceil(schedule.dim) - 1) / every),
     };
@@ -28,6 +32,9 @@ pub fn emit(
     take_turn: &dyn Fn(&mut Builder),
 ) {
     let (problem, dim) = (&schedule.problem, schedule.dim);
+    if problem.is_turned {
+        return turned::passes(code, schedule, step, before_pass, take_turn);
+    }
     let cadence = schedule.cadence();
     let turn_after = |code: &mut Builder, work: Cadence| code.when((work == cadence).into(), take_turn);
     let filter_blocks = code.bind("filter_blocks", step.tile.filters.div_ceil(dim));
@@ -35,10 +42,6 @@ pub fn emit(
         before_pass(code, &pass);
         let is_first = step.chunk.equals(0).and(pass.equals(0)).and(problem.bias.is_none());
         let sums = code.bind("sums", is_first.select(ACCUMULATOR, ACCUMULATOR + ADD_TO_ACCUMULATOR) + &step.tile.row);
-        if problem.is_turned {
-            let weights = code.bind("weights", &step.weights.row + &pass * &filter_blocks * dim);
-            return turned::sweep(code, schedule, &step.tile, [&input_row, &weights, &sums, &channels], take_turn);
-        }
         code.repeat("filter_block", &filter_blocks, |code, block| {
             let number = code.bind("block", &pass * &filter_blocks + &block);
             let filters = code.bind("filters", piece(&step.tile.filters, &block, dim));

@@ -34,7 +34,7 @@ fn narrowing(problem: &Problem) -> Narrowing {
 pub fn seed<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
     let Some((bias, strides)) = memory.bias.as_ref().zip(schedule.problem.bias) else { return Transfers::none() };
     if schedule.problem.is_turned {
-        return turned::seed(code, schedule, bias, tile);
+        return turned::seed(code, schedule, bias, tile, 0);
     }
     let (dim, bytes) = (schedule.dim, schedule.problem.bias_bytes());
     let first = strides.offset(&tile.instance, &tile.image, &tile.first_pixel) + &tile.first_filter * bytes;
@@ -172,7 +172,7 @@ pub fn store<'a>(
 /// Stores the whole sums of the blocks that hold an odd filter, as `[odd filters, images, rows, columns, dim]`.
 pub fn store_odd<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
     let (problem, dim) = (&schedule.problem, schedule.dim);
-    let Some(Odd { filters, sums, count, .. }) = memory.odd.as_ref().filter(|_| !problem.is_turned) else {
+    let Some(Odd { filters, kept, count, .. }) = memory.odd.as_ref().filter(|_| !problem.is_turned) else {
         return Transfers::none();
     };
     let (row_bytes, [height, width]) = (dim * DType::I32.size(), schedule.tiling.pixels);
@@ -188,7 +188,7 @@ pub fn store_odd<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Mem
             code.repeat_rolled("line", height, |code, line| {
                 code.repeat_rolled("piece", width.div_ceil(dim), |code, part| {
                     let row = first_row(schedule, tile, &(&own / dim)) + &line * schedule.sums.pitch + &part * dim;
-                    let to = sums.plus(first + line * strides.pixel[0] + &part * (dim * row_bytes));
+                    let to = kept.plus(first + line * strides.pixel[0] + &part * (dim * row_bytes));
                     code.mvout(to, Block::new(row + FULL_WIDTH, piece(width, &part, dim), &own % dim + 1));
                 });
             });

@@ -54,6 +54,18 @@ impl<'a> Transfers<'a> {
         Self { last_begins, ..joined }
     }
 
+    /// The share with this number, of so many that follow one another.
+    pub fn share(self, code: &mut Builder, number: &Index, shares: usize) -> Self {
+        if shares == 1 {
+            return self;
+        }
+        let each = code.bind("each", self.count.div_ceil(shares));
+        let first = code.bind("first", number * &each);
+        Self::new(code, (&self.count - &first).clamp(0, each), move |code, number| {
+            self.issue_one(code, &first + number)
+        })
+    }
+
     pub fn most(&self) -> usize {
         self.count.bounds().1 as usize
     }

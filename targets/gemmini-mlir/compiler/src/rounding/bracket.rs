@@ -4,6 +4,8 @@ use super::{Requantisation, stored};
 
 /// Below 1, so that the two stores are never more than one step apart.
 const MAX_SCALE: f32 = 0.99;
+/// The scale of a filter that is always at one end of the bytes.
+pub const SATURATING: f32 = 0.5;
 /// The units in the last place by which a store's scale may differ from the layer's, nearest first.
 const TILTS: [i32; 7] = [0, 1, -1, 2, -2, 3, -3];
 
@@ -25,8 +27,8 @@ impl Bracket {
             // Any constants will do that squeeze all the sums into that one level.
             let level = layer.level(low);
             let (scale, shift) = match level {
-                i8::MIN => (0.5, -256 - high),
-                i8::MAX => (0.5, 256 - low),
+                i8::MIN => (SATURATING, -256 - high),
+                i8::MAX => (SATURATING, 256 - low),
                 _ => {
                     let run = 2 * (high - low + 2);
                     (1.0 / run as f32, i64::from(level) * run - low.midpoint(high))

@@ -64,9 +64,15 @@ impl Dither {
 
 /// Where a concave function is greatest.
 fn peak([mut low, mut high]: [f64; 2], function: impl Fn(f64) -> f64) -> f64 {
-    for _ in 0..40 {
-        let third = (high - low) / 3.0;
-        if function(low + third) < function(high - third) { low += third } else { high -= third }
+    // Golden sections need one new value each.
+    const GOLDEN: f64 = 0.618_033_988_749_895;
+    let mut inner = low + (high - low) * GOLDEN;
+    let mut best = function(inner);
+    for _ in 0..30 {
+        let other = high + (low - high) * GOLDEN;
+        let value = function(other);
+        // `inner` stays the nearer to `high`, which may be either end.
+        if value > best { (low, high, inner, best) = (low, inner, other, value) } else { (low, high) = (high, other) }
     }
     low.midpoint(high)
 }

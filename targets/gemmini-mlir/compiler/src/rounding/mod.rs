@@ -9,7 +9,7 @@
 mod bracket;
 mod dither;
 
-pub use bracket::Bracket;
+pub use bracket::{Bracket, SATURATING};
 pub use dither::Dither;
 
 /// The least and the greatest sum that can arise.

@@ -98,10 +98,13 @@ impl Schedule {
         let input_users = if self.problem.is_diagonal { 1 } else { self.filter_groups() };
         let (input_share, input) = self.loads(&self.inputs, input_users, input, input_cold);
         let (weights_share, weights) = self.loads(&self.weights, self.pixel_tiles(), weights, COLD_BEAT);
-        let sums = Transfers { cycles: store.cycles + bias.cycles, issuing: store.issuing + bias.issuing };
+        let sums = Transfers {
+            cycles: (store.cycles + bias.cycles) / chunks,
+            issuing: (store.issuing + bias.issuing) / chunks,
+        };
         for (a, input) in sometimes(input_share - 1.0 / steps, input) {
             for (b, weights) in sometimes(weights_share, weights) {
-                for (c, sums) in sometimes(1.0 / chunks - 1.0 / steps, sums) {
+                for (c, sums) in sometimes(1.0 - chunks / steps, sums) {
                     let loads =
                         Transfers { cycles: input.cycles + weights.cycles, issuing: input.issuing + weights.issuing };
                     average += a * b * c * self.step_cycles(loads, sums);
@@ -128,7 +131,9 @@ impl Schedule {
         if self.problem.is_turned {
             // Transposing a piece of the input takes as long as a pass, and all the blocks that read it share that.
             let readers = if self.problem.is_diagonal { 1.0 } else { self.filter_blocks() };
-            return (self.pieces() * dim as f64 * (1.0 + 1.0 / readers)) as usize;
+            let uses = self.tiling.taps[0] * self.sums.lines;
+            let share = (self.spans[0].planes * self.turned_cells()).min(uses) as f64 / uses as f64;
+            return (self.pieces() * dim as f64 * (1.0 + share / readers)) as usize;
         }
         let line = length / dim * dim + if length % dim == 0 { 0 } else { (length % dim).max(4) };
         let waiting_for_weights = dim.saturating_sub(length.max(4));
@@ -216,16 +221,19 @@ impl Schedule {
     }
 
     fn bias_load(&self) -> Transfers {
-        if self.problem.is_turned && self.problem.bias.is_some() {
-            let filters = self.filter_blocks() * self.dim as f64;
-            let cycles = filters * (self.pieces() * seed_row(&self.problem, self.dim)).max(LOAD_OVERHEAD);
-            return Transfers { cycles, issuing: filters * PIECE_OVERHEAD };
-        }
         if self.problem.bias.is_some() { self.seeding() } else { Transfers::NONE }
     }
 
     /// Loads one row into all of a tile.
     fn seeding(&self) -> Transfers {
+        if self.problem.is_turned {
+            let filters = self.filter_blocks() * self.dim as f64;
+            let cycles = filters * (self.pieces() * seed_row(&self.problem, self.dim)).max(LOAD_OVERHEAD);
+            return Transfers {
+                cycles,
+                issuing: filters * (PIECE_OVERHEAD + BUNDLE_OVERHEAD / self.turned_together() as f64),
+            };
+        }
         let bundles = self.seed_bundles();
         let rows = seed_row(&self.problem, self.dim) * (bundles.lines * bundles.length) as f64;
         let cycles = rows.max(bundles.pieces(self.dim) as f64 * LOAD_OVERHEAD);
@@ -248,7 +256,12 @@ impl Schedule {
         let (other, loads, issuing) = match self.problem.correction {
             Correction::None => (0.0, 0.0, store.issuing),
             Correction::Dither { .. } => {
-                let rows = self.filter_blocks() * (self.sums.lines * self.sums.line_length) as f64;
+                let rows = if self.problem.is_turned {
+                    self.sums.block_stride
+                } else {
+                    self.sums.lines * self.sums.line_length
+                };
+                let rows = self.filter_blocks() * rows as f64;
                 (rows * SCALED_ROW + FENCE, 2.0 * adding.cycles, 3.0 * store.issuing + adding.issuing)
             }
             Correction::Bracket => (store.cycles, adding.cycles, 2.0 * store.issuing + adding.issuing),
@@ -263,7 +276,7 @@ impl Schedule {
             let filters = self.filter_blocks() * self.dim as f64;
             return Transfers {
                 cycles: filters * (self.pieces() + 2.0) * SCALED_ROW,
-                issuing: filters * LOOP_OVERHEAD,
+                issuing: filters * (LOOP_OVERHEAD + BUNDLE_OVERHEAD / self.turned_together() as f64),
             };
         }
         let ([height, width], pool) = (self.tiling.pixels, self.problem.axes[0].pool);

@@ -191,7 +191,17 @@ impl Schedule {
         self.sums.pieces(self.dim) * self.dim
     }
 
-    /// The same for all filters and a whole band.
+    /// The lines of a plane that the taps of a turned tile read.
+    pub fn turned_cells(&self) -> usize {
+        self.sums.lines + self.spans[0].cells - self.spans[0].sums
+    }
+
+    /// The filters of a turned tile in one transfer, which have about three blocks of rows.
+    pub fn turned_together(&self) -> usize {
+        (3 * self.dim).div_ceil(self.sums.pieces(self.dim)).next_power_of_two().min(self.dim).min(4)
+    }
+
+    /// The values of all filters in a turned band.
     pub fn turned_values(&self) -> usize {
         self.band_tiles * self.problem.instances * self.problem.filters * self.turned_run()
     }
@@ -214,6 +224,9 @@ impl Schedule {
 
     /// Room for the first store of one tile's dither.
     pub fn dither_bytes(&self) -> usize {
+        if self.problem.is_turned {
+            return self.tiling.filter_blocks * self.sums.block_stride * self.transfer_blocks * self.dim;
+        }
         self.seed_bundles().lines * self.dither_strides()[1] + self.transfer_blocks * self.dim * self.dim
     }
 

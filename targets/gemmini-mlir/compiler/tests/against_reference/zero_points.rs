@@ -51,12 +51,14 @@ fn varied(filter: usize) -> f32 {
     }
 }
 
-fn every_method(case: &Case, later: &[Stage]) -> [Case; 4] {
+fn every_method(case: &Case, later: &[Stage]) -> [Case; 5] {
     [
         requantised(case, |_| 0.00213, -128, later),
         requantised(case, |_| NO_DITHER, -77, later),
         requantised(case, varied, 0, later),
         requantised(case, varied, 19, later),
+        // Large scales take a dither each, but for one.
+        requantised(case, |filter| if filter == 3 { 0.2501 } else { 20.0 * varied(filter).min(0.01) }, -128, later),
     ]
 }
 
