@@ -3,7 +3,7 @@
 
 use super::bodies::{Credit, MAX_NODES, as_aligned_read, as_map, is_byte, rebuild};
 use super::rewriter::Rewriter;
-use crate::generic::{Affine, Body, Expr, Generic, NodeId};
+use crate::generic::{Affine, Binary, Body, Expr, Generic, Node, NodeId, Unary};
 use crate::{Command, DType, Op, Scalar, Tensor, TensorType, reference};
 use std::collections::HashMap;
 
@@ -145,6 +145,17 @@ impl Function {
 
     pub fn lookups(&self) -> usize {
         self.0.nodes.iter().filter(|node| matches!(node.expr, Expr::Lookup { .. })).count()
+    }
+
+    /// Whether it takes longer than a lookup even in a vector unit, or looks up a float already.
+    pub fn is_dear(&self) -> bool {
+        use Unary::*;
+        let is_dear = |node: &Node| match node.expr {
+            Expr::Unary(Sqrt | Exp | Log | Tanh | Erf | Sin | Cos, _) | Expr::Binary(Binary::Pow, ..) => true,
+            Expr::Lookup { .. } => node.dtype.is_float(),
+            _ => false,
+        };
+        self.0.nodes.iter().any(is_dear)
     }
 
     /// Whether it takes longer than a lookup: it uses floats, or does more than look up once.

@@ -12,6 +12,7 @@ mod fuse;
 mod layouts;
 mod lowering;
 mod multiply_adds;
+mod pads;
 mod recognise;
 mod repeats;
 mod requantize;
@@ -79,6 +80,8 @@ pub enum Pass {
     TabulateChains,
     /// Moves tables across joins and other moves, to where they merge or have less to do.
     MergeTables,
+    /// Moves padding with the zero point into the window of an integer convolution.
+    FusePads,
     /// Pushes transposes forward until they cancel.
     PropagateLayouts,
     /// Moves the addition of a value for each channel into the integer sums before it.
@@ -105,6 +108,7 @@ impl Pass {
             MergeRepeats,
             TabulateChains,
             MergeTables,
+            FusePads,
             PropagateLayouts,
             FuseBiases,
             FuseRequantize,
@@ -129,6 +133,7 @@ impl Pass {
             Self::TabulateChains => tabulate::tabulate_chains,
             Self::MergeRepeats => repeats::merge_repeats,
             Self::MergeTables => tables::merge_tables,
+            Self::FusePads => pads::fuse_pads,
             Self::PropagateLayouts => layouts::propagate_layouts,
             Self::FuseEpilogues => epilogues::fuse_epilogues,
             Self::FuseMaps => fuse::fuse_maps,

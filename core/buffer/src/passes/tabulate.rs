@@ -1,4 +1,4 @@
-//! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table.
+//! Replaces a chain of maps from 8 bits to 8 bits by nothing, a clamp or a table, and a dear one to floats by a table.
 
 use super::bodies::is_byte;
 use super::chains::{Chains, Function};
@@ -6,11 +6,15 @@ use super::rewriter::Rewriter;
 use crate::generic::{Affine, Binary, Body, Expr, Generic};
 use crate::{DType, Declaration, Op, Scalar};
 
+/// From this many elements on, a table of floats repays its cold lines.
+const WORTHWHILE_ELEMENTS: usize = 512;
+
 pub fn tabulate_chains(rewriter: &mut Rewriter) {
     let mut chains = Chains::default();
     while let Some(mut command) = rewriter.next_command() {
+        let ty = rewriter.ty(&command.dst);
         if let Some(chain) = chains.follow(rewriter, &command)
-            && is_byte(rewriter.ty(&command.dst).dtype)
+            && (is_byte(ty.dtype) || chain.function().is_dear() && ty.elements() >= WORTHWHILE_ELEMENTS)
             && let Some(op) = simplified(rewriter, &command.dst, chain.function(), &chain.root)
         {
             command.op = op;
@@ -21,7 +25,7 @@ pub fn tabulate_chains(rewriter: &mut Rewriter) {
     }
 }
 
-/// A cheaper op for a function from the bytes of `root` to bytes. A table is named after `dst`.
+/// A cheaper op for a function from the bytes of `root`. A table is named after `dst`.
 pub fn simplified(rewriter: &mut Rewriter, dst: &str, function: &Function, root: &str) -> Option<Op> {
     let dtype = rewriter.ty(root).dtype;
     let (table, least) = (function.table(rewriter, dtype), dtype.lowest().as_i64());

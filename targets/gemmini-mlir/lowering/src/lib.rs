@@ -3,6 +3,7 @@
 //! They run after the shared ones, and the host checks them as it does those. Beside them is the search for a
 //! [`recipe`], with which the compiler computes a table of bytes.
 
+mod diagonals;
 mod interleave;
 mod offsets;
 mod pairs;
@@ -11,6 +12,7 @@ pub mod recipe;
 #[cfg(test)]
 mod tests;
 
+pub use diagonals::spread_depthwise;
 pub use interleave::interleave_rows;
 pub use offsets::fold_offsets;
 pub use pairs::tabulate_pairs;

@@ -8,7 +8,8 @@ use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar
 
 type Pass = (Accuracy, fn(&mut Rewriter));
 
-const PASSES: [Pass; 4] = [
+const PASSES: [Pass; 5] = [
+    (Accuracy::Exact, |rewriter| spread_depthwise(rewriter, 16)),
     (Accuracy::Exact, |rewriter| interleave_rows(rewriter, 16)),
     (Accuracy::Exact, convolve_pools),
     (Accuracy::OneStep, fold_offsets),
@@ -74,6 +75,20 @@ fn an_offset_folds_only_where_one_step_is_proved() {
         assert_eq!(lowered.inexact.contains_key("y"), folds, "{scale}");
         let Op::Contract(product) = &lowered.program.commands()[0].op else { unreachable!() };
         assert_eq!(matches!(product.epilogue[..], [Stage::Bias(_), Stage::Scale(_)]), folds);
+    }
+}
+
+#[test]
+fn depthwise_weights_are_spread_only_if_they_arrive_at_run_time() {
+    for (channels, role, expected) in [(24, Role::Input, 2), (17, Role::Input, 17), (24, Role::Constant, 24)] {
+        let (zero_points, window) = (ZeroPoints { lhs: 5, rhs: vec![-128] }, Window::dense([2, 3]));
+        let (input, weights) = ("a".into(), "b".into());
+        let op = Convolve { input, weights, window, groups: channels, zero_points, epilogue: Vec::new() };
+        let operands = [[2, 4, 5, channels], [2, 3, 1, channels]].map(|shape| bytes(&shape, |at| at * at % 251));
+        let program =
+            lowered(Op::Convolve(op), operands, role, TensorType::new([2, 3, 3, channels], DType::I32)).program;
+        let Some(last @ Command { op: Op::Convolve(op), .. }) = program.commands().last() else { unreachable!() };
+        assert_eq!((op.groups, program.macs(last)), (expected, 18 * 6 * channels as u64));
     }
 }
 

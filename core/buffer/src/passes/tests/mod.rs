@@ -1,5 +1,6 @@
 //! Each pass on the smallest program that shows it, and the check against passes that are wrong.
 
+mod bytes;
 mod spellings;
 
 use super::transposes::Transpose;

@@ -6,8 +6,10 @@ use crate::builder::{Builder, Result, Value};
 use merlin_buffer::generic::{Binary, Unary};
 use merlin_buffer::{DType, Scalar};
 
-/// A row's sum of squares must stay below 2^31.
-const LONGEST_ROW: f64 = 32768.0;
+/// One addition serves both sums: the bytes' takes this many low bits, and their squares' the rest.
+const LOW_BITS: u32 = 28;
+/// With more elements, either might outgrow its bits.
+const LONGEST_ROW: f64 = (1 << 18) as f64;
 /// How far a byte can be from its zero point.
 const REACH: i64 = 255;
 
@@ -28,19 +30,19 @@ impl ByteNorm {
         if count > LONGEST_ROW || self.scale.dtype() != DType::F32 {
             return Ok(None);
         }
-        // One addition serves both sums: the squares are in the upper half.
-        let terms = builder.unnamed_constant(grid.table(DType::I64, |x| Scalar::Int(((x * x) << 32) + x + REACH)));
+        let terms =
+            builder.unnamed_constant(grid.table(DType::I64, |x| Scalar::Int(((x * x) << LOW_BITS) + x + REACH)));
         let start = (DType::I64, Scalar::Int(0));
         let sums = builder.reduce([values], &self.axes, start, |sums, [x]| sums + grid.position(x).look_up(&terms))?;
         let totals = builder.formula([&sums], |[sums]| match self.subtracts_mean {
-            true => (sums & f64::from(u32::MAX)) - count * REACH as f64,
+            true => (sums & f64::from((1 << LOW_BITS) - 1)) - count * REACH as f64,
             false => sums.number(0.0),
         })?;
         let means =
             builder.formula([&totals], |[total]| (total + count * grid.zero_point as f64).cast(DType::F32) / count)?;
         let step = f64::from(grid.scale);
         let factors = builder.formula([&sums, &totals], |[sums, total]| {
-            let spread = (sums.binary(Binary::Shr, 32.0) * count - total * total).cast(DType::F32);
+            let spread = (sums.binary(Binary::Shr, f64::from(LOW_BITS)) * count - total * total).cast(DType::F32);
             (spread * count.powi(-2) + self.epsilon / (step * step)).sqrt().recip()
         })?;
 

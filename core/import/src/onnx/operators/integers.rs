@@ -60,6 +60,10 @@ impl Bytes {
         let Operand { values, grid } = scope.dequantized.get(reals)?;
         Some(Self { values: values.clone(), grid: FixedGrid::of(&mut scope.builder, grid.as_ref()?)? })
     }
+
+    pub fn view(&self, builder: &mut Builder, shape: &[usize]) -> Result<Self> {
+        Ok(Self { values: builder.view(&self.values, shape)?, grid: self.grid })
+    }
 }
 
 /// Repeats on the integers whatever the current layer has picked from dequantised values of one grid.

@@ -25,7 +25,7 @@ pub fn layer(node: &mut Node) -> Result<Value> {
     }
     let (scale, bias) = (node.float_input(1)?, node.optional_input(2)?);
     let result = scale_and_shift(node.builder(), &normal, &scale, bias.as_ref())?;
-    offer_on_bytes(node, true, &scale, bias.as_ref())?;
+    offer_on_bytes(node, (input.shape(), &axes), true, &scale, bias.as_ref())?;
     named(node, "layer_norm", &Vec::from_iter([&input, &scale].into_iter().chain(&bias)), axes.len(), result)
 }
 
@@ -36,13 +36,21 @@ pub fn root_mean_square(node: &mut Node) -> Result<Value> {
     let factor = inverse_deviation(node, &squares, count(&input, &axes))?;
     let normal = node.builder().formula([&wide, &factor], |[x, factor]| (x * factor).cast(scale.dtype()))?;
     let result = scale_and_shift(node.builder(), &normal, &scale, None)?;
-    offer_on_bytes(node, false, &scale, None)?;
+    offer_on_bytes(node, (input.shape(), &axes), false, &scale, None)?;
     named(node, "rms_norm", &[&input, &scale], axes.len(), result)
 }
 
-fn offer_on_bytes(node: &mut Node, subtracts_mean: bool, scale: &Value, bias: Option<&Value>) -> Result<()> {
-    let ((input, axes), epsilon) = (trailing_axes(node)?, epsilon(node)?);
+/// Offers the normalisation of the integers behind the input, in this shape and along these axes.
+fn offer_on_bytes(
+    node: &mut Node,
+    (shape, axes): (&[usize], &[usize]),
+    subtracts_mean: bool,
+    scale: &Value,
+    bias: Option<&Value>,
+) -> Result<()> {
+    let (input, epsilon) = (node.input(0)?, epsilon(node)?);
     if let Some(input) = Bytes::behind(node.scope, &input.name) {
+        let (input, axes) = (input.view(node.builder(), shape)?, axes.to_vec());
         let norm = ByteNorm { input, axes, subtracts_mean, epsilon, scale: scale.clone(), bias: bias.cloned() };
         offer(node, Work::Norm(norm.into()));
     }
@@ -83,6 +91,9 @@ fn in_groups(node: &mut Node, input: &Value, groups: usize, scales: usize) -> Re
     let normal = node.builder().view(&normal, &split(scales))?;
     let (scale, bias) = (per_channel(node, 1, &normal)?, per_channel(node, 2, &normal)?);
     let result = scale_and_shift(node.builder(), &normal, &scale, Some(&bias))?;
+    let [scale, bias] = [scale, bias].map(|it| node.builder().view(&it, &[groups, scales / groups, 1]));
+    let shape = [input.shape()[0], groups, scales / groups, split(scales)[2]];
+    offer_on_bytes(node, (&shape, &[2, 3]), true, &scale?, Some(&bias?))?;
     node.builder().view(&result, input.shape())
 }
 

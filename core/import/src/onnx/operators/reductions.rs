@@ -129,8 +129,8 @@ fn find(builder: &mut Builder, input: &Value, axis: usize, beats: Comparison, la
 
 pub fn softmax(node: &mut Node) -> Result<Value> {
     let (input, shape, axis) = in_rows(node)?;
-    if let Some(Bytes { values, grid }) = Bytes::behind(node.scope, &input.name) {
-        let input = Bytes { values: node.builder().view(&values, &shape)?, grid };
+    if let Some(input) = Bytes::behind(node.scope, &input.name) {
+        let input = input.view(node.builder(), &shape)?;
         offer(node, Work::Softmax(ByteSoftmax { input, axis }));
     }
     along_rows(node, |builder, input, axis| {

@@ -1,5 +1,6 @@
 //! Small models, written here and read back through their protobuf encoding.
 
+mod bytes;
 mod lowering;
 mod operators;
 mod products;
