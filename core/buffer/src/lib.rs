@@ -7,6 +7,7 @@ pub mod checks;
 mod composite;
 mod dataflow;
 mod dtype;
+pub mod elementary;
 pub mod generic;
 pub mod json;
 pub mod op;

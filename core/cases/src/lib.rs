@@ -7,6 +7,7 @@ mod contractions;
 pub mod nests;
 mod program;
 pub mod random_nests;
+mod short_cuts;
 pub mod whole;
 
 pub use contractions::{Case, Form};

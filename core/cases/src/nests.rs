@@ -1,6 +1,6 @@
 //! Loop nests: every scalar operation on each pair of awkward values, and loops of many shapes.
 
-use crate::Program;
+use crate::{Program, short_cuts};
 use merlin_buffer::DType::{self, *};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
 use merlin_buffer::op::{Pool, PoolKind, Window};
@@ -17,7 +17,10 @@ pub fn operations() -> Vec<Program> {
 
 /// All the others.
 pub fn loops() -> Vec<Program> {
-    vec![quantising_by_constants(), interleaved_loops(), reductions_and_pools()]
+    [quantising_by_constants(), interleaved_loops(), reductions_and_pools()]
+        .into_iter()
+        .chain(short_cuts::all())
+        .collect()
 }
 
 /// The limits of a type, and values at which operations round, overflow or are undefined.

@@ -57,9 +57,15 @@ MERLIN_INLINE int64_t merlin_truncate(double x) {
 /* The builtins would call libm to set errno. */
 MERLIN_INLINE float merlin_sqrtf(float x) { __asm__("fsqrt.s %0, %0" : "+f"(x)); return x; }
 MERLIN_INLINE double merlin_sqrt(double x) { __asm__("fsqrt.d %0, %0" : "+f"(x)); return x; }
-MERLIN_INLINE float merlin_fmaf(float x, float y, float z) {
-  __asm__("fmadd.s %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
-  return z;
+
+/* A NaN loses, and -0 is less than +0. */
+MERLIN_INLINE float merlin_least(float x, float y) {
+  __asm__("fmin.s %0, %1, %2" : "=f"(x) : "f"(x), "f"(y));
+  return x;
+}
+MERLIN_INLINE float merlin_greatest(float x, float y) {
+  __asm__("fmax.s %0, %1, %2" : "=f"(x) : "f"(x), "f"(y));
+  return x;
 }
 #else
 /* The same values on any other CPU, with its libm. */
@@ -75,8 +81,41 @@ MERLIN_INLINE int64_t merlin_nearest_or_max(float x) { return x == x ? merlin_ne
   MERLIN_INLINE float merlin_##name##f(float x) { return __builtin_##name##f(x); }
 MERLIN_INLINE float merlin_sqrtf(float x) { return __builtin_sqrtf(x); }
 MERLIN_INLINE double merlin_sqrt(double x) { return __builtin_sqrt(x); }
-MERLIN_INLINE float merlin_fmaf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
+MERLIN_INLINE float merlin_least(float x, float y) { return y != y || x < y || (x == y && __builtin_signbit(x)) ? x : y; }
+MERLIN_INLINE float merlin_greatest(float x, float y) { return -merlin_least(-x, -y); }
 #endif
+
+/* Floats that pass through these are computed in the order written. Where there are vectors, they would be in the way. */
+#if defined __riscv && !defined __riscv_vector
+#define MERLIN_IN_TURN(x) __asm__ volatile("" : "+f"(x))
+MERLIN_INLINE int32_t merlin_bits_in_turn(float x) {
+  int32_t bits;
+  __asm__ volatile("fmv.x.w %0, %1" : "=r"(bits) : "f"(x));
+  return bits;
+}
+/* A small multiplier takes a cycle for each byte of its first operand. LLVM would swap them, or take all 64 bits. */
+MERLIN_INLINE int32_t merlin_short_times(int32_t a, int32_t b) {
+  int64_t product;
+  __asm__("mulw %0, %1, %2" : "=r"(product) : "r"((int64_t)a), "r"((int64_t)b));
+  if (product != (int32_t)product) __builtin_unreachable();
+  return product;
+}
+#else
+#define MERLIN_IN_TURN(x)
+MERLIN_INLINE int32_t merlin_bits_in_turn(float x) { return MERLIN_BITCAST(float, int32_t, x); }
+MERLIN_INLINE int32_t merlin_short_times(int32_t a, int32_t b) { return (uint32_t)a * b; }
+#endif
+MERLIN_INLINE float merlin_in_turnf(float x) { MERLIN_IN_TURN(x); return x; }
+MERLIN_INLINE double merlin_in_turn(double x) { MERLIN_IN_TURN(x); return x; }
+
+MERLIN_INLINE int64_t merlin_rarely(int64_t condition) {
+  if (__builtin_expect(condition != 0, 0)) {
+    __asm__ volatile("");
+    return 1;
+  }
+  return 0;
+}
+MERLIN_INLINE float merlin_unless_nan(float x, float y) { return merlin_rarely(x != x) ? x : y; }
 
 MERLIN_ROUNDING(floor, "rdn")
 MERLIN_ROUNDING(ceil, "rup")

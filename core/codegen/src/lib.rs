@@ -50,6 +50,7 @@ pub mod host;
 pub mod ir;
 mod library;
 pub mod mlir;
+pub mod nest;
 pub mod program;
 mod record;
 mod steps;

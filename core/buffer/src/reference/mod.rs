@@ -1,4 +1,5 @@
-//! The reference interpreter: what a program means. It shares no arithmetic with any backend.
+//! The reference interpreter: what a program means. It shares no arithmetic with any backend, but for the
+//! [definitions](crate::elementary) of three functions.
 
 mod nest;
 pub mod scalar;

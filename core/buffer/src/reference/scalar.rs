@@ -3,6 +3,7 @@
 //! Floats are computed in f64 and then rounded. For `+ - * /` and square roots that equals computing in
 //! the narrower type, since f64 has more than twice its digits.
 
+use crate::elementary::Function;
 use crate::generic::{Binary, Comparison, Unary};
 use crate::{DType, Scalar, Tensor, TensorType};
 use Scalar::{Float, Int};
@@ -10,6 +11,9 @@ use Scalar::{Float, Int};
 #[inline(always)]
 pub fn unary(op: Unary, dtype: DType, value: Scalar) -> Scalar {
     let x = value.as_f64();
+    if let Some(function) = Function::of(op, dtype) {
+        return Float(function.at(x as f32).into()).cast(dtype);
+    }
     let exact = match (op, value) {
         (Unary::Neg, Int(x)) => Int(x.wrapping_neg()),
         (Unary::Abs, Int(x)) => Int(x.wrapping_abs()),

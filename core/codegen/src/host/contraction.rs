@@ -2,7 +2,7 @@
 
 use super::epilogue::{Epilogue, finish_sums};
 use super::{Dense, window};
-use crate::ir::{Arithmetic, Builder, Compute, Index, Value};
+use crate::ir::{Arithmetic, Builder, Index, Value};
 use crate::{Contraction, LayerBuilder};
 use merlin_buffer::DType;
 use merlin_buffer::op::Stage;
@@ -84,8 +84,7 @@ impl<'n> SumLoops<'n> {
 
     fn multiply_add(&self, code: &mut Builder, x: Value, weight: Value, sum: Value) -> Value {
         if self.op.fused {
-            let function = if self.dtype == DType::F32 { "multiply_addf" } else { "multiply_add" };
-            return code.define(self.dtype, Compute::Runtime(function, vec![x, weight, sum]));
+            return code.multiply_add(x, weight, sum);
         }
         let product = code.arithmetic(Arithmetic::Mul, x, weight);
         code.arithmetic(Arithmetic::Add, sum, product)

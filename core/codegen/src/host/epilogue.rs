@@ -79,10 +79,21 @@ impl<'a> Epilogue<'a> {
     /// Computes and stores one element of the result.
     pub fn write(&self, code: &mut Builder, at: &[Index], sum: Sum) {
         let value = self.after(code, &self.steps, at, sum);
+        let value = self.narrowed(code, value);
+        code.write(&self.result, at, value);
+    }
+
+    /// Likewise without a pool, for the sum at a flat position, which is in this channel.
+    pub fn write_at(&self, code: &mut Builder, position: &Index, channel: &Index, sum: Value) {
+        let value = self.after(code, &self.steps, &[0.into(), 0.into(), 0.into(), channel.clone()], &|_, _| sum);
+        let (value, dtype) = (self.narrowed(code, value), self.result.dtype);
+        code.write_element(dtype, self.result.address.plus(position * dtype.size()), value);
+    }
+
+    fn narrowed(&self, code: &mut Builder, value: Value) -> Value {
         let narrow = self.result.dtype;
         let is_integer = !self.dtype.is_float() && !narrow.is_float();
-        let value = if is_integer { code.saturate(narrow, value) } else { code.cast(narrow, value) };
-        code.write(&self.result, at, value);
+        if is_integer { code.saturate(narrow, value) } else { code.cast(narrow, value) }
     }
 
     fn after(&self, code: &mut Builder, steps: &[Step], at: &[Index], sum: Sum) -> Value {

@@ -1,7 +1,9 @@
 //! Plain scalar loops for every op, so that a target only has to claim what it accelerates.
 
 mod contraction;
+mod division;
 mod dots;
+mod elementary;
 mod epilogue;
 mod generic;
 mod lanes;
@@ -11,15 +13,16 @@ mod update;
 mod window;
 
 pub use dots::by_dot_products;
+pub use elementary::Tables;
 pub use epilogue::finish_sums;
-pub use generic::needed_nodes;
+pub(crate) use generic::{Product, overwritable, share_a_pass};
 pub use lanes::merge_loops;
 pub use quantise::{Quantisation, Reciprocal};
 pub use scalar::register_type;
 
 use crate::ir::{Address, Builder, Compute, Index};
 use crate::{Contraction, LayerBuilder, LayerError};
-use merlin_buffer::{DType, Op};
+use merlin_buffer::{DType, Op, TensorType};
 
 /// Compiles the layer's command for the CPU: with its [feature](crate::CpuFeature) if it can, or else in scalars.
 pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
@@ -29,7 +32,10 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
     }
     let (program, command) = (layer.program(), layer.command);
     match (&command.op, Contraction::of(program, command)) {
-        (_, Some(op)) => contraction::compile(layer, &op),
+        (_, Some(op)) => match Product::of(program, command, &|position| layer.may_skip(position)) {
+            Some(product) => generic::compile_product(layer, &op, &product),
+            None => contraction::compile(layer, &op),
+        },
         (Op::Pool(op), _) => window::compile_pool(layer, op),
         (Op::Generic(op), _) => generic::compile(layer, op),
         (Op::View { src }, _) => {
@@ -45,9 +51,11 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
 /// Copies between two buffers that are aligned to eight bytes.
 pub(crate) fn copy(code: &mut Builder, from: &Address, to: &Address, bytes: usize) {
     for (dtype, start, end) in [(DType::I64, 0, bytes / 8), (DType::U8, bytes / 8 * 8, bytes)] {
-        code.repeat_from("i", start, end, |code, i| {
-            let value = code.define(dtype, Compute::Load(from.plus(&i * dtype.size())));
-            code.store(to.plus(i * dtype.size()), value);
+        let offsets = |at: &lanes::Lanes| Vec::from_iter(at.iter().map(|at| (&at[0] + start) * dtype.size()));
+        // A line at a time, so that neither side can evict the other's half way.
+        lanes::nest(code, &[end - start], ((end - start) / 2).isqrt().clamp(1, 8), &|code, at| {
+            let values = Vec::from_iter(offsets(at).iter().map(|at| code.define(dtype, Compute::Load(from.plus(at)))));
+            offsets(at).iter().zip(values).for_each(|(at, value)| code.store(to.plus(at), value));
         });
     }
 }
@@ -77,6 +85,14 @@ impl Dense {
             shape: shape.into(),
             dtype,
         }
+    }
+
+    fn ty(&self) -> TensorType {
+        TensorType::new(self.shape.clone(), self.dtype)
+    }
+
+    fn flattened(self) -> Self {
+        Self { shape: vec![self.shape.iter().product()], ..self }
     }
 
     fn viewed_as(self, shape: &[usize]) -> Self {

@@ -1,6 +1,7 @@
 //! Quantising floats to narrow integers, without dividing where a product provably gives the same.
 
 use crate::ir::{Arithmetic, Builder, Compute, Value};
+use crate::nest::Bounds;
 use merlin_buffer::generic::{Binary, Body, Expr, NodeId, Unary};
 use merlin_buffer::{DType, Scalar};
 
@@ -10,12 +11,14 @@ pub struct Quantisation {
     /// They take the place of the divisions.
     pub reciprocals: Vec<Reciprocal>,
     pub zero_point: i64,
+    /// A small integer that is added as the zero point is, but is known only at run time.
+    pub offset: Option<NodeId>,
     pub limits: [i64; 2],
     pub to: DType,
 }
 
 impl Quantisation {
-    pub fn ending_in(body: &Body, cast: NodeId) -> Option<Self> {
+    pub(crate) fn ending_in(body: &Body, bounds: &[Option<Bounds>], cast: NodeId) -> Option<Self> {
         let (expr, to) = (|node: NodeId| &body.nodes[node.0].expr, body.dtype(cast));
         let (Expr::Cast(mut node), Some((mut low, mut high))) = (expr(cast).clone(), to.range()) else { return None };
         if to.size() > 2 || body.dtype(node) != DType::F32 {
@@ -26,9 +29,14 @@ impl Quantisation {
             *(if op == Binary::Max { &mut low } else { &mut high }) = limit;
             node = inner;
         }
-        let (rounded, zero_point) = match with_constant(body, node) {
-            Some((Binary::Add, rounded, offset)) => (rounded, whole(offset)?),
-            _ => (node, 0),
+        let late = |node: NodeId| match *expr(node) {
+            Expr::Cast(small) if !body.dtype(small).is_float() && bounds[small.0]?.within(-255.0, 255.0) => Some(small),
+            _ => None,
+        };
+        let (rounded, zero_point, offset) = match (with_constant(body, node), expr(node)) {
+            (Some((Binary::Add, rounded, offset)), _) => (rounded, whole(offset)?, None),
+            (_, &Expr::Binary(Binary::Add, rounded, offset)) => (rounded, 0, Some(late(offset)?)),
+            _ => (node, 0, None),
         };
         let &Expr::Unary(Unary::RoundEven, quotient) = expr(rounded) else { return None };
 
@@ -39,13 +47,15 @@ impl Quantisation {
         }
         divisors.reverse();
         // Wider results have too many thresholds to check quickly.
-        let proved = (to.size() == 1).then(|| reciprocals(&divisors, low - zero_point, high - zero_point)).flatten();
+        let proved = (to.size() == 1 && offset.is_none())
+            .then(|| reciprocals(&divisors, low - zero_point, high - zero_point))
+            .flatten();
         let (x, reciprocals) = proved.map_or((quotient, Vec::new()), |reciprocals| (dividend, reciprocals));
-        Some(Self { x, reciprocals, zero_point, limits: [low, high], to })
+        Some(Self { x, reciprocals, zero_point, offset, limits: [low, high], to })
     }
 
     /// Takes all lanes through each step in turn, so that their latencies overlap.
-    pub fn compile(&self, code: &mut Builder, mut lanes: Vec<Value>) -> Vec<Value> {
+    pub fn compile(&self, code: &mut Builder, mut lanes: Vec<Value>, offsets: Option<Vec<Value>>) -> Vec<Value> {
         for reciprocal in &self.reciprocals {
             lanes = reciprocal.compile(code, &lanes);
         }
@@ -53,12 +63,13 @@ impl Quantisation {
             lanes.iter().map(|&y| code.define(DType::I64, Compute::Runtime("nearest_or_max", vec![y]))).collect();
         let [zero_point, low, high] =
             [self.zero_point, self.limits[0], self.limits[1]].map(|value| code.integer(DType::I64, value));
-        let finish = |(y, nearest)| {
+        let finish = |(lane, (y, nearest)): (usize, _)| {
+            let zero_point = offsets.as_ref().map_or(zero_point, |offsets| code.cast(DType::I64, offsets[lane]));
             let confined =
                 code.define(DType::I64, Compute::Runtime("confine", vec![y, nearest, zero_point, low, high]));
             code.cast(self.to, confined)
         };
-        lanes.into_iter().zip(nearest).map(finish).collect()
+        lanes.into_iter().zip(nearest).enumerate().map(finish).collect()
     }
 }
 
@@ -147,7 +158,7 @@ impl Reciprocal {
         }
         let (corrections, high) =
             (products(code, self.low), code.constant(DType::F32, Scalar::Float(self.high.into())));
-        let fused = |(&x, correction)| code.define(DType::F32, Compute::Runtime("fmaf", vec![x, high, correction]));
+        let fused = |(&x, correction)| code.multiply_add(x, high, correction);
         lanes.iter().zip(corrections).map(fused).collect()
     }
 }

@@ -60,6 +60,31 @@ impl Builder {
         self.define(lhs.dtype, Compute::Arithmetic(op, lhs, rhs))
     }
 
+    /// `x * y + z` of floats, rounded once.
+    pub fn multiply_add(&mut self, x: Value, y: Value, z: Value) -> Value {
+        let function = if z.dtype == DType::F32 { "multiply_addf" } else { "multiply_add" };
+        self.define(z.dtype, Compute::Runtime(function, vec![x, y, z]))
+    }
+
+    /// The `Min` or `Max` of f32 values in one instruction. A NaN loses, and -0 is less than +0.
+    pub(super) fn extreme_of_numbers(&mut self, op: Binary, a: Value, b: Value) -> Value {
+        self.define(DType::F32, Compute::Runtime(if op == Binary::Min { "least" } else { "greatest" }, vec![a, b]))
+    }
+
+    /// Likewise, but a NaN in `x` wins. That takes a branch which is easy to predict.
+    pub(super) fn clamp_side(&mut self, op: Binary, x: Value, limit: Value, may_be_nan: bool) -> Value {
+        let extreme = self.extreme_of_numbers(op, x, limit);
+        if may_be_nan { self.define(DType::F32, Compute::Runtime("unless_nan", vec![x, extreme])) } else { extreme }
+    }
+
+    /// Code that is laid out and given registers as if `condition` never held.
+    pub(super) fn rarely(&mut self, condition: Value, then: impl FnOnce(&mut Self)) {
+        let condition = self.cast(DType::I64, condition);
+        let condition = self.define(DType::I64, Compute::Runtime("rarely", vec![condition]));
+        let condition = self.index_of(condition);
+        self.when(Index::from(0).less(condition), |code| code.in_turn(false, then));
+    }
+
     pub fn compare(&mut self, op: Comparison, lhs: Value, rhs: Value) -> Value {
         self.define(DType::I1, Compute::Compare(op, lhs, rhs))
     }
@@ -68,6 +93,7 @@ impl Builder {
         self.define(then.dtype, Compute::Select(condition, then, otherwise))
     }
 
+    /// The reference's `exp`, `tanh` and `erf` below f64 are those of [`elementary`](Self::elementary), not these.
     pub fn unary(&mut self, op: Unary, dtype: DType, x: Value) -> Value {
         if !dtype.is_float() {
             return self.integer_unary(op, x);

@@ -2,6 +2,7 @@
 
 use super::fences::Task;
 use super::*;
+use merlin_buffer::Scalar;
 
 /// A function in the making. Nested blocks are closures.
 #[derive(Default)]
@@ -13,6 +14,10 @@ pub struct Builder {
     /// Those whose fences are still to be placed.
     pub(super) tasks: Vec<Task>,
     names: Vec<&'static str>,
+    keeps_turns: bool,
+    /// What comes before the whole of `block`, and the constants that it defines.
+    prologue: Vec<Stmt>,
+    held: Vec<(u32, Value)>,
 }
 
 /// An index that changes. An expression made from it means its value wherever that expression is used.
@@ -29,7 +34,8 @@ impl Builder {
     /// Any tasks get the fences that are right whatever the caller does, and wherever the pointers point.
     pub fn finish(mut self, name: impl Into<String>, kind: FunctionKind, summary: impl Into<String>) -> Function {
         self.insert_fences(Caller::Unknown);
-        let Self { parameters, block: body, names, .. } = self;
+        let Self { parameters, prologue: mut body, block, names, .. } = self;
+        body.extend(block);
         Function { name: name.into(), kind, summary: summary.into(), parameters, body, names }
     }
 
@@ -167,9 +173,37 @@ impl Builder {
 
     pub fn define(&mut self, dtype: DType, compute: Compute) -> Value {
         let name = if matches!(compute, Compute::Variable(_)) { "acc" } else { "v" };
+        let is_computed = !matches!(compute, Compute::Variable(_) | Compute::Const(_));
         let value = Value { var: self.var(name), dtype };
         self.block.push(Stmt::Define(value, compute));
+        if self.keeps_turns && is_computed && dtype.is_float() { self.taking_its_turn(value) } else { value }
+    }
+
+    fn taking_its_turn(&mut self, value: Value) -> Value {
+        let function = if value.dtype == DType::F32 { "in_turnf" } else { "in_turn" };
+        self.in_turn(false, |code| code.define(value.dtype, Compute::Runtime(function, vec![value])))
+    }
+
+    /// A constant that is made once, at the start. LLVM would make it anew within a loop, and stall the floats there.
+    pub(crate) fn held(&mut self, number: f32) -> Value {
+        if let Some(&(_, value)) = self.held.iter().find(|held| held.0 == number.to_bits()) {
+            return value;
+        }
+        std::mem::swap(&mut self.block, &mut self.prologue);
+        let literal = self.define(DType::F32, Compute::Const(Literal(Scalar::Float(number.into()))));
+        let value = self.taking_its_turn(literal);
+        std::mem::swap(&mut self.block, &mut self.prologue);
+        self.held.push((number.to_bits(), value));
         value
+    }
+
+    /// If `keeps_turns`, the floats that `write` defines are computed in that order, and none is hoisted or shared.
+    /// LLVM would move each towards its use, where an in-order core waits for it.
+    pub(crate) fn in_turn<T>(&mut self, keeps_turns: bool, write: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.keeps_turns, keeps_turns);
+        let written = write(self);
+        self.keeps_turns = outer;
+        written
     }
 
     pub fn assign(&mut self, variable: Value, value: Value) {

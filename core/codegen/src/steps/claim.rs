@@ -2,7 +2,7 @@
 
 use super::dataflow::Dataflow;
 use super::{LayerBuilder, LayerError, Layout};
-use crate::Cpu;
+use crate::{Cpu, host};
 use merlin_buffer::{Command, Verified};
 
 /// Hardware that computes some commands, as its compiler sees it.
@@ -105,8 +105,13 @@ pub(super) struct Region<'a> {
     pub claim: Result<Claim<'a>, Decline>,
 }
 
-/// Every command that computes is in one of them. A command that no unit claims is a region by itself.
-pub(super) fn regions<'a>(flow: &Dataflow<'a>, units: &[&'a dyn Unit]) -> Result<Vec<Region<'a>>, LayerError> {
+/// Every command that computes is in one of them. A command that no unit claims is a region by itself, or
+/// if it is computed `by_loops`, with one that they compute in the same pass.
+pub(super) fn regions<'a>(
+    flow: &Dataflow<'a>,
+    units: &[&'a dyn Unit],
+    by_loops: bool,
+) -> Result<Vec<Region<'a>>, LayerError> {
     let program = flow.program;
     let mut free: Vec<_> = program.commands().iter().map(|command| flow.position(command).is_some()).collect();
     let mut regions = Vec::new();
@@ -119,6 +124,14 @@ pub(super) fn regions<'a>(flow: &Dataflow<'a>, units: &[&'a dyn Unit]) -> Result
         for later in claim.iter().flat_map(|claim| &claim.later) {
             let taken = flow.position(later).filter(|&position| std::mem::take(&mut free[position]));
             commands.push(taken.ok_or_else(|| LayerError::new(later, "the target claimed it when it was not free"))?);
+        }
+        if by_loops && claim.is_err() {
+            let same = |a: &str, b: &str| flow.root(a) == flow.root(b);
+            let readers = flow.operands(position).first().map_or(&[][..], |name| flow.readers(name));
+            let mut later = readers[readers.partition_point(|&it| it <= position)..].iter().take(1).copied();
+            commands
+                .extend(later.find(|&it| free[it] && host::share_a_pass(program, [command, flow.command(it)], same)));
+            commands.iter().for_each(|&it| free[it] = false);
         }
         commands.sort_unstable();
         regions.push(Region { commands, claim });

@@ -1,7 +1,8 @@
 //! Which tensors share memory, and which commands write and read it.
 
-use super::layout::as_move;
+use merlin_buffer::passes::bodies::as_map;
 use merlin_buffer::{ByTensor, Command, Op, TensorId, Verified};
+use std::collections::HashSet;
 
 /// Commands go by their positions in the program. A view that only renames memory neither writes nor reads.
 pub(super) struct Dataflow<'a> {
@@ -14,6 +15,8 @@ pub(super) struct Dataflow<'a> {
     operands: Vec<Option<Vec<&'a str>>>,
     /// By root.
     readers: ByTensor<Vec<usize>>,
+    /// The commands in regions of several, whose operands may never be stored.
+    pub spanned: HashSet<usize>,
 }
 
 impl<'a> Dataflow<'a> {
@@ -35,12 +38,12 @@ impl<'a> Dataflow<'a> {
             Some(op.operands())
         });
         let (operands, readers) = (operands.collect(), program.by_tensor(|_| Vec::new()));
-        let mut flow = Self { program, roots, external, operands, readers };
+        let mut flow = Self { program, roots, external, operands, readers, spanned: HashSet::new() };
         flow.find_readers(false);
         flow
     }
 
-    /// Has each command read a second tensor in place of a first, and drops the moves that nothing reads any more.
+    /// Has each command read a second tensor in place of a first, and drops the maps that nothing reads any more.
     pub fn redirect(&mut self, reads: impl IntoIterator<Item = (usize, &'a str, &'a str)>) {
         let mut has_changed = false;
         for (position, name, source) in reads {
@@ -51,12 +54,12 @@ impl<'a> Dataflow<'a> {
         self.find_readers(has_changed);
     }
 
-    /// Backwards, so that a whole chain of moves can go.
-    fn find_readers(&mut self, drops_moves: bool) {
+    /// Backwards, so that a whole chain of maps can go.
+    fn find_readers(&mut self, drops_maps: bool) {
         self.readers = self.program.by_tensor(|_| Vec::new());
         for (position, command) in self.program.commands().iter().enumerate().rev() {
             let is_unread = self.readers(&command.dst).is_empty() && !self.is_external(&command.dst);
-            if drops_moves && is_unread && as_move(command).is_some() {
+            if drops_maps && is_unread && as_map(command).is_some() {
                 self.operands[position] = None;
             }
             for operand in self.operands[position].iter().flatten() {

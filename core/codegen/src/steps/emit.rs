@@ -42,6 +42,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
         let mut layer = LayerBuilder {
             command: first,
             code: Builder::default(),
+            is_planned_for_loops: false,
             flow: self.flow,
             memory: &mut self.memory,
             cpu_feature: self.cpu_feature,
@@ -115,6 +116,8 @@ pub struct LayerBuilder<'k, 'a> {
     /// The command whose code is being written: the region's first, until [`begin`](Self::begin) names another.
     pub command: &'a Command,
     pub code: Builder,
+    /// Whether the plan counted on the CPU's scalar loops for the region.
+    pub(crate) is_planned_for_loops: bool,
     flow: &'k Dataflow<'a>,
     memory: &'k mut Memory<'a>,
     cpu_feature: Option<&'a dyn CpuFeature>,
@@ -140,6 +143,10 @@ impl<'a> LayerBuilder<'_, 'a> {
             self.mistake = Some(self.refusal(format!(
                 "the target reads `{name}`, which is no operand of it; claim it in one region with the last reader"
             )));
+        }
+        // What is written through one pointer must not be read through another.
+        if self.is_planned_for_loops && self.memory.in_place.get(self.command.dst.as_str()) == Some(&root) {
+            return self.result();
         }
         self.written_to(root).unwrap_or_else(|| {
             let storage = self.memory.tensor(self.flow, name, self.turn);
@@ -196,6 +203,15 @@ impl<'a> LayerBuilder<'_, 'a> {
 
     pub fn refusal(&self, reason: impl Into<String>) -> LayerError {
         LayerError::new(self.command, reason)
+    }
+
+    pub(crate) fn may_skip(&self, position: usize) -> bool {
+        self.is_planned_for_loops && !self.flow.spanned.contains(&position)
+    }
+
+    /// The second command of a region that no unit claimed.
+    pub(crate) fn companion(&self) -> Option<&'a Command> {
+        self.commands.get(1).filter(|_| self.is_planned_for_loops).map(|&position| self.flow.command(position))
     }
 
     /// What the CPU's feature, if it has one, makes of the command alone.

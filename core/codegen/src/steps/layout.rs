@@ -72,7 +72,7 @@ impl<'a> Layout<'a> {
 }
 
 /// The tensor and coordinates of a map that only copies elements.
-pub(super) fn as_move(command: &Command) -> Option<(&str, &[Affine])> {
+fn as_move(command: &Command) -> Option<(&str, &[Affine])> {
     let Op::Generic(nest) = &command.op else { return None };
     match &nest.body.nodes[..] {
         [Node { expr: Expr::Read { tensor, at, outside: None }, .. }] if nest.reduce.is_empty() => Some((tensor, at)),

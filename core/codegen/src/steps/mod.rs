@@ -69,7 +69,10 @@ impl<'a> KernelBuilder<'a> {
 
     /// The kernel in which the CPU runs whatever no unit claims.
     pub fn compile(self, entry: &str) -> Result<Kernel, LayerError> {
-        self.run(entry, |layer, decline| host::compile(layer).map(|()| Placement::Host { reason: decline.to_string() }))
+        let by_loops = self.cpu_feature.is_none();
+        self.run(entry, by_loops, |layer, decline| {
+            host::compile(layer).map(|()| Placement::Host { reason: decline.to_string() })
+        })
     }
 
     /// The kernel in which `schedule` writes each command that no unit claims. It meets only the views that copy.
@@ -78,12 +81,14 @@ impl<'a> KernelBuilder<'a> {
         entry: &str,
         mut schedule: impl FnMut(&mut LayerBuilder<'_, 'a>) -> Result<Placement, LayerError>,
     ) -> Result<Kernel, LayerError> {
-        self.run(entry, |layer, _| schedule(layer))
+        self.run(entry, false, |layer, _| schedule(layer))
     }
 
+    /// If `by_loops`, what no unit claims goes to the scalar loops of [`host`], and the plan may count on their ways.
     fn run(
         self,
         entry: &str,
+        by_loops: bool,
         mut unclaimed: impl FnMut(&mut LayerBuilder<'_, 'a>, Decline) -> Result<Placement, LayerError>,
     ) -> Result<Kernel, LayerError> {
         let is_plain = |command: &&Command| command.further.is_empty() && command.accumulation.narrow.is_none();
@@ -94,8 +99,8 @@ impl<'a> KernelBuilder<'a> {
             ));
         }
         let mut flow = Dataflow::of(self.program);
-        let regions = claim::regions(&flow, &self.units)?;
-        let Plan { regions, memory } = Plan::new(&mut flow, regions)?;
+        let regions = claim::regions(&flow, &self.units, by_loops)?;
+        let Plan { regions, memory } = Plan::new(&mut flow, regions, by_loops)?;
         let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);
         for region in regions {
             emitter.region(&region.commands, |layer| match region.claim {
@@ -103,7 +108,10 @@ impl<'a> KernelBuilder<'a> {
                     claim.emit(layer);
                     Ok(Placement::Accelerator)
                 }
-                Err(decline) => unclaimed(layer, decline),
+                Err(decline) => {
+                    layer.is_planned_for_loops = by_loops;
+                    unclaimed(layer, decline)
+                }
             })?;
         }
         Ok(emitter.finish(entry))

@@ -7,9 +7,10 @@ use super::LayerError;
 use super::claim::Region;
 use super::dataflow::Dataflow;
 use crate::arena::{Arena, Lifetime};
+use crate::host::{Product, overwritable};
 use crate::ir::Constant;
 use merlin_buffer::{Command, Op};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 pub(super) struct Plan<'a> {
     /// In the order in which they run. A region's place here is its *turn*.
@@ -18,13 +19,25 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(flow: &mut Dataflow<'a>, mut regions: Vec<Region<'a>>) -> Result<Self, LayerError> {
+    pub fn new(flow: &mut Dataflow<'a>, mut regions: Vec<Region<'a>>, by_loops: bool) -> Result<Self, LayerError> {
+        let program = flow.program;
+        let spanned: HashSet<_> =
+            regions.iter().filter(|it| it.commands.len() > 1).flat_map(|it| it.commands.clone()).collect();
+        let may_skip = |position| by_loops && !spanned.contains(&position);
         flow.redirect(regions.iter().flat_map(|region| {
-            let sources = region.claim.iter().flat_map(|claim| &claim.sources);
-            sources.map(|&(operand, source)| (region.commands[0], operand, source))
+            let sources = match &region.claim {
+                Ok(claim) => claim.sources.clone(),
+                Err(_) => Product::of(program, &program.commands()[region.commands[0]], &may_skip)
+                    .map_or(Vec::new(), |it| it.sources.into()),
+            };
+            sources
+                .into_iter()
+                .filter(|(operand, source)| operand != source)
+                .map(|(operand, source)| (region.commands[0], operand, source))
         }));
+        flow.spanned = spanned;
         regions.retain(|region| region.commands.iter().any(|&it| flow.position(flow.command(it)).is_some()));
-        let (program, regions) = (flow.program, ordered(flow, regions)?);
+        let regions = ordered(flow, regions)?;
         let mut memory = Memory::default();
         for (position, name) in program.inputs().iter().chain(program.results()).enumerate() {
             if program.constant(name).is_none() {
@@ -39,15 +52,21 @@ impl<'a> Plan<'a> {
         }
         // Backwards, so that the first tensor of a chain of updates lives as long as the last.
         for (turn, region) in regions.iter().enumerate().rev() {
-            let (&[_], Command { op: Op::Update(op), dst, .. }) =
-                (&region.commands[..], flow.command(region.commands[0]))
-            else {
-                continue;
+            let &[position] = &region.commands[..] else { continue };
+            let command @ Command { dst, .. } = flow.command(position);
+            let bases = match &command.op {
+                Op::Update(op) => {
+                    let is_read_too =
+                        [&op.slices, &op.starts].iter().any(|name| flow.root(name) == flow.root(&op.base));
+                    Vec::from_iter((!is_read_too).then(|| flow.root(&op.base)))
+                }
+                // The lines that a map writes are then in the cache already.
+                _ if by_loops && region.claim.is_err() => overwritable(program, command, |name| flow.root(name)),
+                _ => continue,
             };
-            let base = flow.root(&op.base);
-            let is_ours = program.constant(base).is_none() && !flow.is_external(base) && !flow.is_external(dst);
-            let is_read_too = [&op.slices, &op.starts].iter().any(|name| flow.root(name) == base);
-            if is_ours && !is_read_too && memory.last_turns[base] == turn {
+            let is_ours =
+                |base: &str| program.constant(base).is_none() && !flow.is_external(base) && !flow.is_external(dst);
+            if let Some(base) = bases.into_iter().find(|base| is_ours(base) && memory.last_turns[base] == turn) {
                 memory.last_turns.insert(base, memory.last_turns[dst.as_str()]);
                 memory.in_place.insert(dst, base);
             }
@@ -104,7 +123,7 @@ pub(super) struct Memory<'a> {
     /// By root.
     tensors: HashMap<&'a str, Storage>,
     last_turns: HashMap<&'a str, usize>,
-    /// The results of updates that take over the memory of their base.
+    /// The results of updates and maps that take over the memory of an operand.
     pub in_place: HashMap<&'a str, &'a str>,
     pub arena: Arena,
     pub constants: Vec<Constant>,

@@ -1,11 +1,11 @@
 //! Reads and writes: whole, strided, padded and indexed.
 
-use super::nest::{Access, Linear};
 use super::strip::{Held, Strip, Term};
 use crate::isa::{Lanes, Type, Vector, VectorCode};
 use merlin_buffer::DType;
 use merlin_buffer::generic::{Comparison, NodeId};
 use merlin_codegen::ir::{Address, Index};
+use merlin_codegen::nest::{Access, Linear};
 use std::collections::HashMap;
 
 impl Strip<'_> {

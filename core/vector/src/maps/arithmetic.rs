@@ -1,14 +1,21 @@
 //! The command buffer's arithmetic on vectors, where the instructions differ from it at the edges.
 
-use super::bounds::Bounds;
+use super::defined::Floats;
 use super::strip::{Held, Strip, Term, numeric};
 use crate::isa::{Lanes, Operand, Round, Vector, VectorCode};
+use merlin_buffer::elementary::Function;
 use merlin_buffer::generic::{Binary, Comparison, Unary};
 use merlin_buffer::{DType, Scalar};
+use merlin_codegen::nest::Bounds;
 
 impl Strip<'_> {
     pub fn unary(&mut self, op: Unary, term: Term) -> Vector {
         let (dtype, x) = (term.dtype, self.vector(term, term.dtype));
+        if let Some(function) = Function::of(op, dtype) {
+            let result = function.apply(self, &Floats::Vector(x));
+            let result = self.lanes_of(&result);
+            return self.rounded(dtype, result);
+        }
         let is_unsigned = dtype.range().is_some_and(|(low, _)| low == 0);
         match op {
             Unary::Not => self.v().not(x),
@@ -23,9 +30,8 @@ impl Strip<'_> {
                 let root = self.v().sqrt(x);
                 self.rounded(dtype, root)
             }
-            Unary::Exp | Unary::Log | Unary::Tanh | Unary::Erf | Unary::Sin | Unary::Cos => {
-                self.elementary(op, dtype, x)
-            }
+            Unary::Log | Unary::Sin | Unary::Cos => self.elementary(op, dtype, x),
+            Unary::Exp | Unary::Tanh | Unary::Erf => unreachable!("a nest that has them in f64 is declined"),
         }
     }
 

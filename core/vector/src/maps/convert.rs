@@ -63,7 +63,7 @@ impl Strip<'_> {
         v.select(is_large, odd, x)
     }
 
-    pub fn quantise(&mut self, steps: &Quantisation, x: Vector, may_be_nan: bool) -> Vector {
+    pub fn quantise(&mut self, steps: &Quantisation, x: Vector, offset: Option<Term>, may_be_nan: bool) -> Vector {
         let mut v = self.v();
         let quotient = steps.reciprocals.iter().fold(x, |x, reciprocal| {
             if reciprocal.low == 0.0 {
@@ -78,8 +78,12 @@ impl Strip<'_> {
         if steps.zero_point != 0 {
             whole = v.saturating_add(whole, steps.zero_point);
         }
+        if let Some(offset) = offset {
+            let offset = self.operand(offset, working);
+            whole = self.v().saturating_add(whole, offset);
+        }
         let narrow = if (working, steps.to) == (I16, I8) {
-            let clipped = v.clip(whole, 0, Fixed::NearestUp);
+            let clipped = self.v().clip(whole, 0, Fixed::NearestUp);
             self.clamp(clipped, steps.limits)
         } else {
             let clamped = self.clamp(whole, steps.limits);

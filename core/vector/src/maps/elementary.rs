@@ -1,14 +1,14 @@
-//! exp, log, tanh, erf, sin, cos and pow, with the results of the scalar runtime.
+//! log, sin, cos and pow, with the results of the scalar runtime.
 //!
 //! Each is approximated in f64, with a known error. If both ends of that interval round to one value, so does the
 //! runtime's result, which lies between them. Otherwise, about once in a million, the lane is in doubt.
 
-use super::bounds::Bounds;
 use super::polynomial::{ERROR, Polynomial};
 use super::strip::{Strip, Term};
 use crate::isa::{Vector, VectorCode};
 use merlin_buffer::DType::{self, F64, I64};
 use merlin_buffer::generic::{Comparison, Unary};
+use merlin_codegen::nest::Bounds;
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E, PI};
 
 /// Room for a fit's error, that of the steps around it, and the runtime's own.
@@ -21,23 +21,12 @@ const EXP_LIMITS: [f64; 2] = [-105.0, 89.0];
 /// A function, and the interval to which its argument is reduced.
 type Kernel = (fn(f64) -> f64, [f64; 2]);
 const EXP: Kernel = (libm::exp, [-0.347, 0.347]);
-const EXPM1_OVER_X: Kernel = (|x| libm::expm1(x) / x, EXP.1);
 const LOG1P_OVER_X: Kernel = (|x| libm::log1p(x) / x, [-0.293, 0.415]);
-const ERF_OVER_X_OF_SQUARE: Kernel = (|square| libm::erf(square.sqrt()) / square.sqrt(), [0.0, 16.0]);
 const SIN_OVER_X_OF_SQUARE: Kernel = (|square| libm::sin(square.sqrt()) / square.sqrt(), [0.0, 2.47]);
 
 impl Strip<'_> {
     pub fn elementary(&mut self, op: Unary, dtype: DType, x: Vector) -> Vector {
-        let approximation = match op {
-            Unary::Exp => self.exp(x),
-            Unary::Log => self.log(x),
-            Unary::Tanh => self.tanh(x),
-            Unary::Erf => {
-                let x = self.confined(x, [-4.0, 4.0]);
-                self.odd_function(ERF_OVER_X_OF_SQUARE, x)
-            }
-            _ => self.sine(x, op == Unary::Cos),
-        };
+        let approximation = if op == Unary::Log { self.log(x) } else { self.sine(x, op == Unary::Cos) };
         self.settled(dtype, approximation, MARGIN)
     }
 
@@ -111,21 +100,6 @@ impl Strip<'_> {
         (v.code.reinterpret(scale, F64), v.mul_sub(x, LN_2, k))
     }
 
-    /// `t / (t + 2)` for `t = exp(2|x|) - 1`, with the sign of `x`.
-    fn tanh(&mut self, x: Vector) -> Vector {
-        let x = self.confined(x, [-10.0, 10.0]);
-        let size = self.v().abs(x);
-        let twice = self.v().add(size, size);
-        let (scale, rest) = self.split_exponent(twice);
-        let ratio = self.polynomial(EXPM1_OVER_X, rest);
-        let mut v = self.v();
-        let (small, whole) = (v.mul(ratio, rest), v.sub(scale, 1.0));
-        let t = v.mul_add(whole, scale, small);
-        let divisor = v.add(t, 2.0);
-        let size = v.div(t, divisor);
-        v.copysign(size, x)
-    }
-
     /// `k ln 2 + log(m)`, for `x = 2^k m` with `m` near one.
     fn log(&mut self, x: Vector) -> Vector {
         self.doubt_unless(x, Comparison::Gt, 0.0);
@@ -194,7 +168,7 @@ mod tests {
 
     #[test]
     fn each_fit_is_within_its_error() {
-        for (function, [low, high]) in [EXP, EXPM1_OVER_X, LOG1P_OVER_X, ERF_OVER_X_OF_SQUARE, SIN_OVER_X_OF_SQUARE] {
+        for (function, [low, high]) in [EXP, LOG1P_OVER_X, SIN_OVER_X_OF_SQUARE] {
             let Polynomial { centre, coefficients } = Polynomial::fit(function, [low, high]);
             assert!(coefficients.len() <= 26, "{} terms on {low}..{high}", coefficients.len());
             for x in (0..20_000).map(|step| low + (high - low) * (f64::from(step) + 0.5) / 20_000.0) {

@@ -1,13 +1,14 @@
 //! Chooses the loop to vectorise and the LMUL, by writing the code for each choice and estimating its cycles.
 
 use super::loops::{self, Striping};
-use super::nest::{LinearNest, Memory};
 use crate::isa::{Lmul, Type};
 use merlin_buffer::DType;
 use merlin_codegen::Decline;
+use merlin_codegen::host::Tables;
 use merlin_codegen::ir::{
     Address, Base, Builder, Compute, FunctionKind, Input, Llvm, Output, Spelling, Stmt, Var, Vector,
 };
+use merlin_codegen::nest::{LinearNest, Memory};
 use std::collections::HashMap;
 
 /// No result is ready sooner, and most instructions wait for the one before.
@@ -61,7 +62,12 @@ impl Trial {
     fn of(nest: &LinearNest, striping: Striping) -> Self {
         let (mut code, anywhere) = (Builder::default(), Address::of(Base::Arena));
         let operands = nest.tensors().map(|name| (name, anywhere.clone())).collect();
-        loops::emit(&mut code, nest, striping, &Memory { operands, result: anywhere });
+        loops::emit(
+            &mut code,
+            nest,
+            striping,
+            &Memory { operands, tables: Tables::all_at(&anywhere), result: anywhere },
+        );
         let mut trial = Self { vlen_blocks: striping.lanes / striping.shape.lanes(64), ..Self::default() };
         trial.walk(&code.finish("", FunctionKind::Layer, "").body, 1.0);
         trial

@@ -1,13 +1,14 @@
 //! The loops around a strip, with the lanes across the results or along a reduction.
 
 use super::arithmetic::instruction;
-use super::nest::{Fold, LinearNest, Memory};
+use super::nest::approximates;
 use super::strip::{Held, Strip, Term, numeric};
 use crate::isa::{Lmul, Operand, Type, VectorCode};
 use merlin_buffer::Scalar;
 use merlin_buffer::generic::{Binary, Comparison};
 use merlin_codegen::host::register_type;
 use merlin_codegen::ir::{Builder, Counter, Index};
+use merlin_codegen::nest::{Fold, LinearNest, Memory};
 
 /// Longer loops stay rolled: a strip is work enough to hide a branch.
 const MOST_TRIPS_TO_UNROLL: usize = 3;
@@ -25,7 +26,7 @@ pub fn emit(code: &mut Builder, nest: &LinearNest, striping: Striping, memory: &
     let vectors = Loops { nest, striping, axis: Some(striping.axis), memory };
     let fold = nest.fold.as_ref().filter(|_| striping.axis >= nest.rank);
     let reorders_floats = fold.is_some_and(|fold| fold.op != Binary::Add && nest.dtype.is_float());
-    let may_doubt = nest.init.approximates() || nest.body.approximates() || reorders_floats;
+    let may_doubt = approximates(&nest.init) || approximates(&nest.body) || reorders_floats;
     vectors.descend(code, &[], nest.rank, &1.into(), &|code, at, vl| {
         let doubts = may_doubt.then(|| code.counter("doubts"));
         match fold {

@@ -5,8 +5,8 @@
 
 mod access;
 mod arithmetic;
-mod bounds;
 mod convert;
+mod defined;
 mod elementary;
 mod estimate;
 mod loops;
@@ -17,19 +17,20 @@ mod strip;
 use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic};
 use merlin_buffer::op::{Pool, PoolKind};
 use merlin_buffer::{DType, Op, Scalar, TensorType};
+use merlin_codegen::host::Tables;
+use merlin_codegen::nest::Memory;
 use merlin_codegen::{Claim, Decline, Offer};
-use nest::{LinearNest, Memory};
 
 /// Claims a nest, a pool or a copy.
 pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vlen: usize) -> Result<Claim<'a>, Decline> {
     let (result, type_of) = (program.type_of(&command.dst), |name: &str| program.type_of(name).clone());
     let nest = match &command.op {
-        Op::Generic(op) => LinearNest::new(op, result, &type_of),
-        Op::Pool(op) => LinearNest::new(&pooling(op, type_of(&op.input).dtype, result.dtype)?, result, &type_of),
+        Op::Generic(op) => nest::linear(op, result, &type_of),
+        Op::Pool(op) => nest::linear(&pooling(op, type_of(&op.input).dtype, result.dtype)?, result, &type_of),
         Op::View { src } => {
             let (bytes, mut body) = (TensorType::new([result.bytes()], DType::U8), Body::default());
             let byte = body.read(DType::U8, src, Affine::identity(1));
-            LinearNest::new(&Generic::map(body.yielding(byte)), &bytes, &|_| bytes.clone())
+            nest::linear(&Generic::map(body.yielding(byte)), &bytes, &|_| bytes.clone())
         }
         op => Err(Decline::cannot(format!("{} is not a loop nest", op.kind()))),
     }?;
@@ -39,7 +40,11 @@ pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vlen: usi
         for name in command.op.operands().into_iter().filter(|name| nest.tensors().any(|read| read == *name)) {
             operands.entry(name).or_insert_with(|| layer.operand(name));
         }
-        let memory = Memory { operands, result: layer.result() };
+        let tables = match &command.op {
+            Op::Generic(op) => Tables::of(layer, op),
+            _ => Tables::default(),
+        };
+        let memory = Memory { operands, result: layer.result(), tables };
         loops::emit(&mut layer.code, &nest, striping, &memory);
     }))
 }

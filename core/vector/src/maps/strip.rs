@@ -1,12 +1,12 @@
 //! Runs a body on one strip of elements. What does not vary along the lanes stays scalar.
 
-use super::bounds::Bounds;
-use super::nest::{Block, Memory};
 use crate::isa::{Lanes, Operand, Type, Vector, VectorCode};
 use merlin_buffer::DType;
+use merlin_buffer::elementary::Function;
 use merlin_buffer::generic::{Binary, Comparison, Expr, Node, NodeId};
 use merlin_codegen::host::{Quantisation, register_type};
 use merlin_codegen::ir::{Builder, Compute, Counter, Index, Value};
+use merlin_codegen::nest::{Block, Bounds, Memory};
 use std::collections::HashMap;
 
 pub struct Strip<'a> {
@@ -60,7 +60,7 @@ impl Strip<'_> {
         for (id, quantisation) in &block.needed {
             let (node, bounds) = (&block.code.nodes[id.0], block.bounds[id.0]);
             let held = match (&node.expr, quantisation) {
-                (_, Some(steps)) => self.quantised(steps, terms[&steps.x]),
+                (_, Some(steps)) => self.quantised(steps, terms[&steps.x], steps.offset.map(|node| terms[&node])),
                 (Expr::Read { .. } | Expr::Lookup { .. }, _) => self.read(&block.accesses[id], node.dtype, &terms),
                 // A copy, because the accumulators are assigned one after another.
                 (Expr::Accumulator(number), _) if accumulators.len() > 1 => self.variable(accumulators[*number]),
@@ -75,11 +75,17 @@ impl Strip<'_> {
         block.code.yields.iter().map(|node| terms[node]).collect()
     }
 
-    fn quantised(&mut self, steps: &Quantisation, x: Term) -> Held {
-        match x.held {
-            Held::Scalar(value) => Held::Scalar(steps.compile(self.code, vec![value])[0]),
-            Held::Vector(vector) => Held::Vector(self.quantise(steps, vector, x.may_be_nan())),
+    fn quantised(&mut self, steps: &Quantisation, x: Term, offset: Option<Term>) -> Held {
+        let offsets = match (x.held, offset.map(|offset| offset.held)) {
+            (Held::Scalar(x), None) => Some((x, None)),
+            (Held::Scalar(x), Some(Held::Scalar(offset))) => Some((x, Some(vec![offset]))),
+            _ => None,
+        };
+        if let Some((x, offsets)) = offsets {
+            return Held::Scalar(steps.compile(self.code, vec![x], offsets)[0]);
         }
+        let lanes = self.vector(x, x.dtype);
+        Held::Vector(self.quantise(steps, lanes, offset, x.may_be_nan()))
     }
 
     /// `None` if the node varies along the lanes.
@@ -93,7 +99,10 @@ impl Strip<'_> {
             Expr::Index(axis) if self.axis != Some(*axis) => {
                 self.code.define(DType::I64, Compute::Index(self.at[*axis].clone()))
             }
-            Expr::Unary(op, x) => self.code.unary(*op, node.dtype, of(x)?),
+            Expr::Unary(op, x) => match Function::of(*op, node.dtype) {
+                Some(function) => self.code.elementary(function, node.dtype, &self.memory.tables, vec![of(x)?])[0],
+                None => self.code.unary(*op, node.dtype, of(x)?),
+            },
             Expr::Binary(op, lhs, rhs) => self.code.binary(*op, node.dtype, of(lhs)?, of(rhs)?),
             Expr::Compare(op, lhs, rhs) => self.code.compare(*op, of(lhs)?, of(rhs)?),
             Expr::Select { condition, then, otherwise } => self.code.select(of(condition)?, of(then)?, of(otherwise)?),

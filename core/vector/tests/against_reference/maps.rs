@@ -38,7 +38,7 @@ fn check_elementary(seed: u64, count: usize) {
 }
 
 #[test]
-fn elementary_functions_give_the_nearest_float() {
+fn elementary_functions_give_the_references_bits() {
     check_elementary(0, 4000);
 }
 
@@ -51,9 +51,10 @@ fn sweep_of_elementary_functions() {
 #[test]
 fn a_result_too_near_a_tie_is_left_to_the_scalar_runtime() {
     let mut program = Program::new(0).through_both_printers();
-    // exp(x) is 1 + x + x^2 / 2, and for these 1 + x is a tie.
-    let values = (1..8).step_by(2).flat_map(|odd| [2f32.powi(-24), -2f32.powi(-25)].map(|half| half * odd as f32));
-    add_map(&mut program, F32, &floats(values), |body, x| body.unary(Unary::Exp, x));
+    // The root of 1 + x is 1 + x / 2 - x^2 / 8, and for these 1 + x / 2 is a tie.
+    let values =
+        (1..8).step_by(2).flat_map(|odd| [2f32.powi(-23), -2f32.powi(-24)].map(|step| 1.0 + step * odd as f32));
+    add_map(&mut program, F32, &floats(values), |body, x| body.with(Binary::Pow, x, Scalar::Float(0.5)));
     check_vectorised(&program);
 }
 

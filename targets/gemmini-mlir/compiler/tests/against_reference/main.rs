@@ -216,6 +216,25 @@ fn every_scalar_operation_on_the_cpu() {
 }
 
 #[test]
+fn random_nests_on_the_cpu() {
+    check_random_nests(0..3);
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn sweep_of_random_nests_on_the_cpu() {
+    check_random_nests(100..160);
+}
+
+fn check_random_nests(seeds: std::ops::Range<u64>) {
+    for seed in seeds {
+        let mut program = if seed % 4 == 0 { Program::new(seed).through_both_printers() } else { Program::new(seed) };
+        (0..40).for_each(|_| merlin_testbed::cases::random_nests::add_nest(&mut program));
+        program.check(&on(&Hardware::chipyard_default()));
+    }
+}
+
+#[test]
 fn loop_nests_on_the_cpu() {
     nests::loops().iter().for_each(|program| _ = program.check(&on(&Hardware::chipyard_default())));
 }

@@ -1,0 +1,125 @@
+//! A product of f32 matrices as a nest, whose tiles of sums stay in registers.
+//!
+//! An operand that few sums use, such as the cached keys of one decoding step, costs more to copy than to multiply. So
+//! the nest reads it through the views, transposes, repeats and scalings that would make it.
+
+use crate::Contraction;
+use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
+use merlin_buffer::op::Stage;
+use merlin_buffer::passes::bodies::{as_map, as_plain_read, compose, inline};
+use merlin_buffer::{Command, DType, Op, Scalar, TensorType, Verified};
+
+/// With more sums for each element, an operand is worth laying out.
+const MOST_USES: usize = 8;
+/// Of a map that is computed again for each use.
+const MOST_NODES: usize = 4;
+/// An operand is followed back through this many commands, which keeps planning linear.
+const MOST_COMMANDS: usize = 8;
+/// How many neighbours in a batch may be found to share their weights.
+const MOST_SHARERS: usize = 16;
+
+pub(crate) struct Product<'a> {
+    /// It reads each tensor as a flat one.
+    pub(super) nest: Generic,
+    /// Sets of weights, the neighbours that share one, rows and columns.
+    pub(super) shape: [usize; 4],
+    /// Each operand, and the tensor that is read in its place.
+    pub sources: [(&'a str, &'a str); 2],
+}
+
+impl<'a> Product<'a> {
+    /// `may_skip` says whether the operand of the command at a position can be read in place of its result.
+    pub fn of(program: &'a Verified, command: &'a Command, may_skip: &dyn Fn(usize) -> bool) -> Option<Self> {
+        let op = Contraction::of(program, command).filter(|op| matches!(command.op, Op::Contract(_)) && !op.fused)?;
+        let is_pooled = op.epilogue.iter().any(|stage| matches!(stage, Stage::MaxPool { .. }));
+        if is_pooled || [op.input, op.weights].iter().any(|name| program.type_of(name).dtype != DType::F32) {
+            return None;
+        }
+        let sharers = (2..=MOST_SHARERS).rev().filter(|&sharers| op.batch.is_multiple_of(sharers));
+        let shares = |(product, sharers): &(Self, usize)| {
+            let weights = product.nest.body.nodes.iter().filter_map(as_plain_read).next_back();
+            *sharers == 1 || weights.is_some_and(|(_, at)| at[0].terms.iter().all(|term| term.0 != 1))
+        };
+        sharers
+            .chain([1])
+            .map(|sharers| (Self::new(program, &op, sharers, may_skip), sharers))
+            .find(shares)
+            .map(|found| found.0)
+    }
+
+    fn new(program: &'a Verified, op: &Contraction<'a>, sharers: usize, may_skip: &dyn Fn(usize) -> bool) -> Self {
+        let (rows, depth, columns) = (op.positions[1], op.channels, op.filters);
+        let loops = [op.batch / sharers, sharers, rows, columns, depth];
+        let (mut init, mut body) = (Body::default(), Body::default());
+        let mut operand = |name: &'a str, steps: [usize; 5], uses: usize| {
+            let terms = steps.iter().enumerate().filter(|&(axis, &step)| loops[axis] > 1 && step > 0);
+            let flat = Affine { terms: terms.map(|(axis, &step)| (axis, step as i64)).collect(), offset: 0 };
+            let reach = if uses <= MOST_USES { MOST_COMMANDS } else { 0 };
+            let (value, source) = element(program, &mut body, name, flat, &loops, reach, may_skip);
+            (value, (name, source))
+        };
+        let (x, input) = operand(op.input, [sharers * rows * depth, rows * depth, depth, 0, 1], columns);
+        let (weight, weights) = operand(op.weights, [sharers * depth * columns, depth * columns, 0, 1, columns], rows);
+        let (zero, total) =
+            (init.constant(DType::F32, Scalar::Float(0.0)), body.push(DType::F32, Expr::Accumulator(0)));
+        let product = body.binary(Binary::Mul, x, weight);
+        let next = body.binary(Binary::Add, total, product);
+        let nest = Generic { reduce: vec![depth], init: init.yielding(zero), body: body.yielding(next) };
+        Self { nest, shape: [loops[0], sharers, rows, columns], sources: [input, weights] }
+    }
+}
+
+/// Appends the element of a tensor at a flat position, and says which tensor that reads.
+fn element<'a>(
+    program: &'a Verified,
+    body: &mut Body,
+    name: &'a str,
+    flat: Affine,
+    loops: &[usize],
+    reach: usize,
+    may_skip: &dyn Fn(usize) -> bool,
+) -> (NodeId, &'a str) {
+    let writer = program
+        .producer(program.id(name))
+        .filter(|&step| reach > 0 && may_skip(step))
+        .map(|step| &program.commands()[step]);
+    if let Some(Command { op: Op::View { src }, .. }) = writer {
+        return element(program, body, src, flat, loops, reach - 1, may_skip);
+    }
+    let ty = program.type_of(name);
+    let through =
+        writer.and_then(as_map).and_then(|map| Some((map, only_operand(map)?, coordinates(&flat, ty, loops)?)));
+    let Some((map, mut source, at)) = through else { return (body.read(ty.dtype, name, vec![flat]), name) };
+    let (mut inlined, operand) = (Body::default(), source);
+    inlined.yields = vec![inline(&mut inlined, map, &at)];
+    let values = body.splice(&inlined, |body, node| {
+        let (at, strides) = (as_plain_read(node)?.1, program.type_of(operand).strides());
+        let flat = Affine { terms: strides.into_iter().map(|stride| stride as i64).enumerate().collect(), offset: 0 };
+        let value;
+        (value, source) = element(program, body, operand, compose(&flat, at), loops, reach - 1, may_skip);
+        Some(value)
+    });
+    (values[0], source)
+}
+
+/// The tensor of a cheap map's one read.
+fn only_operand(map: &Body) -> Option<&str> {
+    let is_cheap =
+        |expr: &Expr| matches!(expr, Expr::Const(_) | Expr::Cast(_) | Expr::Binary(Binary::Mul | Binary::Div, ..));
+    let mut others = map.nodes.iter().filter(|node| !is_cheap(&node.expr));
+    let (tensor, _) = as_plain_read(others.next()?)?;
+    (others.next().is_none() && map.nodes.len() <= MOST_NODES).then_some(tensor)
+}
+
+/// A flat position as coordinates, unless a loop would run from one axis on into the next.
+fn coordinates(flat: &Affine, ty: &TensorType, loops: &[usize]) -> Option<Vec<Affine>> {
+    let strides = ty.strides();
+    let first = ty.coordinates(flat.offset.try_into().ok()?);
+    let mut at: Vec<_> = first.into_iter().map(|offset| Affine::constant(offset as i64)).collect();
+    for &(index, step) in &flat.terms {
+        let axis = (0..at.len()).find(|&axis| ty.shape[axis] > 1 && step % strides[axis] as i64 == 0)?;
+        at[axis].terms.push((index, step / strides[axis] as i64));
+    }
+    let fits = |(at, &extent): (&Affine, &usize)| at.bounds(loops).0 >= 0 && at.bounds(loops).1 < extent as i64;
+    at.iter().zip(&ty.shape).all(fits).then_some(at)
+}
