@@ -33,13 +33,14 @@ const RULES: &[(&str, &str, &str)] = &[
     // The compiler and the device model share only `hardware`, so that one can catch the other's mistakes.
     ("targets/gemmini-mlir/hardware", "", ""),
     ("targets/gemmini-mlir/lowering", "core/buffer", ""),
-    ("targets/gemmini-mlir/compiler", "../hardware ../lowering core/buffer core/codegen", "../plugin core/"),
+    ("targets/gemmini-mlir/compiler", "../hardware ../lowering core/buffer core/codegen", "../judge ../plugin core/"),
     ("targets/gemmini-mlir/device", "../hardware core/sim", ""),
+    ("targets/gemmini-mlir/judge", "../compiler ../device ../hardware core/codegen core/sim", ""),
     ("targets/gemmini-mlir/dialect", "core/llvm", ""),
     ("targets/gemmini-mlir/passes", "../compiler ../hardware core/buffer core/codegen core/mlir", ""),
     (
         "targets/gemmini-mlir/plugin",
-        "../compiler ../device ../dialect ../hardware ../lowering ../passes contracts core/",
+        "../compiler ../device ../dialect ../hardware ../judge ../lowering ../passes contracts core/",
         "",
     ),
     ("targets/gemmini-mlir/opt", "../dialect ../passes ../plugin contracts core/", ""),

@@ -5,6 +5,7 @@
 //! and copies of bytes are [`maps`]. The rest goes to the CPU.
 //! [`tile`] does the same for one op of the dialect.
 
+mod choice;
 mod emit;
 mod in_place;
 pub mod isa;
@@ -25,8 +26,10 @@ mod strategy;
 pub mod tile;
 mod transfer;
 
+pub use choice::Judge;
 pub use strategy::Loops;
 
+use choice::Chooser;
 use merlin_buffer::passes::bodies::as_map;
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::{Claim, Contraction, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
@@ -62,16 +65,28 @@ pub struct Accelerator<'h> {
     pub hardware: &'h Hardware,
     pub claims: Claims,
     pub loops: Loops,
+    chooser: Chooser<'h>,
 }
 
-/// The kernel for a Gemmini beside a Rocket core.
-pub fn compile(program: &Verified, hardware: &Hardware, claims: Claims, loops: Loops) -> Result<Kernel, LayerError> {
-    let accelerator = Accelerator { hardware, claims, loops };
-    let mut builder = KernelBuilder::new(program, isa::definitions(hardware.isa)).offloading_to(&accelerator);
-    if program.commands().len() > MOST_UNSHARED {
-        builder = builder.sharing_functions();
+impl<'h> Accelerator<'h> {
+    pub fn new(hardware: &'h Hardware, claims: Claims, loops: Loops) -> Self {
+        Self { hardware, claims, loops, chooser: Chooser::new(hardware, loops) }
     }
-    Ok(Kernel { dialect: spell, ..builder.compile(ENTRY)? })
+
+    /// Lets `judge` choose among the best schedules of each small layer. Without one, the search's estimate decides.
+    pub fn judged_by(mut self, judge: &'h dyn Judge) -> Self {
+        self.chooser.judge = Some(judge);
+        self
+    }
+
+    /// The kernel for a Gemmini beside a Rocket core.
+    pub fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
+        let mut builder = KernelBuilder::new(program, isa::definitions(self.hardware.isa)).offloading_to(self);
+        if program.commands().len() > MOST_UNSHARED {
+            builder = builder.sharing_functions();
+        }
+        Ok(Kernel { dialect: spell, ..builder.compile(ENTRY)? })
+    }
 }
 
 impl Unit for Accelerator<'_> {

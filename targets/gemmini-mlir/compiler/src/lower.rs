@@ -43,7 +43,7 @@ pub fn claim<'a>(
     let summed = (can_store_sums.is_ok() && !stored.as_ref().is_ok_and(is_unbeatable))
         .then(|| planner.plan(Method::plain(Store::SUMS)))
         .flatten();
-    let (plan, cause) = match (stored, summed) {
+    let (mut plan, cause) = match (stored, summed) {
         (Ok(plan), Some(summed)) if summed.cost + finishing < plan.cost => (summed, Some("they are few")),
         (Ok(plan), _) => (plan, None),
         (Err(cause), Some(summed)) => (summed, Some(cause)),
@@ -51,6 +51,7 @@ pub fn claim<'a>(
             return Err(Decline::cannot(can_store_sums.map_or_else(|it| lacking.unwrap_or(it), |()| NO_ROOM)));
         }
     };
+    plan.main = accelerator.chooser.best(command.name(), &plan.problem).unwrap_or(plan.main);
     let note = cause.map(|cause| format!("the CPU finishes the sums: {cause}")).or_else(|| plan.note());
     let sources =
         [(operands.op.input, plan.in_place.input.clone()), (operands.op.weights, plan.in_place.weights.clone())];
@@ -65,6 +66,7 @@ pub struct Plan<'a> {
     pub in_place: InPlace<'a>,
     /// The product that takes the input's zero point out of the seeds, if the weights arrive with the inputs.
     pub seeds: Option<Strategy>,
+    problem: Problem,
     pub main: Strategy,
     /// The pool, if the main problem is turned and so cannot do it.
     pub pool: Option<Strategy>,
@@ -101,8 +103,8 @@ impl<'a> Planner<'_, 'a> {
 
     /// `None` if no tile fits.
     fn plan(&self, method: Method) -> Option<Plan<'a>> {
-        let (operands, Accelerator { hardware, loops, .. }) = (self.operands, self.accelerator);
-        let best = |problem| Strategy::best(self.offer.command.name(), problem, hardware, *loops);
+        let (operands, Accelerator { hardware, chooser, .. }) = (self.operands, self.accelerator);
+        let best = |problem| chooser.estimated(self.offer.command.name(), &problem);
         let [own_pool, later_pool] =
             [false, true].map(|turned| method.store.pool.filter(|_| method.is_turned == turned));
         let op = if own_pool.is_some() { &operands.op } else { &operands.op.flattened() };
@@ -132,11 +134,11 @@ impl<'a> Planner<'_, 'a> {
         let mending =
             if method.correction == Correction::Bracket { mend::cost(values, method.share_to_mend()) } else { 0 };
         let odd = odd::cost(&method) * (method.odd.len() * values / op.all_filters()) as u64;
-        let main = best(problem)?;
+        let main = best(problem.clone())?;
         let cost = seeds.iter().chain(&pool).chain([&main]).map(Strategy::cost).sum::<u64>() + mending + odd;
         let (layer, Method { correction, is_turned, .. }) = (self.offer.command.name(), &method);
         tracing::debug!(layer, ?correction, is_turned, odd = method.odd.len(), mending, cost, "planned");
-        Some(Plan { method, in_place, seeds, main, pool, cost })
+        Some(Plan { method, in_place, seeds, problem, main, pool, cost })
     }
 
     fn problem(&self, op: &Contraction, method: &Method, pool: Option<(Window, [Pool; 2])>) -> Problem {

@@ -1,12 +1,12 @@
-//! Chooses the form of a problem and the kind of instruction that compute it most cheaply.
+//! The ways to compute a problem: in one of its forms, by one kind of instruction.
 
 use crate::emit::{self, Memory, PaddedRows};
-use crate::isa::task;
+use crate::isa::{Instructions, task};
 use crate::known_terms::KnownTerms;
-use crate::problem::{Axis, Problem, Strides, WeightStrides};
+use crate::problem::{Axis, Correction, Problem, Readout, Strides, WeightStrides};
 use crate::schedule::{self, LoopSchedule, Schedule};
 use merlin_codegen::Decline;
-use merlin_codegen::ir::{Address, Builder, Constant};
+use merlin_codegen::ir::{Address, Base, Builder, Constant, Function, FunctionKind};
 use merlin_gemmini_hardware::Hardware;
 
 /// Whether products and convolutions become single instructions or the hardware's loops.
@@ -38,12 +38,16 @@ impl Loops {
 
 pub const NO_ROOM: &str = "the scratchpad or the accumulator cannot hold two tiles";
 
+#[derive(Clone)]
 pub struct Strategy {
     tiles: Tiles,
     /// A copy of the input that the tiles read instead.
     padded: Option<PaddedRows>,
+    /// Whether single transfers are spread among the passes.
+    is_paced: bool,
 }
 
+#[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "a layer has only a few strategies")]
 enum Tiles {
     Singles(Schedule),
@@ -51,51 +55,108 @@ enum Tiles {
 }
 
 impl Strategy {
-    /// `None` if no tile fits. `name` is for the log.
-    pub fn best(name: &str, problem: Problem, hardware: &Hardware, loops: Loops) -> Option<Self> {
-        let folded = with_kernel_rows_as_channels(&problem);
-        let forms: Vec<_> = [(problem, None)].into_iter().chain(folded).collect();
+    /// The cheapest of each kind, the lowest estimate first. There is none if no tile fits. `name` is for the log.
+    pub fn candidates(name: &str, problem: &Problem, hardware: &Hardware, loops: Loops) -> Vec<Self> {
+        let folded = with_kernel_rows_as_channels(problem);
+        let forms: Vec<_> = [(problem.clone(), None)].into_iter().chain(folded).collect();
         let singles = || {
-            let strategies = forms.iter().filter_map(|(problem, padded)| {
-                Some(Self { tiles: Tiles::Singles(schedule::search(problem, hardware)?), padded: padded.clone() })
-            });
-            strategies.min_by_key(Self::cost)
+            let of_form = |(problem, padded): &(Problem, Option<PaddedRows>)| {
+                Self::each(schedule::search(problem, hardware), Tiles::Singles, padded)
+            };
+            forms.iter().flat_map(of_form).collect::<Vec<_>>()
         };
-        let strategy = match loops {
+        let mut strategies = match loops {
             Loops::Risc => singles(),
-            Loops::Cisc => Self::looped(&forms, hardware, loops)
-                .inspect_err(|reason| {
-                    tracing::debug!(layer = name, reason = reason.to_string(), "stays in single instructions")
-                })
-                .ok()
-                .or_else(singles),
+            Loops::Cisc => Self::looped(&forms, hardware, loops).unwrap_or_else(|reason| {
+                tracing::debug!(layer = name, reason = reason.to_string(), "stays in single instructions");
+                singles()
+            }),
             Loops::Auto | Loops::AutoPortable => {
-                singles().into_iter().chain(Self::looped(&forms, hardware, loops).ok()).min_by_key(Self::cost)
+                [singles(), Self::looped(&forms, hardware, loops).unwrap_or_default()].concat()
             }
-        }?;
-        let estimate = strategy.cost();
-        match &strategy.tiles {
-            Tiles::Singles(schedule) => tracing::debug!(layer = name, tiling = ?schedule.tiling, estimate, "scheduled"),
+        };
+        strategies.sort_by_cached_key(Self::cost);
+        strategies
+    }
+
+    /// The strategies of loops, or why the first form has none.
+    fn looped(
+        forms: &[(Problem, Option<PaddedRows>)],
+        hardware: &Hardware,
+        loops: Loops,
+    ) -> Result<Vec<Self>, Decline> {
+        let (mut strategies, mut refusal) = (Vec::new(), None);
+        for (problem, padded) in forms {
+            match LoopSchedule::search(problem, hardware, loops != Loops::AutoPortable) {
+                Ok(schedules) => strategies.extend(Self::each(schedules, Tiles::Loops, padded)),
+                Err(reason) => refusal = refusal.or(Some(reason)),
+            }
+        }
+        // Someone who asks for loops expects a convolution to use its own.
+        let convolves = |it: &Self| matches!(&it.tiles, Tiles::Loops(schedule) if schedule.convolution.is_some());
+        if loops == Loops::Cisc && strategies.iter().any(convolves) {
+            strategies.retain(convolves);
+        }
+        refusal.filter(|_| strategies.is_empty()).map_or(Ok(strategies), Err)
+    }
+
+    fn each<T>(schedules: Vec<T>, tiles: fn(T) -> Tiles, padded: &Option<PaddedRows>) -> Vec<Self> {
+        schedules
+            .into_iter()
+            .map(|schedule| Self { tiles: tiles(schedule), padded: padded.clone(), is_paced: true })
+            .collect()
+    }
+
+    /// The same for a problem that differs from its own only in its scales.
+    pub fn with_scales_of(&self, problem: &Problem) -> Self {
+        let mut strategy = self.clone();
+        let (Tiles::Singles(Schedule { problem: own, .. }) | Tiles::Loops(LoopSchedule { problem: own, .. })) =
+            &mut strategy.tiles;
+        (own.readout, own.correction) = (problem.readout, problem.correction);
+        strategy
+    }
+
+    /// The same with less code, if it has steps to overlap. No estimate tells whether that is quicker.
+    pub fn unpaced(&self) -> Option<Self> {
+        self.schedule().filter(|it| it.tiles() * it.chunks() > 1).map(|_| Self { is_paced: false, ..self.clone() })
+    }
+
+    pub fn log(&self, name: &str) {
+        let estimate = self.cost();
+        match &self.tiles {
+            Tiles::Singles(schedule) => {
+                tracing::debug!(layer = name, tiling = ?schedule.tiling, paced = self.is_paced, estimate, "scheduled")
+            }
             Tiles::Loops(schedule) => {
                 let (instruction, tiling) = (schedule.op().name, schedule.tiling);
                 tracing::debug!(layer = name, instruction, ?tiling, estimate, "scheduled");
             }
         }
-        Some(strategy)
     }
 
-    /// The best strategy of loops, or why the first form has none.
-    fn looped(forms: &[(Problem, Option<PaddedRows>)], hardware: &Hardware, loops: Loops) -> Result<Self, Decline> {
-        let strategies = forms.iter().map(|(problem, padded)| {
-            let schedule = LoopSchedule::search(problem, hardware, loops != Loops::AutoPortable)?;
-            // Someone who asks for loops expects a convolution to use its own.
-            let is_second_best = loops == Loops::Cisc && schedule.convolution.is_none();
-            Ok((is_second_best, Self { tiles: Tiles::Loops(schedule), padded: padded.clone() }))
-        });
-        let rank = |strategy: &Result<(bool, Self), Decline>| {
-            strategy.as_ref().map_or((true, u64::MAX), |(is_second_best, strategy)| (*is_second_best, strategy.cost()))
+    /// Its commands as a function to be timed, with a parameter for each tensor.
+    pub fn rehearsal(&self, hardware: &Hardware) -> Function {
+        let (Tiles::Singles(Schedule { problem, .. }) | Tiles::Loops(LoopSchedule { problem, .. })) = &self.tiles;
+        let mut code = Builder::default();
+        let mut tensor = || code.pointer_parameter("tensor", true);
+        let memory = Memory {
+            bias: problem.bias.map(|_| tensor()),
+            padding: if problem.pads_with_zero { Address::of(Base::Null) } else { tensor() },
+            scales: matches!(problem.readout, Readout::PerFilter { .. }).then(&mut tensor),
+            fine_scales: (problem.correction == Correction::Dither { scale: None }).then(&mut tensor),
+            least: problem.axes[0].pool.pads_low.then(&mut tensor),
+            constant_terms: problem.has_constant_terms.then(&mut tensor),
+            correction: (problem.correction != Correction::None).then(|| [tensor(), tensor()]),
+            ..Memory::new(tensor(), tensor(), tensor())
         };
-        strategies.min_by_key(rank).expect("a problem is its own first form").map(|(_, strategy)| strategy)
+        let (turned, [copies @ .., identity, result]) = (memory.output.clone(), [(); 4].map(|()| tensor()));
+        self.emit(&mut code, hardware, memory, copies, &|code, band| {
+            if problem.is_turned {
+                code.fence();
+                emit::turn_back(code, band, [&turned, &identity, &result]);
+            }
+        });
+        code.finish("rehearsal", FunctionKind::Layer, "")
     }
 
     /// `None` for the hardware's loops.
@@ -153,7 +214,8 @@ impl Strategy {
                 code.repeat_rolled("band", schedule.bands(), |code, band| {
                     let mut schedule = schedule.clone();
                     schedule.band_start = Some(code.bind("band", schedule.first_tile_of(&band)));
-                    emit::pipeline(code, &schedule, &memory);
+                    let pipeline = if self.is_paced { emit::pipeline } else { emit::unpaced };
+                    pipeline(code, &schedule, &memory);
                     finish(code, &schedule);
                 });
             }),

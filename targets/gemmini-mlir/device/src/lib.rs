@@ -17,10 +17,12 @@ mod normaliser;
 mod operation;
 mod performance;
 mod scale;
+mod stopwatch;
 mod store;
 mod timing;
 
 pub use counters::{Class, Counters};
+pub use stopwatch::Stopwatch;
 pub use timing::{Span, Timing, Unit};
 
 use execute::Executor;

@@ -15,6 +15,8 @@ pub use instance::pass_options;
 
 use merlin_codegen::{Cpu, Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
+use merlin_gemmini_compiler::Accelerator;
+use merlin_gemmini_judge::Rehearsal;
 use merlin_plugin::{
     Artifact, Claim, Context, Description, Emit, Error, Execution, Job, OwnPass, Plugin, Result, Run, Source,
     Translation,
@@ -81,5 +83,6 @@ fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
         return Err(Error::refused("this backend emits weight-stationary code, which «set dataflow=os» rules out"));
     }
     let (claims, loops) = (claims::claims(context.target)?, instance::loops(context.target)?);
-    merlin_gemmini_compiler::compile(&job.program, &hardware, claims, loops).map_err(Error::refused)
+    let judge = Rehearsal::on(&hardware);
+    Accelerator::new(&hardware, claims, loops).judged_by(&judge).compile(&job.program).map_err(Error::refused)
 }

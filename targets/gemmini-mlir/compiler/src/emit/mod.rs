@@ -18,12 +18,14 @@ mod sums;
 mod transfers;
 mod turn_back;
 mod turned;
+mod unpaced;
 mod weights;
 
 pub use loops::loops;
 pub use padded_rows::PaddedRows;
 pub use step::piece;
 pub use turn_back::turn_back;
+pub use unpaced::unpaced;
 pub use weights::{constant_term_bytes, pack as pack_weights, packed_bytes};
 
 use crate::isa::{Conversion, Feeding, Instructions, Slot};

@@ -4,7 +4,7 @@
 //! that need no padding. The convolution loop takes a rectangle of one image and the whole window, if that fits.
 
 use super::convolution_loop::ConvolutionLoop;
-use super::search::{block_counts, tile_sizes};
+use super::search::{Cheapest, block_counts, tile_sizes};
 use super::{is_in_one_bank, pools_in_time, transfer_blocks};
 use crate::isa::{COUNT_LIMIT, LOOP_CONV_WS, LOOP_WS, Op, POOL_EXTENT_LIMIT};
 use crate::problem::{Correction, Problem, Readout};
@@ -40,8 +40,8 @@ pub struct Cut {
 }
 
 impl LoopSchedule {
-    /// The cheapest tiling, or why the loops cannot compute the problem.
-    pub fn search(problem: &Problem, hardware: &Hardware, may_convolve: bool) -> Result<Self, Decline> {
+    /// The cheapest tilings in order, or why the loops cannot compute the problem.
+    pub fn search(problem: &Problem, hardware: &Hardware, may_convolve: bool) -> Result<Vec<Self>, Decline> {
         if problem.output_stationary {
             return Err(Decline::cannot("the loops are weight-stationary"));
         }
@@ -65,7 +65,7 @@ impl LoopSchedule {
         convolution.or_else(|reason| as_products().ok_or(reason))
     }
 
-    fn cheapest(problem: &Problem, hardware: &Hardware, convolution: Option<ConvolutionLoop>) -> Option<Self> {
+    fn cheapest(problem: &Problem, hardware: &Hardware, convolution: Option<ConvolutionLoop>) -> Option<Vec<Self>> {
         let (dim, [rows, columns], sum_rows) = (hardware.dim, problem.axes, hardware.accumulator.rows() / 2);
         let sizes = |total: usize, block: usize, limit: usize| -> Vec<_> {
             block_counts(total.div_ceil(block), limit).into_iter().map(|blocks| total.min(blocks * block)).collect()
@@ -80,22 +80,23 @@ impl LoopSchedule {
         let tiling = LoopTiling { pixels: [1, 1], taps: [1, 1], channels: 1, filters: 1 };
         let transfer_blocks = transfer_blocks(hardware);
         let mut trial = Self { problem: problem.clone(), tiling, dim, transfer_blocks, convolution };
-        let mut best: Option<(u64, LoopTiling)> = None;
+        let mut cheapest = Cheapest::new();
         for filters in sizes(problem.filters, dim, sum_rows) {
             let room = sum_rows / filters.div_ceil(dim);
             for width in tile_sizes(columns.outputs, room, dim) {
                 for height in tile_sizes(heights, room / width, usize::MAX) {
                     for (&taps, &channels) in windows.iter().flat_map(|taps| channels.iter().map(move |x| (taps, x))) {
                         trial.tiling = LoopTiling { pixels: [height, width], taps, channels, filters };
-                        let cost = trial.fits(hardware).then(|| trial.cost());
-                        if let Some(cost) = cost.filter(|&cost| best.is_none_or(|(least, _)| cost < least)) {
-                            best = Some((cost, trial.tiling));
+                        if trial.fits(hardware) {
+                            let counts =
+                                [trial.pixel_tiles(0), trial.pixel_tiles(1), trial.filters().count(), trial.chunks()];
+                            cheapest.offer(counts, trial.cost(), || trial.clone());
                         }
                     }
                 }
             }
         }
-        best.map(|(_, tiling)| Self { tiling, ..trial })
+        Some(cheapest.ranked()).filter(|schedules| !schedules.is_empty())
     }
 
     fn fits(&self, hardware: &Hardware) -> bool {

@@ -1,15 +1,45 @@
-//! Tries every worthwhile tiling and keeps the cheapest.
+//! Tries every worthwhile tiling and keeps the cheapest of each kind.
 
 use super::{Layout, Schedule, Tiling};
 use crate::problem::{Correction, Problem};
 use merlin_gemmini_hardware::Hardware;
+use std::collections::BTreeMap;
 
-/// `None` if not even the smallest tiling fits. Ties go to the first found, so the choice is repeatable.
-pub fn search(problem: &Problem, hardware: &Hardware) -> Option<Schedule> {
+/// The cheapest schedule of each kind. Those of one kind have much the same code, so an estimate ranks them well.
+pub(super) struct Cheapest<T> {
+    /// With their costs, and their places among all that were offered.
+    kinds: BTreeMap<[u32; 4], (u64, usize, T)>,
+    offered: usize,
+}
+
+impl<T> Cheapest<T> {
+    pub fn new() -> Self {
+        Self { kinds: BTreeMap::new(), offered: 0 }
+    }
+
+    /// Schedules are of one kind if these counts are of like sizes: 1, 2, 3 or 4, 5 to 8, and so on.
+    pub fn offer(&mut self, counts: [usize; 4], cost: u64, schedule: impl FnOnce() -> T) {
+        let kind = counts.map(|count| count.next_power_of_two().ilog2());
+        self.offered += 1;
+        if self.kinds.get(&kind).is_none_or(|&(least, ..)| cost < least) {
+            self.kinds.insert(kind, (cost, self.offered, schedule()));
+        }
+    }
+
+    /// Ties go to the first found, so the choice is repeatable.
+    pub fn ranked(self) -> Vec<T> {
+        let mut all: Vec<_> = self.kinds.into_values().collect();
+        all.sort_by_key(|&(cost, place, _)| (cost, place));
+        all.into_iter().map(|(.., schedule)| schedule).collect()
+    }
+}
+
+/// The cheapest comes first. There is none if not even the smallest tiling fits.
+pub fn search(problem: &Problem, hardware: &Hardware) -> Vec<Schedule> {
     let (dim, [rows, columns], sum_rows) = (hardware.dim, problem.axes, hardware.accumulator.rows() / 2);
     let channel_blocks =
         block_counts(problem.channels.div_ceil(problem.pass_depth), hardware.scratchpad.rows() / 4 / dim);
-    let mut best: Option<(u64, Schedule)> = None;
+    let mut cheapest = Cheapest::new();
     for filter_blocks in block_counts(problem.filters.div_ceil(dim), sum_rows) {
         let room = sum_rows / filter_blocks;
         for width in tile_sizes(columns.outputs, room, dim) {
@@ -30,16 +60,15 @@ pub fn search(problem: &Problem, hardware: &Hardware) -> Option<Schedule> {
                         filters_outermost: false,
                     };
                     for schedule in with_reductions(problem, shape, &channel_blocks, hardware) {
-                        let cost = schedule.cost();
-                        if best.as_ref().is_none_or(|(least, _)| cost < *least) {
-                            best = Some((cost, schedule));
-                        }
+                        let counts =
+                            [1 << layout as usize, schedule.pixel_tiles(), schedule.filter_groups(), schedule.chunks()];
+                        cheapest.offer(counts, schedule.cost(), || schedule);
                     }
                 }
             }
         }
     }
-    best.map(|(_, schedule)| schedule)
+    cheapest.ranked()
 }
 
 /// The ways to feed one shape of tile. A window is split only if it does not fit whole.

@@ -1,10 +1,11 @@
 //! What both ops come down to: a convolution of four tensors, each used where it lies if the hardware can.
 
 use super::tensor::{Body, Tensor};
+use crate::choice::Chooser;
 use crate::emit::Memory;
 use crate::isa::{self, Conversion};
 use crate::problem::{Axis, Correction, Problem, Readout, Strides, WeightStrides, safe_pass_depth};
-use crate::strategy::{Loops, NO_ROOM, Strategy};
+use crate::strategy::{Loops, NO_ROOM};
 use merlin_buffer::DType;
 use merlin_codegen::Kernel;
 use merlin_codegen::ir::FunctionKind;
@@ -35,12 +36,14 @@ impl Operation {
         if !result.is_adjacent(3) {
             self.output = body.dense(result.shape, result.dtype);
         }
-        let strategy = Strategy::best(name, as_one_row(self.problem(hardware)), hardware, loops).ok_or_else(|| {
-            let whole = if self.readout.needs_whole_rows() { " of whole rows, as the normaliser needs" } else { "" };
-            // Single stores know the right-hand border only from the tile's width.
-            let could_loop = self.axes[1].pool_is_padded() && loops != Loops::Cisc;
-            format!("{NO_ROOM}{whole}; split the op{}", if could_loop { ", or --set loops=cisc" } else { "" })
-        })?;
+        let strategy =
+            Chooser::new(hardware, loops).best(name, &as_one_row(self.problem(hardware))).ok_or_else(|| {
+                let whole =
+                    if self.readout.needs_whole_rows() { " of whole rows, as the normaliser needs" } else { "" };
+                // Single stores know the right-hand border only from the tile's width.
+                let could_loop = self.axes[1].pool_is_padded() && loops != Loops::Cisc;
+                format!("{NO_ROOM}{whole}; split the op{}", if could_loop { ", or --set loops=cisc" } else { "" })
+            })?;
         let tensors = Memory::new(self.input.address, self.weights.address, self.output.address.clone());
         let memory = Memory { bias: Some(self.bias.address), ..tensors };
         let scratch = strategy.scratch_bytes().map(|bytes| body.scratch(bytes));

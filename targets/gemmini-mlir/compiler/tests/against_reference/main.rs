@@ -1,5 +1,6 @@
 //! Compiles seeded random programs, runs them on the simulator, and compares every bit with the reference.
 
+mod choices;
 mod layouts;
 mod maps;
 mod subject;

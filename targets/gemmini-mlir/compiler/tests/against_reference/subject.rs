@@ -4,8 +4,9 @@ use merlin_buffer::{DType, Op, Tensor, TensorType, Verified};
 use merlin_codegen::ir::{Argument, Builder, Compute, Function, FunctionKind};
 use merlin_codegen::{Kernel, LayerError, Route};
 use merlin_gemmini::Chip;
-use merlin_gemmini_compiler::{Claims, Loops, isa};
+use merlin_gemmini_compiler::{Accelerator, Claims, Loops, isa};
 use merlin_gemmini_hardware::Hardware;
+use merlin_gemmini_judge::Rehearsal;
 use merlin_testbed::Board;
 use merlin_testbed::cases::{Program, Subject, check_kernel};
 
@@ -21,7 +22,8 @@ pub fn on(hardware: &Hardware) -> Gemmini<'_> {
 
 impl Subject for Gemmini<'_> {
     fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
-        merlin_gemmini_compiler::compile(program, self.hardware, Claims::ALL, self.loops)
+        let judge = Rehearsal::on(self.hardware);
+        Accelerator::new(self.hardware, Claims::ALL, self.loops).judged_by(&judge).compile(program)
     }
 
     fn board(&self) -> impl Board {

@@ -30,7 +30,7 @@ impl<'a> Board for System<'a> {
 
 impl Subject for System<'_> {
     fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
-        let accelerator = Accelerator { hardware: self.0, claims: Claims::ALL, loops: Loops::default() };
+        let accelerator = Accelerator::new(self.0, Claims::ALL, Loops::default());
         let builder = KernelBuilder::new(program, isa::definitions(self.0.isa));
         builder.offloading_to(&accelerator).with_cpu_feature(&VECTORS).compile("kernel")
     }

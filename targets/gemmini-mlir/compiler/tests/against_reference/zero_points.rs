@@ -22,7 +22,7 @@ fn grouped(image: [usize; 2], window: Window, groups: usize, width: usize) -> Ca
     Case { form: Form::Convolution { image, window, groups }, ..Case::product(1, width, width) }
 }
 
-fn shapes() -> [Case; 7] {
+pub fn shapes() -> [Case; 7] {
     [
         Case::product(150, 24, 70),
         Case::convolution([19, 21], 3, 24, padded(3, 1)),
@@ -51,7 +51,7 @@ fn varied(filter: usize) -> f32 {
     }
 }
 
-fn every_method(case: &Case, later: &[Stage]) -> [Case; 5] {
+pub fn every_method(case: &Case, later: &[Stage]) -> [Case; 5] {
     [
         requantised(case, |_| 0.00213, -128, later),
         requantised(case, |_| NO_DITHER, -77, later),
