@@ -9,6 +9,7 @@ mod fences;
 mod index;
 mod instruction;
 mod marker;
+mod prefetch;
 mod vector;
 
 pub use builder::{Builder, Counter};
@@ -18,6 +19,7 @@ pub(crate) use index::reciprocal;
 pub use index::{Index, IndexKind, IndexOp};
 pub use instruction::Instruction;
 pub use marker::Marker;
+pub use prefetch::Prefetcher;
 pub use vector::{Input, Intrinsic, Llvm, Output, Spelling, Vector, VectorType};
 
 use crate::mlir::{Dialect, INLINED};

@@ -9,6 +9,11 @@ use merlin_buffer::{Command, Verified};
 pub trait Unit {
     /// Chooses how to compute the offered command, and perhaps later ones with it.
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline>;
+
+    /// How it fetches memory ahead of the CPU's loops, if it can.
+    fn prefetcher(&self) -> Option<&dyn crate::ir::Prefetcher> {
+        None
+    }
 }
 
 /// A unit that is part of the CPU, such as its vectors. What it computes counts as the CPU's work.

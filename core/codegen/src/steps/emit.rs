@@ -7,7 +7,7 @@ use super::sharing::Functions;
 use super::{Claim, CpuFeature, LayerError, Offer};
 use crate::arena::Lifetime;
 use crate::host;
-use crate::ir::{Address, Builder, Caller, Constant, Cpu, FunctionKind, Kernel, Layer, Marker, Placement};
+use crate::ir::{Address, Builder, Caller, Constant, Cpu, FunctionKind, Kernel, Layer, Marker, Placement, Prefetcher};
 use merlin_buffer::{Command, Verified};
 use std::collections::BTreeSet;
 
@@ -16,6 +16,7 @@ pub(super) struct Emitter<'f, 'a> {
     memory: Memory<'a>,
     functions: Functions,
     cpu_feature: Option<&'a dyn CpuFeature>,
+    pub prefetcher: Option<&'a dyn Prefetcher>,
     markers: BTreeSet<Marker>,
     layers: Vec<Layer>,
     calls: Vec<Call>,
@@ -29,7 +30,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
         cpu_feature: Option<&'a dyn CpuFeature>,
     ) -> Self {
         let (markers, layers, calls) = Default::default();
-        Self { flow, memory, functions, cpu_feature, markers, layers, calls }
+        Self { flow, memory, functions, cpu_feature, prefetcher: None, markers, layers, calls }
     }
 
     /// Adds the next region, whose body `write` gives.
@@ -55,6 +56,10 @@ impl<'f, 'a> Emitter<'f, 'a> {
             note: None,
         };
         let placement = write(&mut layer)?;
+        if let Some(device) = self.prefetcher.filter(|_| placement != Placement::Accelerator && !layer.code.has_tasks())
+        {
+            layer.code.prefetch(device);
+        }
         layer.check()?;
         let LayerBuilder { code, arguments, markers, note, .. } = layer;
         for marker in markers.into_iter().filter(|&marker| self.markers.insert(marker)) {

@@ -102,6 +102,7 @@ impl<'a> KernelBuilder<'a> {
         let regions = claim::regions(&flow, &self.units, by_loops)?;
         let Plan { regions, memory } = Plan::new(&mut flow, regions, by_loops)?;
         let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);
+        emitter.prefetcher = self.units.iter().find_map(|unit| unit.prefetcher());
         for region in regions {
             emitter.region(&region.commands, |layer| match region.claim {
                 Ok(claim) => {

@@ -17,6 +17,7 @@ mod mend;
 mod method;
 mod odd;
 mod operands;
+mod prefetch;
 mod problem;
 mod readout;
 mod rounding;
@@ -32,6 +33,7 @@ pub use strategy::Loops;
 use choice::Chooser;
 use merlin_buffer::passes::bodies::as_map;
 use merlin_buffer::{DType, Op, Verified};
+use merlin_codegen::ir::Prefetcher;
 use merlin_codegen::{Claim, Contraction, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
 use merlin_gemmini_hardware::Hardware;
 use transfer::Transfer;
@@ -90,6 +92,10 @@ impl<'h> Accelerator<'h> {
 }
 
 impl Unit for Accelerator<'_> {
+    fn prefetcher(&self) -> Option<&dyn Prefetcher> {
+        self.claims.movement.then_some(self)
+    }
+
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline> {
         let (Self { hardware, claims, .. }, Offer { program, command, .. }) = (self, offer);
         if let Some(transfer) = Transfer::of(program, command) {
