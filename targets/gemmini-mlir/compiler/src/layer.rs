@@ -104,7 +104,7 @@ impl<'a> Layer<'a> {
         let both = (op.channels as i32).wrapping_mul(i32::from(operands.input_zero) * op.zero_points.of_channel(0));
         let bias = operands.constant_bias(&[both.wrapping_add(shifts.first().copied().unwrap_or(0))]);
         let bias = bias.expect("the array makes seeds only of a constant bias");
-        let seeds = layer.scratch("seeds", op.weight_sets() * op.filters * I32.size());
+        let seeds = layer.scratch("seeds", op.weight_sets() * op.all_filters() * I32.size());
         let tensors =
             Memory::new(negated_rows(layer, operands.input_zero, op.channels), weights.clone(), seeds.clone());
         let memory = Memory { bias: Some(layer.constant("bias", bias.bytes().clone())), ..tensors };

@@ -112,7 +112,7 @@ impl<'a> Planner<'_, 'a> {
         let is_unchanged = operands.zero_of_unchanged_weights().is_some();
         let multiplies_for_seeds = is_unchanged
             && operands.input_zero != 0
-            && (op.window.size, op.groups) == ([1, 1], 1)
+            && op.window.size == [1, 1]
             && operands.constant_bias(&[]).is_some()
             && method.shifts.len() <= 1
             && hardware.features.full_width_reads;
@@ -122,7 +122,7 @@ impl<'a> Planner<'_, 'a> {
         in_place.apply(&mut problem, op.batched_weights);
 
         let seeds = if multiplies_for_seeds {
-            Some(best(seeds_of(&problem, negated(operands.input_zero).len()))?)
+            Some(best(seeds_of(&problem, negated(operands.input_zero).len(), op.batched_weights))?)
         } else {
             None
         };
@@ -211,7 +211,7 @@ fn plain(problem: &Problem, readout: Readout) -> Problem {
 }
 
 /// The product of a matrix's weights and one pixel, which is the sum of `rows` constant ones.
-fn seeds_of(problem: &Problem, rows: usize) -> Problem {
+fn seeds_of(problem: &Problem, rows: usize, shares_bias: bool) -> Problem {
     let bytes = problem.filters * DType::I32.size();
     let fixed = Strides { instance: 0, image: 0, pixel: [0, 0] };
     Problem {
@@ -221,7 +221,7 @@ fn seeds_of(problem: &Problem, rows: usize) -> Problem {
         pads_with_zero: true,
         output: Strides { instance: bytes, image: 0, pixel: [bytes; 2] },
         weights: WeightStrides { tap: [0, 0], ..problem.weights },
-        bias: Some(fixed),
+        bias: Some(Strides { instance: if shares_bias { 0 } else { bytes }, ..fixed }),
         ..plain(problem, Readout::Sums)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! The compiler does that for known weights. Without it each channel would cross the array by itself.
 
-use merlin_buffer::generic::{Affine, Body, Comparison, Expr, Generic};
+use merlin_buffer::generic::{Affine, Body, Expr, Generic};
 use merlin_buffer::op::Convolve;
 use merlin_buffer::passes::Rewriter;
 use merlin_buffer::{Command, DType, Op, Scalar, TensorType};
@@ -27,19 +27,22 @@ fn spread(rewriter: &mut Rewriter, command: &Command, op: &Convolve, dim: usize)
     let zero = i8::try_from(op.zero_points.of_channel(0)).ok().filter(|_| is_late && filters == op.groups)?;
     let width = (2..=dim).rev().find(|&width| filters.is_multiple_of(width))?;
 
-    // The loops run over the taps, a block's rows, the blocks, and a block's columns.
-    let mut body = Body::default();
+    let mut emit = |suffix, op, shape: &[usize]| {
+        let shape = [&[rows, columns], shape].concat();
+        rewriter.emit_beside(command, suffix, op, TensorType::new(shape, DType::I8))
+    };
+    let copy = |tensor: String, at: &[Affine], outside| {
+        let (mut body, at) = (Body::default(), [&Affine::identity(2), at].concat());
+        let element = body.push(DType::I8, Expr::Read { tensor, at, outside });
+        Op::Generic(Generic::map(body.yielding(element)))
+    };
+    // Each weight is padded to a row of its block. Reading each row from one cell earlier then moves it to the diagonal.
     let filter = Affine { terms: vec![(2, 1), (3, width as i64)], offset: 0 };
-    let weight =
-        body.read(DType::I8, &op.weights, vec![Affine::of_loop(0), Affine::of_loop(1), Affine::constant(0), filter]);
-    let [row, column] = [2, 4].map(|index| body.push(DType::I64, Expr::Index(index)));
-    let (is_diagonal, zero) =
-        (body.compare(Comparison::Eq, row, column), body.constant(DType::I8, Scalar::Int(zero.into())));
-    let cell = body.select(is_diagonal, weight, zero);
-    let ty = TensorType::new([rows, columns, width, filters / width, width], DType::I8);
-    let src = rewriter.emit_beside(command, "blocks", Op::Generic(Generic::map(body.yielding(cell))), ty);
-    let ty = TensorType::new([rows, columns, width, filters], DType::I8);
-    let blocks = rewriter.emit_beside(command, "weights", Op::View { src }, ty);
+    let padded = copy(op.weights.clone(), &[Affine::of_loop(4), filter], Some(Scalar::Int(zero.into())));
+    let src = emit("padded", padded, &[width, filters / width, width]);
+    let cells = emit("cells", Op::View { src }, &[width * filters]);
+    let skewed = Affine { terms: vec![(2, filters as i64 - 1), (3, 1)], offset: 0 };
+    let blocks = emit("weights", copy(cells, &[skewed], None), &[width, filters]);
 
     let spread = Op::Convolve(Convolve { weights: blocks, groups: filters / width, ..op.clone() });
     let pixels: usize = op.window.positions([image[1], image[2]])?.iter().product();

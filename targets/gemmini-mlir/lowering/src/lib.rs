@@ -4,6 +4,7 @@
 //! [`recipe`], with which the compiler computes a table of bytes.
 
 mod diagonals;
+mod floats;
 mod interleave;
 mod offsets;
 mod pairs;
@@ -13,6 +14,7 @@ pub mod recipe;
 mod tests;
 
 pub use diagonals::spread_depthwise;
+pub use floats::tabulate_floats;
 pub use interleave::interleave_rows;
 pub use offsets::fold_offsets;
 pub use pairs::tabulate_pairs;

@@ -8,12 +8,13 @@ use merlin_buffer::{Command, CommandBuffer, DType, Declaration, Op, Role, Scalar
 
 type Pass = (Accuracy, fn(&mut Rewriter));
 
-const PASSES: [Pass; 5] = [
+const PASSES: [Pass; 6] = [
     (Accuracy::Exact, |rewriter| spread_depthwise(rewriter, 16)),
     (Accuracy::Exact, |rewriter| interleave_rows(rewriter, 16)),
     (Accuracy::Exact, convolve_pools),
     (Accuracy::OneStep, fold_offsets),
     (Accuracy::Exact, tabulate_pairs),
+    (Accuracy::Exact, tabulate_floats),
 ];
 
 /// Lowers and checks a program whose one command computes `y` from `a` and `b`.
@@ -50,6 +51,21 @@ fn of_pairs(count: usize, element: impl FnOnce(&mut Body, [NodeId; 2]) -> NodeId
     let (ty, planes) =
         (TensorType::new([count], body.dtype(value)), [bytes(&[count], |at| at >> 8), bytes(&[count], |at| at)]);
     lowered(Op::Generic(Generic::map(body.yielding(value))), planes, Role::Input, ty)
+}
+
+#[test]
+fn a_float_of_one_byte_is_looked_up_where_that_pays() {
+    for (count, squarings, tables) in [(4096, 5, 2), (4096, 2, 0), (64, 5, 0)] {
+        let lowered = of_pairs(count, |body, pair| {
+            let [a, b] = pair.map(|byte| {
+                let small = body.with(Binary::Mul, byte, Scalar::Float(0.009));
+                (0..squarings).fold(small, |value, _| body.binary(Binary::Mul, value, value))
+            });
+            body.binary(Binary::Sub, a, b)
+        });
+        let Op::Generic(nest) = &lowered.program.commands()[0].op else { unreachable!() };
+        assert_eq!(nest.body.nodes.iter().filter(|node| matches!(node.expr, Expr::Lookup { .. })).count(), tables);
+    }
 }
 
 #[test]

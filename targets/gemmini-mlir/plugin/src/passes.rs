@@ -2,7 +2,9 @@
 
 use crate::instance;
 use merlin_buffer::passes::Accuracy::{Exact, OneStep};
-use merlin_gemmini_lowering::{convolve_pools, fold_offsets, interleave_rows, spread_depthwise, tabulate_pairs};
+use merlin_gemmini_lowering::{
+    convolve_pools, fold_offsets, interleave_rows, spread_depthwise, tabulate_floats, tabulate_pairs,
+};
 use merlin_plugin::OwnPass;
 
 macro_rules! pass {
@@ -18,7 +20,7 @@ macro_rules! pass {
     };
 }
 
-pub const ALL: [OwnPass; 5] = [
+pub const ALL: [OwnPass; 6] = [
     pass!("fold-offsets", OneStep, |_, it| fold_offsets(it)),
     pass!("convolve-pools", Exact, |context, it| if instance::hardware(context.target)?.features.pooling {
         convolve_pools(it);
@@ -26,4 +28,5 @@ pub const ALL: [OwnPass; 5] = [
     pass!("interleave-rows", Exact, |context, it| interleave_rows(it, instance::hardware(context.target)?.dim)),
     pass!("spread-depthwise", Exact, |context, it| spread_depthwise(it, instance::hardware(context.target)?.dim)),
     pass!("tabulate-pairs", Exact, |_, it| tabulate_pairs(it)),
+    pass!("tabulate-floats", Exact, |_, it| tabulate_floats(it)),
 ];

@@ -76,17 +76,23 @@ fn operand(node: &mut Node, reals: &Value) -> Option<Operand> {
     Bytes::behind(node.scope, &reals.name).map(|_| node.scope.dequantized[&reals.name].clone())
 }
 
-fn first_operand(node: &mut Node) -> Result<Option<Operand>> {
+pub fn first_operand(node: &mut Node) -> Result<Option<Operand>> {
     node.input(0).map(|reals| operand(node, &reals))
 }
 
 /// Weights that are each worth one over `divisor`.
 fn ones(builder: &mut Builder, shape: &[usize], divisor: usize) -> Operand {
-    let scale = Tensor::from_fn(TensorType::new([], DType::F32), |_| Scalar::Float((divisor as f64).recip()));
-    let grid = Grid { scale: builder.unnamed_constant(scale), zero_point: filled(builder, &[], DType::I8, 0) };
-    Operand { values: filled(builder, shape, DType::I8, 1), grid: Some(grid) }
+    let ones = filled(builder, shape, DType::I8, 1);
+    fractions(builder, ones, divisor)
 }
 
-fn product(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Option<IntegerProduct>> {
+/// Weights of i8 that are worth their value over `divisor`.
+pub fn fractions(builder: &mut Builder, values: Value, divisor: usize) -> Operand {
+    let scale = Tensor::from_fn(TensorType::new([], DType::F32), |_| Scalar::Float((divisor as f64).recip()));
+    let grid = Grid { scale: builder.unnamed_constant(scale), zero_point: filled(builder, &[], DType::I8, 0) };
+    Operand { values, grid: Some(grid) }
+}
+
+pub fn product(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Option<IntegerProduct>> {
     IntegerProduct::of(node.builder(), product, operands.each_ref(), Overflow::Never)
 }

@@ -1,18 +1,17 @@
 //! `ConvTranspose`, as an ordinary convolution of a stretched image by mirrored weights.
 
 use super::Node;
-use super::indexing::positions;
-use super::operand::{Operand, filled};
+use super::operand::{Grid, Operand};
 use super::products::{Product, convolution, groups};
 use super::window::{AutoPad, Slide, as_window, counted_sizes, image_extents, stated_slides};
 use crate::builder::{Builder, Result, Value};
-use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr};
-use merlin_buffer::{DType, Scalar};
+use merlin_buffer::Scalar;
+use merlin_buffer::generic::{Affine, Body, Expr};
 
 /// Where the cells of one axis go in the stretched image.
 struct Stretch {
     first: i64,
-    stride: i64,
+    stride: usize,
     extent: usize,
 }
 
@@ -46,36 +45,37 @@ fn stretches(node: &Node, image: &[usize], slides: &[Slide]) -> Result<Vec<Stret
             return Err(format!("attribute 'pads' leaves nothing of an axis of {whole}"));
         }
         let first = (slide.span() - 1) as i64 - cut as i64;
-        Ok(Stretch { first, stride: slide.stride as i64, extent: outputs + slide.span() - 1 })
+        let stride = if image[axis] > 1 { slide.stride } else { 1 };
+        Ok(Stretch { first, stride, extent: outputs + slide.span() - 1 })
     };
     slides.iter().enumerate().map(along).collect()
 }
 
 /// The image with zeros around and between its cells.
 fn stretched(builder: &mut Builder, mut image: Operand, stretches: &[Stretch]) -> Result<Operand> {
-    if image.grid.as_ref().is_some_and(|grid| !grid.is_uniform()) {
+    let known = |grid: &Grid| Some(builder.fold(&grid.zero_point).filter(|_| grid.is_uniform())?.get(0));
+    let zero = image.grid.as_ref().and_then(known);
+    if zero.is_none() {
         image = image.reals(builder)?.into();
     }
-    let (values, mut body) = (&image.values, Body::default());
-    let zero = image.grid.as_ref().map_or_else(|| filled(builder, &[], values.dtype(), 0), |it| it.zero_point.clone());
-    let mut at = positions(&mut body, 0..values.rank());
-    let mut is_cell = body.constant(DType::I1, Scalar::Int(1));
-    for (axis, stretch) in (2..).zip(stretches) {
-        let [first, stride, least, last] = [stretch.first, stretch.stride, 0, values.shape()[axis] as i64 - 1]
-            .map(|number| body.constant(DType::I64, Scalar::Int(number)));
-        let distance = body.binary(Binary::Sub, at[axis], first);
-        let cell = body.binary(Binary::Div, distance, stride);
-        let cell = body.binary(Binary::Max, cell, least);
-        at[axis] = body.binary(Binary::Min, cell, last);
-        let back = body.binary(Binary::Mul, at[axis], stride);
-        let hits = body.compare(Comparison::Eq, back, distance);
-        is_cell = body.binary(Binary::And, is_cell, hits);
-    }
-    let cell = body.push(values.dtype(), Expr::Lookup { tensor: values.name.clone(), at });
-    let zero = body.read(zero.dtype(), &zero.name, Vec::new());
-    let element = body.select(is_cell, cell, zero);
-    let shape: Vec<usize> = values.shape()[..2].iter().copied().chain(stretches.iter().map(|it| it.extent)).collect();
-    Ok(Operand { values: builder.generate(&shape, body.yielding(element))?, grid: image.grid })
+    let zero = Some(zero.unwrap_or(Scalar::Int(0)).cast(image.values.dtype()));
+    let padded = |builder: &mut Builder, value: &Value, shape: &[usize], at| {
+        let mut body = Body::default();
+        let element = body.push(value.dtype(), Expr::Read { tensor: value.name.clone(), at, outside: zero });
+        builder.generate(shape, body.yielding(element))
+    };
+    // Each cell is padded along an axis of its own, so that only pads and views remain for a target to move.
+    let (leading, cells) = image.shape().split_at(2);
+    let shape = |extents: &dyn Fn(usize, &Stretch) -> Vec<usize>| {
+        let extents = cells.iter().zip(stretches).flat_map(|(&cells, stretch)| extents(cells, stretch));
+        leading.iter().copied().chain(extents).collect::<Vec<_>>()
+    };
+    let apart = builder.view(&image.values, &shape(&|cells, _| vec![cells, 1]))?;
+    let apart = padded(builder, &apart, &shape(&|cells, it| vec![cells, it.stride]), Affine::identity(apart.rank()))?;
+    let apart = builder.view(&apart, &shape(&|cells, it| vec![cells * it.stride]))?;
+    let mut at = Affine::identity(apart.rank());
+    at[2..].iter_mut().zip(stretches).for_each(|(at, stretch)| at.offset = -stretch.first);
+    Ok(Operand { values: padded(builder, &apart, &shape(&|_, it| vec![it.extent]), at)?, grid: image.grid })
 }
 
 /// `[C, F / groups, ..]` as `[F, C / groups, ..]`, with each window back to front.

@@ -4,6 +4,7 @@ mod arithmetic_table;
 mod byte_norm;
 mod byte_softmax;
 mod byte_sums;
+mod byte_upsampling;
 mod control;
 mod conv_transpose;
 mod deferred;

@@ -1,8 +1,8 @@
 //! `Resize`, one axis at a time, through tables of source positions and weights.
 
-use super::Node;
 use super::indexing::{look_up, positions};
 use super::layout::tabulated;
+use super::{Node, byte_upsampling};
 use crate::builder::{Builder, Result, Value, check_size, check_table};
 use crate::onnx::node::{axes_of, shape_of};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, Unary};
@@ -33,6 +33,9 @@ struct Stretch {
 /// The position in the input of a position in the output.
 type Rule = fn(&Stretch, f32) -> f32;
 
+/// A filter with no more taps is written out as a map, which can then merge with its neighbours and take their layout.
+const FEW_TAPS: usize = 4;
+
 struct Filter {
     /// The coefficient of a cubic filter; `None` for a linear one.
     cubic: Option<f64>,
@@ -59,7 +62,11 @@ pub fn resize(node: &mut Node) -> Result<Value> {
             let cubic = (mode == "cubic").then_some(node.float("cubic_coeff_a", -0.75)?.into());
             let filter =
                 Filter { cubic, antialias: node.flag("antialias")?, exclude_outside: node.flag("exclude_outside")? };
-            filter.apply(node.builder(), &input, &stretches, rule)?
+            let in_bytes = factors(&stretches, &input).filter(|_| cubic.is_none());
+            match in_bytes.map(|factors| byte_upsampling::bilinear(node, factors, &rule_name)).transpose()?.flatten() {
+                Some(value) => value,
+                None => filter.apply(node.builder(), &input, &stretches, rule)?,
+            }
         }
         Some(other) => return Err(unknown("mode", other)),
     };
@@ -70,6 +77,16 @@ pub fn resize(node: &mut Node) -> Result<Value> {
         }
     }
     Ok(value)
+}
+
+/// The whole numbers by which an image's rows and columns grow, if nothing else changes.
+fn factors(stretches: &[Stretch], input: &Value) -> Option<[usize; 2]> {
+    let mut factors = [1; 2];
+    for stretch in stretches {
+        let is_whole = stretch.scale.fract() == 0.0 && stretch.from.checked_mul(stretch.scale as usize)? == stretch.to;
+        *factors.get_mut(stretch.axis.checked_sub(2)?).filter(|_| is_whole)? = stretch.scale as usize;
+    }
+    (input.rank() == 4).then_some(factors)
 }
 
 fn rule(name: &str) -> Option<Rule> {
@@ -193,19 +210,33 @@ impl Filter {
         let totals: Vec<f64> = (0..stretch.to).map(|x| (0..taps).map(|tap| weight(x, tap)).sum()).collect();
         let weights = Tensor::from_fn(table, |at| Scalar::Float(weight(at / taps, at % taps) / totals[at / taps]));
 
-        let mut init = Body::default();
-        let zero = init.constant(dtype, Scalar::Float(0.0));
-        let mut body = Body::default();
-        let mut at = positions(&mut body, 0..rank);
-        let first = tabulated(builder, &mut body, axis, stretch.to, first)?;
-        let (first, tap) = (body.cast(DType::I64, first), body.push(DType::I64, Expr::Index(rank)));
-        at[axis] = body.binary(Binary::Add, first, tap);
-        let element = body.push(dtype, Expr::Lookup { tensor: input.name.clone(), at });
-        let weight = body.read(dtype, builder.unnamed_constant(weights).name, [axis, rank].map(Affine::of_loop).into());
-        let (so_far, term) = (body.push(dtype, Expr::Accumulator(0)), body.binary(Binary::Mul, element, weight));
-        let sum = body.binary(Binary::Add, so_far, term);
+        let weights = builder.unnamed_constant(weights).name;
+
         let mut ty = input.ty.clone();
         ty.shape[axis] = stretch.to;
+        let mut body = Body::default();
+        let mut at = positions(&mut body, 0..rank);
+        let mut term = |body: &mut Body, position, tap| {
+            at[axis] = position;
+            let element = body.push(dtype, Expr::Lookup { tensor: input.name.clone(), at: at.clone() });
+            let weight = body.read(dtype, &weights, vec![Affine::of_loop(axis), tap]);
+            body.binary(Binary::Mul, element, weight)
+        };
+        if taps <= FEW_TAPS {
+            let mut sum = body.constant(dtype, Scalar::Float(0.0));
+            for tap in 0..taps as i64 {
+                let position = tabulated(builder, &mut body, axis, stretch.to, |x| first(x) + tap)?;
+                let term = term(&mut body, position, Affine::constant(tap));
+                sum = if tap == 0 { term } else { body.binary(Binary::Add, sum, term) };
+            }
+            return builder.generate(&ty.shape, body.pruned(&[sum]));
+        }
+        let first = tabulated(builder, &mut body, axis, stretch.to, first)?;
+        let (first, tap) = (body.cast(DType::I64, first), body.push(DType::I64, Expr::Index(rank)));
+        let position = body.binary(Binary::Add, first, tap);
+        let (term, so_far) = (term(&mut body, position, Affine::of_loop(rank)), body.push(dtype, Expr::Accumulator(0)));
+        let (sum, mut init) = (body.binary(Binary::Add, so_far, term), Body::default());
+        let zero = init.constant(dtype, Scalar::Float(0.0));
         builder
             .push(Op::Generic(Generic { reduce: vec![taps], init: init.yielding(zero), body: body.yielding(sum) }), ty)
     }

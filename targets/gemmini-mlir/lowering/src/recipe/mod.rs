@@ -1,5 +1,6 @@
 //! Restates a function of one or two bytes as weighted sums that a store rounds, with the same value in every case.
 
+mod hinges;
 mod plane;
 mod search;
 #[cfg(test)]
@@ -57,13 +58,15 @@ impl Recipe {
         Self { operands: 1, steps: vec![Step::shift(0, 0)] }
     }
 
-    /// `None` unless the function is a rounded plane between two limits, in all but a few cases.
+    /// `None` unless the function is a rounded plane between two limits, in all but a few cases, or a table of one
+    /// byte with few corners.
     pub fn of(cases: &Cases) -> Option<Self> {
         let [low, high] = cases.extremes()?;
         // Each limit that a store lacks takes a step, so it is tried without.
         let highs = [i8::MAX].into_iter().chain((high != i8::MAX).then_some(high));
         let lows = [if low == 0 { 0 } else { i8::MIN }].into_iter().chain((low != 0 && low != i8::MIN).then_some(low));
-        highs.flat_map(|high| lows.clone().map(move |low| [low, high])).find_map(|limits| search::recipe(cases, limits))
+        let mut limits = highs.flat_map(|high| lows.clone().map(move |low| [low, high]));
+        limits.find_map(|limits| search::recipe(cases, limits)).or_else(|| hinges::recipe(cases))
     }
 
     /// Appends what keeps the result within two limits. A store knows only zero and the ends of a byte, so any other
