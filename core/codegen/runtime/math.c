@@ -76,15 +76,6 @@ MERLIN_LOCAL double merlin_log(double x) {
   return k * LN2_HIGH + (2 * s * atanh_series(s, 1, 21) + k * LN2_LOW);
 }
 
-MERLIN_INLINE double fused(double a, double b, double c) {
-#ifdef __riscv
-  __asm__("fmadd.d %0, %1, %2, %0" : "+f"(c) : "f"(a), "f"(b));
-#else
-  c = __builtin_fma(a, b, c);
-#endif
-  return c;
-}
-
 /* What rounding took from a + b. */
 MERLIN_INLINE double lost_in_sum(double a, double b) {
   double sum = a + b, part = sum - a;
@@ -95,9 +86,10 @@ MERLIN_INLINE double lost_in_sum(double a, double b) {
 static double lost_in_log(double x) {
   int64_t k = octave_of(x);
   double m = within_octave(x, k), s = (m - 1) / (m + 1);
-  double s_low = (fused(-s, m + 1, m - 1) - s * lost_in_sum(m, 1)) / (m + 1);
-  double square = s * s, cube = square * s, cube_low = fused(square, s, -cube) + fused(s, s, -square) * s;
-  double third = cube / 3, third_low = (fused(-third, 3, cube) + cube_low) / 3;
+  double s_low = (merlin_multiply_add(-s, m + 1, m - 1) - s * lost_in_sum(m, 1)) / (m + 1);
+  double square = s * s, cube = square * s;
+  double cube_low = merlin_multiply_add(square, s, -cube) + merlin_multiply_add(s, s, -square) * s;
+  double third = cube / 3, third_low = (merlin_multiply_add(-third, 3, cube) + cube_low) / 3;
   double small = s_low / (1 - square) + third_low + cube * square * atanh_series(s, 5, 27);
   /* The large terms go first, and cancel exactly. */
   double head = k * LN2_HIGH + 2 * s, rest = head - merlin_log(x) + 2 * third;
@@ -106,8 +98,8 @@ static double lost_in_log(double x) {
 
 /* A power that is a few units off in its last place, corrected by the gap between its logarithm and y log(x). */
 static double corrected_power(double x, double y, double power) {
-  double gap = fused(y, merlin_log(x), -merlin_log(power)) + (y * lost_in_log(x) - lost_in_log(power));
-  return fused(power, gap, power);
+  double gap = merlin_multiply_add(y, merlin_log(x), -merlin_log(power)) + (y * lost_in_log(x) - lost_in_log(power));
+  return merlin_multiply_add(power, gap, power);
 }
 
 MERLIN_LOCAL double merlin_pow(double x, double y) {
@@ -170,7 +162,7 @@ static double shifted_sine(double x, int64_t quarters) {
   double r, series = 1;
   if (merlin_abs(x) < 0x1p40) {
     double k = merlin_roundeven(x * 0.6366197723675814);
-    r = k == 0 ? x : fused(-k, 6.123233995736766e-17, fused(-k, 1.5707963267948966, x));
+    r = k == 0 ? x : merlin_multiply_add(-k, 6.123233995736766e-17, merlin_multiply_add(-k, 1.5707963267948966, x));
     quarters += merlin_truncate(k) & 3;
   } else {
     /* Two parts of pi / 2 no longer have enough digits. */

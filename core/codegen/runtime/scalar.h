@@ -132,9 +132,21 @@ MERLIN_INLINE double merlin_neg(double x) { return -x; }
 MERLIN_INLINE float merlin_absf(float x) { return __builtin_fabsf(x); }
 MERLIN_INLINE double merlin_abs(double x) { return __builtin_fabs(x); }
 
+#if defined(__riscv) && !defined(__clang__) && !defined(__OPTIMIZE__)
+/* Unless it optimises, GCC would call libm. */
+MERLIN_INLINE float merlin_multiply_addf(float x, float y, float z) {
+  __asm__("fmadd.s %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
+  return z;
+}
+MERLIN_INLINE double merlin_multiply_add(double x, double y, double z) {
+  __asm__("fmadd.d %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
+  return z;
+}
+#else
 /* The compiler can see through these, and so vectorise them. */
 MERLIN_INLINE float merlin_multiply_addf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 MERLIN_INLINE double merlin_multiply_add(double x, double y, double z) { return __builtin_fma(x, y, z); }
+#endif
 
 MERLIN_INLINE float merlin_from_bf16(uint16_t bits) { return MERLIN_BITCAST(uint32_t, float, (uint32_t)bits << 16); }
 

@@ -51,12 +51,13 @@ impl<'m> OddFilters<'m> {
                 I32.size() * if problem.is_turned { 1 } else { schedule.dim },
             ),
         };
-        let mut numbers = vec![-1; problem.instances * problem.filters];
-        method.odd.iter().zip(0..).for_each(|((filter, _), number)| numbers[*filter] = number);
+        let before = |filter: usize| method.odd.partition_point(|odd| odd.0 < filter);
+        let tile_filters = schedule.tiling.filter_blocks * schedule.dim;
         let memory = Odd {
             count,
             filters: words(layer, "odd", method.odd.iter().map(|odd| odd.0 as i32)),
-            numbers: words(layer, "numbers", numbers),
+            before: words(layer, "before", (0..=problem.instances * problem.filters).map(|it| before(it) as i32)),
+            most: method.odd.iter().map(|odd| before(odd.0 + tile_filters) - before(odd.0)).max().unwrap_or(0),
             kept: layer.scratch("kept", tiles * count * run * bytes),
         };
         Some(Self { memory, method, constants, tiles, run })

@@ -5,7 +5,7 @@ use crate::host::Quantisation;
 use crate::host::division::Reciprocal;
 use crate::host::lanes::{self, Lanes};
 use crate::ir::{Builder, Compute, Index, Value};
-use crate::nest::{Access, Block, LinearNest, Memory};
+use crate::nest::{Access, Block, Bounds, LinearNest, Memory};
 use merlin_buffer::elementary::Function;
 use merlin_buffer::generic::{Binary, Expr, NodeId};
 use merlin_buffer::{DType, Scalar};
@@ -178,9 +178,7 @@ impl<'a> Evaluator<'a> {
                 Expr::Const(value) => code.constant(dtype, value),
                 Expr::Index(axis) => code.define(DType::I64, Compute::Index(at[axis].clone())),
                 Expr::Accumulator(_) => unreachable!("accumulators are given"),
-                Expr::Read { .. } | Expr::Lookup { .. } => {
-                    self.read(code, block, &block.accesses[&node], dtype, at, &x)
-                }
+                Expr::Read { .. } | Expr::Lookup { .. } => self.read(code, block, &block.accesses[&node], dtype, at),
                 Expr::Unary(op, _) => code.unary(op, dtype, x(0)),
                 Expr::Binary(op @ (Binary::Min | Binary::Max), lhs, rhs) if is_clamp(block, op, rhs) => {
                     code.clamp_side(op, x(0), x(1), block.bounds[lhs.0].is_none())
@@ -203,18 +201,31 @@ impl<'a> Evaluator<'a> {
         at.iter().enumerate().map(at_point).collect()
     }
 
-    fn read(
-        &self,
-        code: &mut Builder,
-        block: &Block,
-        access: &Access,
-        dtype: DType,
-        at: &[Index],
-        computed: &dyn Fn(usize) -> Value,
-    ) -> Value {
+    /// An integer node as an index. Sums that cannot wrap are redone at the width of an address, where their constants
+    /// join the table's.
+    fn index(&self, code: &mut Builder, block: &Block, node: NodeId, at: &[Index]) -> Index {
+        let bounds = |node: NodeId| block.bounds[node.0].filter(|_| block.code.dtype(node).range().is_some());
+        let fits = |low: f64, high: f64| Bounds { low, high }.fits(block.code.dtype(node));
+        match block.code.nodes[node.0].expr {
+            Expr::Cast(x) if bounds(x).is_some_and(|it| fits(it.low, it.high)) => code.index_of(self.value(block, x, at)),
+            Expr::Binary(Binary::Add, a, b)
+                if bounds(a).zip(bounds(b)).is_some_and(|(a, b)| fits(a.low + b.low, a.high + b.high)) =>
+            {
+                self.index(code, block, a, at) + self.index(code, block, b, at)
+            }
+            Expr::Binary(Binary::Sub, a, b)
+                if bounds(a).zip(bounds(b)).is_some_and(|(a, b)| fits(a.low - b.high, a.high - b.low)) =>
+            {
+                self.index(code, block, a, at) - self.index(code, block, b, at)
+            }
+            _ => code.index_of(self.value(block, node, at)),
+        }
+    }
+
+    fn read(&self, code: &mut Builder, block: &Block, access: &Access, dtype: DType, at: &[Index]) -> Value {
         let mut address = self.memory.operands[access.tensor.as_str()].plus(access.position.at(at));
-        for (number, coordinate) in access.computed.iter().enumerate() {
-            let (position, last) = (code.index_of(computed(number)), coordinate.extent - 1);
+        for coordinate in &access.computed {
+            let (position, last) = (self.index(code, block, coordinate.node, at), coordinate.extent - 1);
             let is_inside = block.bounds[coordinate.node.0].is_some_and(|bounds| bounds.within(0.0, last as f64));
             address = address.plus(if is_inside { position } else { position.clamp(0, last) } * coordinate.stride);
         }

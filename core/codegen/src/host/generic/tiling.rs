@@ -75,7 +75,11 @@ impl Tiling {
             axis == last
                 || (nest.extents[axis] >= 2 * CHAINS && computed().all(|it| it.contains(&axis) == it.contains(&last)))
         };
-        let inner = long.iter().copied().filter(suits).max_by_key(|&axis| contiguous(axis)).unwrap_or(last);
+        // What stays in place is read only once.
+        let easy = |&axis: &usize| {
+            contiguous(axis) + streams.iter().filter(|it| it.steps[axis] == 0).map(|it| it.size).sum::<usize>()
+        };
+        let inner = long.iter().copied().filter(suits).max_by_key(easy).unwrap_or(last);
         let (length, within) = piece(nest, &streams, inner);
         let mut order: Vec<_> = (0..nest.rank).filter(|axis| *axis != inner && !within.contains(axis)).collect();
         order.extend(within.iter().chain([&inner]));

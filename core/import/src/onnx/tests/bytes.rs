@@ -132,7 +132,7 @@ fn a_product_reads_integers_through_whatever_only_picks_among_them() {
         ("Resize", vec![floats(&[0], &[]), floats(&[4], &[1., 1., 2., 2.])], vec![], DType::I8),
         (
             "Resize",
-            vec![floats(&[0], &[]), floats(&[4], &[1., 1., 2., 2.])],
+            vec![floats(&[0], &[]), floats(&[4], &[1., 1., 1.5, 2.])],
             vec![string("mode", "linear")],
             DType::F32,
         ),
@@ -149,6 +149,36 @@ fn a_product_reads_integers_through_whatever_only_picks_among_them() {
         });
         assert_eq!(products(&program), [dtype], "{op_type}");
     }
+}
+
+#[test]
+fn bilinear_upsampling_by_whole_factors_is_an_integer_product() {
+    for (rule, [down, across], expected) in [
+        ("half_pixel", [2., 2.], 1),
+        ("pytorch_half_pixel", [3., 4.], 1),
+        ("asymmetric", [2., 5.], 1),
+        ("half_pixel", [1., 2.], 1),
+        ("half_pixel", [2., 9.], 0),
+        ("half_pixel", [2., 2.5], 0),
+        ("align_corners", [2., 2.], 0),
+    ] {
+        let program = compare(&[2, 3, 6, 5], [(0.25, -9.0), (0.3719, -3.0)], &|model, x| {
+            let [region, scales] = [floats(&[0], &[]), floats(&[4], &[1., 1., down, across])].map(|it| model.constant(&it));
+            let attributes = [string("mode", "linear"), string("coordinate_transformation_mode", rule)];
+            model.node("Resize", &[x, &region, &scales], &attributes)
+        });
+        assert_eq!(products(&program), vec![DType::I8; expected], "{rule} {down} {across}");
+    }
+}
+
+#[test]
+fn a_transposed_convolution_stretches_its_image_with_the_zero_point() {
+    let program = compare(&[2, 3, 6, 5], [(0.25, -9.0), (0.3719, -3.0)], &|model, x| {
+        let weights = model.constant(&floats(&[3, 4, 3, 2], &[0.5, -1.0, 0.25, 0.75, -0.5]));
+        let weights = through(model, &weights, (0.25, -1.0));
+        model.node("ConvTranspose", &[x, &weights], &[ints("strides", &[2, 3]), ints("pads", &[1, 0, 1, 1])])
+    });
+    assert_eq!(products(&program), [DType::I8]);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use super::bundle::{Bundle, over_bundles};
 use super::step::Tile;
-use super::{Memory, Transfers, sums, turned, weights};
+use super::{Memory, Transfers, odd, sums, turned, weights};
 use crate::isa::{ADD_TO_ACCUMULATOR, Block, Conversion, Instructions, Narrowing, Slot};
 use crate::problem::Correction;
 use crate::schedule::Schedule;
@@ -13,34 +13,38 @@ pub fn leave<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
     let store = sums::store(code, schedule, memory, tile, &memory.output);
     let stores = match (schedule.problem.correction, &memory.correction) {
         (Correction::Dither { scale }, Some([addend, dither])) => {
-            let lists = match scale {
-                Some(scale) => [store_dither(code, schedule, tile, dither, scale), add(code, schedule, tile, addend)],
-                None => [
+            let (first, addend) = match scale {
+                Some(scale) => (store_dither(code, schedule, tile, dither, scale), add(code, schedule, tile, addend)),
+                None => (
                     turned::store_dither(code, schedule, memory, tile, dither),
                     turned::seed(code, schedule, addend, tile, ADD_TO_ACCUMULATOR),
-                ],
+                ),
             };
-            let first = in_turn(code, schedule, lists);
-            // Nothing else keeps a load behind a store to the same memory.
-            let fence = Transfers::new(code, 1.into(), |code, _| code.fence());
-            let lists = [add_dither(code, schedule, tile, dither), store];
-            let second = in_turn(code, schedule, lists);
-            first.then(code, fence).then(code, second)
+            let adding = alone(code, move |code| {
+                addend.issue_all(code);
+                add_dither(code, schedule, tile, dither);
+            });
+            first.then(code, adding).then(code, store)
         }
         (Correction::Bracket, Some([one, upper])) => {
-            let lists = [store, add(code, schedule, tile, one), sums::store(code, schedule, memory, tile, upper)];
-            in_turn(code, schedule, lists)
+            let adding = alone(code, move |code| add(code, schedule, tile, one).issue_all(code));
+            let upper = sums::store(code, schedule, memory, tile, upper);
+            store.then(code, adding).then(code, upper)
         }
         _ => store,
     };
-    let odd = sums::store_odd(code, schedule, memory, tile);
+    let odd = odd::store(code, schedule, memory, tile);
     buried.then(code, odd).then(code, stores)
 }
 
-/// Takes each row of a tile through all the lists in order.
-fn in_turn<'a, const N: usize>(code: &mut Builder, schedule: &Schedule, lists: [Transfers<'a>; N]) -> Transfers<'a> {
-    let join = if schedule.interleaves() { Transfers::trailed_by } else { Transfers::then };
-    lists.into_iter().reduce(|all, next| join(all, code, next)).expect("there is a list")
+/// Loads that add, as one transfer that no pass overlaps, because the banks of the accumulator share one adder. Its first
+/// fence also keeps them behind the stores that they read.
+fn alone<'a>(code: &mut Builder, loads: impl Fn(&mut Builder) + 'a) -> Transfers<'a> {
+    Transfers::new(code, 1.into(), move |code, _| {
+        code.fence();
+        loads(code);
+        code.fence();
+    })
 }
 
 /// Adds the same row to all of the tile.
@@ -65,24 +69,25 @@ fn store_dither<'a>(
     })
 }
 
-fn add_dither<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, from: &'a Address) -> Transfers<'a> {
+fn add_dither(code: &mut Builder, schedule: &Schedule, tile: &Tile, from: &Address) {
     if schedule.problem.is_turned {
-        return turned::add_dither(code, schedule, tile, from);
+        return turned::add_dither(code, schedule, tile, from).issue_all(code);
     }
     let (stride, usual) = (schedule.transfer_blocks * schedule.dim, weights::row_stride(schedule));
-    let configure = move |code: &mut Builder, to: usize| {
+    let configure = |code: &mut Builder, to: usize| {
         let widening = Conversion { widens: true, ..Conversion::NONE };
         code.when((stride != usual).into(), |code| {
             code.configure_converting_load(Slot::Weights, to, schedule.dim, widening)
         });
     };
-    over_bundles(code, (schedule, tile), (schedule.seed_bundles(), 1), move |code, bundle| {
-        configure(code, stride);
+    configure(code, stride);
+    let loads = over_bundles(code, (schedule, tile), (schedule.seed_bundles(), 1), |code, bundle| {
         over_dither(code, schedule, bundle, from, |code, from, rows| {
             code.mvin(Slot::Weights, from, sums::seeded(schedule, rows, ADD_TO_ACCUMULATOR));
         });
-        configure(code, usual);
-    })
+    });
+    loads.issue_all(code);
+    configure(code, usual);
 }
 
 /// Visits each piece of a bundle with its place in the dither.

@@ -11,6 +11,7 @@ mod bundle;
 mod corrections;
 mod inputs;
 mod loops;
+mod odd;
 mod padded_rows;
 mod passes;
 mod step;
@@ -22,6 +23,7 @@ mod unpaced;
 mod weights;
 
 pub use loops::loops;
+pub use odd::Odd;
 pub use padded_rows::PaddedRows;
 pub use step::piece;
 pub use turn_back::turn_back;
@@ -54,17 +56,6 @@ pub struct Memory {
     pub correction: Option<[Address; 2]>,
     pub odd: Option<Odd>,
     pub output: Address,
-}
-
-/// The [odd](crate::odd) filters, which are stored once more.
-#[derive(Clone)]
-pub struct Odd {
-    pub count: usize,
-    /// The i32 number of each among all filters.
-    pub filters: Address,
-    /// The reverse: for each filter, its i32 number among the odd ones or -1.
-    pub numbers: Address,
-    pub kept: Address,
 }
 
 impl Memory {

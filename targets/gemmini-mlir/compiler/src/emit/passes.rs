@@ -5,6 +5,7 @@ use super::turned;
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, Instructions};
 use crate::schedule::{Cadence, Schedule};
 use merlin_codegen::ir::{Builder, Index};
+use std::ops::Range;
 
 /// How many times [`emit`] makes room for transfers.
 pub fn turns(code: &mut Builder, schedule: &Schedule, step: &Step) -> Index {
@@ -89,9 +90,14 @@ fn sweep(
     take_turn: &dyn Fn(&mut Builder),
 ) {
     let (dim, layout) = (schedule.dim, &schedule.sums);
-    let multiply = |code: &mut Builder, line: &Index, piece: Index, rows: usize, is_first: bool| {
-        let input = Block::new(input_row + line * schedule.pitch + &piece * dim, rows, &weights.rows);
-        let sums = Block::new(sums_row + line * layout.pitch + piece * layout.piece_stride, rows, &weights.columns);
+    // Lines and pieces come as sums of terms, which are scaled apart: a compiler then sees constant distances in a group.
+    let multiply = |code: &mut Builder, line: &[Index], piece: &[Index], rows: usize, is_first: bool| {
+        let row = |first: &Index, line_stride: usize, piece_stride: usize| {
+            let steps = line.iter().map(|term| term * line_stride).chain(piece.iter().map(|term| term * piece_stride));
+            steps.fold(first.clone(), |row, step| row + step)
+        };
+        let input = Block::new(row(input_row, schedule.pitch, dim), rows, &weights.rows);
+        let sums = Block::new(row(sums_row, layout.pitch, layout.piece_stride), rows, &weights.columns);
         if schedule.problem.output_stationary {
             code.multiply_streams(input, weights.clone(), sums);
         } else {
@@ -105,26 +111,26 @@ fn sweep(
         Cadence::Pieces(every) => (None, Some(every)),
         Cadence::Pass | Cadence::Block | Cadence::TurnedPiece => (None, None),
     };
-    let line = |code: &mut Builder, line: Index, is_first: bool| {
-        multiply(code, &line, last.into(), layout.line_length - last * dim, is_first);
-        in_groups(code, last, pieces_a_turn, &|code, piece| multiply(code, &line, piece, dim, false), take_turn);
+    let line = |code: &mut Builder, line: &[Index], is_first: bool| {
+        multiply(code, line, &[last.into()], layout.line_length - last * dim, is_first);
+        in_groups(code, 0..last, pieces_a_turn, &|code, piece| multiply(code, line, piece, dim, false), take_turn);
     };
-    line(code, 0.into(), true);
-    in_groups(code, layout.lines - 1, lines_a_turn, &|code, number| line(code, number + 1, false), take_turn);
+    line(code, &[], true);
+    in_groups(code, 1..layout.lines, lines_a_turn, &|code, terms| line(code, terms, false), take_turn);
 }
 
-/// Does `work` `count` times, with a turn after each whole group. The groups are simple enough to unroll.
+/// Does `work` for each number, given as terms, with a turn after each whole group.
 fn in_groups(
     code: &mut Builder,
-    count: usize,
+    numbers: Range<usize>,
     group_size: Option<usize>,
-    work: &dyn Fn(&mut Builder, Index),
+    work: &dyn Fn(&mut Builder, &[Index]),
     take_turn: &dyn Fn(&mut Builder),
 ) {
-    let (groups, size) = group_size.map_or((0, 0), |size| (count / size, size));
+    let (groups, size) = group_size.map_or((0, 0), |size| (numbers.len() / size, size));
     code.repeat("group", groups, |code, group| {
-        code.repeat("i", size, |code, member| work(code, group * size + member));
+        (0..size).for_each(|member| work(code, &[&group * size, (numbers.start + member).into()]));
         take_turn(code);
     });
-    code.repeat_from("i", groups * size, count, work);
+    code.repeat_from("i", numbers.start + groups * size, numbers.end, |code, number| work(code, &[number]));
 }

@@ -85,6 +85,11 @@ impl Tile {
             row,
         }
     }
+
+    /// Among those of all instances.
+    pub fn filters_before(&self, schedule: &Schedule) -> Index {
+        &self.instance * schedule.problem.filters + &self.first_filter
+    }
 }
 
 impl Step {

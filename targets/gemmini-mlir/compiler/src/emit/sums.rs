@@ -2,13 +2,12 @@
 
 use super::bundle::over_bundles;
 use super::step::{Tile, piece};
-use super::{Memory, Odd, Transfers, turned};
+use super::{Memory, Transfers, turned};
 use crate::isa::{ACCUMULATOR, Activation, Block, FULL_WIDTH, Instructions, MEASURE, Narrowing, Pooling, Slot};
-use crate::problem::{Correction, Problem, Readout, Strides};
+use crate::problem::{Correction, Problem, Readout};
 use crate::schedule::Schedule;
 use merlin_buffer::DType;
 use merlin_codegen::ir::{Address, Builder, Compute, Index};
-use std::ops::Range;
 
 /// Sets up the stores of a whole problem.
 pub fn configure(code: &mut Builder, problem: &Problem) {
@@ -96,11 +95,11 @@ pub fn store<'a>(
     let flags = if problem.readout == Readout::Sums { FULL_WIDTH } else { 0 };
     let (blocks, repeats) =
         (schedule.store_blocks(), if memory.scales.is_some() { problem.filters.min(dim) } else { 1 });
-    // Calls `store` after each configuration, with the columns that it takes if not all. Stores stay in order, so each
-    // narrower one leaves its last column as it should be.
+    // Calls `store` after each of some configurations, given by the first and their count, with the columns that it takes
+    // if not all. Stores stay in order, so each narrower one leaves its last column as it should be.
     let configured = move |code: &mut Builder,
                            block: &Index,
-                           repeats: Range<Index>,
+                           repeats: (Index, usize),
                            pooling,
                            store: &dyn Fn(&mut Builder, Option<Index>)| {
         let Some(scales) = &memory.scales else {
@@ -110,8 +109,9 @@ pub fn store<'a>(
         };
         let filters = code.bind("filters", piece(&tile.filters, block, dim));
         let first = &tile.instance * problem.scale_stride + (&tile.first_filter + block * dim) * DType::F32.size();
-        code.repeat_from("repeat", repeats.start, repeats.end.min(&filters), |code, repeat| {
-            let columns = code.bind("columns", filters - repeat);
+        let widest = code.bind("widest", filters - repeats.0);
+        code.repeat_rolled("repeat", widest.min(repeats.1), |code, repeat| {
+            let columns = code.bind("columns", widest - repeat);
             let scale = code.define(DType::U32, Compute::Load(scales.plus(first + (&columns - 1) * DType::F32.size())));
             let scale = code.index_of(scale);
             code.configure_store(Narrowing { scale, ..narrowing(problem) }, pooling);
@@ -127,7 +127,7 @@ pub fn store<'a>(
             let [block, repeat] =
                 code.unflatten(&number, [("block", schedule.tiling.filter_blocks), ("repeat", repeats)]);
             let (pooling, skipped) = pooling(schedule, tile);
-            configured(code, &block, repeat.clone()..repeat + 1, Some(pooling), &|code, columns| {
+            configured(code, &block, (repeat, 1), Some(pooling), &|code, columns| {
                 let columns = columns.unwrap_or(piece(&tile.filters, &block, dim));
                 code.mvout(
                     corner.plus(&block * dim),
@@ -150,13 +150,11 @@ pub fn store<'a>(
             });
         })
     } else {
-        // A few rows are stored faster than the CPU can work out where the next are, so their repeats are one transfer.
-        let spread = if height * width <= 2 { 1 } else { repeats };
-        over_bundles(code, (schedule, tile), (schedule.store_bundles(), spread), move |code, bundle| {
+        let together = schedule.repeats_together().min(repeats);
+        over_bundles(code, (schedule, tile), (schedule.store_bundles(), repeats.div_ceil(together)), move |code, bundle| {
             let strides = [dim * bytes, strides.pixel[0], dim * strides.pixel[1]];
             let to = corner.plus(code.bind("to", bundle.offset(strides)));
-            let repeats = bundle.repeat.clone()..&bundle.repeat + repeats / spread;
-            configured(code, &bundle.first[0], repeats, None, &|code, columns| {
+            configured(code, &bundle.first[0], (&bundle.repeat * together, together), None, &|code, columns| {
                 bundle.for_each(code, blocks, |code, piece| {
                     let columns = columns.clone().unwrap_or(piece.rows.columns.clone());
                     code.mvout(
@@ -167,33 +165,6 @@ pub fn store<'a>(
             });
         })
     }
-}
-
-/// Stores the whole sums of the blocks that hold an odd filter, as `[odd filters, images, rows, columns, dim]`.
-pub fn store_odd<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory, tile: &'a Tile) -> Transfers<'a> {
-    let (problem, dim) = (&schedule.problem, schedule.dim);
-    let Some(Odd { filters, kept, count, .. }) = memory.odd.as_ref().filter(|_| !problem.is_turned) else {
-        return Transfers::none();
-    };
-    let (row_bytes, [height, width]) = (dim * DType::I32.size(), schedule.tiling.pixels);
-    let strides = Strides::dense(0, problem.axes.map(|axis| axis.outputs), row_bytes);
-    Transfers::new(code, (*count).into(), move |code, number| {
-        let filter = code.define(DType::I32, Compute::Load(filters.plus(&number * DType::I32.size())));
-        let own = code.index_of(filter) - &tile.instance * problem.filters - &tile.first_filter;
-        let own = code.bind("own", own);
-        code.when(Index::from(-1).less(&own).and(own.less(&tile.filters)), |code| {
-            let own = code.bind_within("own", own, problem.filters);
-            let first = strides.offset(&0.into(), &(number * problem.images + &tile.image), &tile.first_pixel);
-            code.configure_store(Narrowing::unscaled(row_bytes), None);
-            code.repeat_rolled("line", height, |code, line| {
-                code.repeat_rolled("piece", width.div_ceil(dim), |code, part| {
-                    let row = first_row(schedule, tile, &(&own / dim)) + &line * schedule.sums.pitch + &part * dim;
-                    let to = kept.plus(first + line * strides.pixel[0] + &part * (dim * row_bytes));
-                    code.mvout(to, Block::new(row + FULL_WIDTH, piece(width, &part, dim), &own % dim + 1));
-                });
-            });
-        });
-    })
 }
 
 /// Visits a piece of a line, unless all of it is ceded, with the rows to skip and the number that are left.
@@ -285,6 +256,6 @@ fn bury_block(code: &mut Builder, schedule: &Schedule, tile: &Tile, least: &Addr
     });
 }
 
-fn first_row(schedule: &Schedule, tile: &Tile, block: &Index) -> Index {
+pub fn first_row(schedule: &Schedule, tile: &Tile, block: &Index) -> Index {
     &tile.row + block * schedule.sums.block_stride + ACCUMULATOR
 }

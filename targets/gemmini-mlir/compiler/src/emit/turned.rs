@@ -3,12 +3,16 @@
 //! A band is stored as `[tiles, filters, pieces, dim]`.
 
 use super::step::{Step, Tile, piece};
-use super::{Memory, Odd, Transfers};
+use super::{Memory, Transfers};
+use super::odd::OddFilter;
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, FULL_WIDTH, Instructions, Narrowing, Slot};
 use crate::problem::Correction;
 use crate::schedule::Schedule;
 use merlin_buffer::DType;
 use merlin_codegen::ir::{Address, Builder, Compute, Index};
+
+const ADDING: i64 = ACCUMULATOR + ADD_TO_ACCUMULATOR;
+const WORD: usize = size_of::<i32>();
 
 /// Puts each piece of the input into the array once for each tap across, and streams past it the weights of all the taps
 /// down that read it.
@@ -38,40 +42,45 @@ pub fn passes(
                 let (taps, apart) = ((tiling.taps[0] - plane).div_ceil(rows.planes), rows.tap_step.max(1));
                 code.repeat_rolled("cell", schedule.turned_cells(), |code, cell| {
                     let first = code.bind("first", (&cell - (layout.lines - 1)).max(0).div_ceil(apart));
-                    let end = code.bind("end", (&cell / apart + 1).min(taps));
+                    let count = code.bind("taps", (&cell / apart + 1).min(taps) - &first);
                     let input = &input + plane * columns.planes * schedule.plane_rows + &cell * schedule.pitch;
+                    let input = code.bind("input", input);
+                    let pass = &first_pass + (&first * rows.planes + plane) * line_of_taps;
+                    let weights = code.bind("weights", &step.weights.row + pass * &blocks * dim);
+                    let tap_rows = &blocks * (rows.planes * line_of_taps * dim);
+                    let sums = code.bind("sums", &tile.row + (&cell - &first * apart) * parts);
+                    let starts = overwrites.and(plane == 0).and(first.equals(0));
+                    let first_flags = code.bind("flags", starts.select(ACCUMULATOR, ADDING));
                     code.repeat_rolled("part", parts, |code, part| {
-                        let multiply = |code: &mut Builder, tap: &Index, block: &Index, is_new: bool| {
+                        let pixels = code.bind("pixels", piece(layout.line_length, &part, dim));
+                        // `later` counts taps from the first, and is a constant so that their addresses share the work.
+                        let multiply = |code: &mut Builder, later: usize, block: &Index, is_new: bool| {
                             let filters = code.bind("filters", piece(&tile.filters, block, dim));
                             let own = if problem.is_diagonal { block * schedule.input_block_rows() } else { 0.into() };
                             // The hardware tracks as many rows of a transposed preload as it would read of a plain one.
-                            let input =
-                                Block::new(&input + &part * dim + own, dim, piece(layout.line_length, &part, dim));
-                            let pass = &first_pass + (tap * rows.planes + plane) * line_of_taps;
+                            let input = Block::new(&input + &part * dim + own, dim, &pixels);
                             let depth = if problem.is_diagonal { &filters } else { &channels };
-                            let weights =
-                                Block::new(&step.weights.row + (pass * &blocks + block) * dim, &filters, depth);
-                            let flags = overwrites
-                                .and(plane == 0)
-                                .and(tap.equals(0))
-                                .select(ACCUMULATOR, ACCUMULATOR + ADD_TO_ACCUMULATOR);
-                            let sums =
-                                flags + &tile.row + (&cell - tap * apart) * parts + &part + block * layout.block_stride;
+                            let weights = Block::new(&weights + block * dim + &tap_rows * later, &filters, depth);
+                            let flags = if later == 0 { first_flags.clone() } else { ADDING.into() };
+                            let sums = flags + &sums + &part + block * layout.block_stride - later * apart * parts;
                             code.multiply(weights, is_new.then_some(input), Block::new(sums, filters, dim));
                         };
-                        code.when(first.less(&end), |code| {
+                        let later_taps = |code: &mut Builder, visit: &dyn Fn(&mut Builder, usize)| {
+                            for later in 1..taps.min(layout.lines.div_ceil(apart)) {
+                                code.when(Index::from(later).less(&count), |code| visit(code, later));
+                            }
+                        };
+                        code.when(Index::from(0).less(&count), |code| {
                             if problem.is_diagonal {
                                 return code.repeat("block", &blocks, |code, block| {
-                                    multiply(code, &first, &block, true);
-                                    code.repeat_from("tap", &first + 1, &end, |code, tap| {
-                                        multiply(code, &tap, &block, false)
-                                    });
+                                    multiply(code, 0, &block, true);
+                                    later_taps(code, &|code, later| multiply(code, later, &block, false));
                                 });
                             }
-                            multiply(code, &first, &0.into(), true);
-                            code.repeat_from("block", 1, &blocks, |code, block| multiply(code, &first, &block, false));
-                            code.repeat_from("tap", &first + 1, &end, |code, tap| {
-                                code.repeat("block", &blocks, |code, block| multiply(code, &tap, &block, false));
+                            multiply(code, 0, &0.into(), true);
+                            code.repeat_from("block", 1, &blocks, |code, block| multiply(code, 0, &block, false));
+                            later_taps(code, &|code, later| {
+                                code.repeat("block", &blocks, |code, block| multiply(code, later, &block, false));
                             });
                         });
                         take_turn(code);
@@ -90,18 +99,17 @@ pub fn seed<'a>(
     tile: &'a Tile,
     flags: i64,
 ) -> Transfers<'a> {
-    over_filters(code, schedule, tile, move |code, filter, row| {
-        let from = rows.plus(filter * (schedule.dim * DType::I32.size()));
-        broadcast(code, schedule, &from, &(row + flags), schedule.sums.pieces(schedule.dim).into());
+    over_filters(code, schedule, tile, move |code, filter| {
+        let from = rows.plus(filter.among_all(schedule.dim * WORD));
+        broadcast(code, schedule, &from, &(filter.row() + flags), schedule.sums.pieces(schedule.dim).into());
     })
 }
 
 /// Adds the same row to all of the tile.
 pub fn add<'a>(code: &mut Builder, schedule: &'a Schedule, addend: &'a Address, tile: &'a Tile) -> Transfers<'a> {
     over_groups(code, schedule, tile, move |code, first, filters| {
-        let pieces = schedule.sums.pieces(schedule.dim);
-        let row = code.bind("row", &tile.row + first * pieces + (ACCUMULATOR + ADD_TO_ACCUMULATOR));
-        broadcast(code, schedule, addend, &row, filters * pieces);
+        let rows = filters * schedule.sums.pieces(schedule.dim);
+        broadcast(code, schedule, addend, &(first.row() + ADD_TO_ACCUMULATOR), rows);
     })
 }
 
@@ -114,52 +122,22 @@ pub fn store_dither<'a>(
     to: &'a Address,
 ) -> Transfers<'a> {
     let scales = memory.fine_scales.as_ref().expect("each turned filter has its own");
-    over_filters(code, schedule, tile, move |code, filter, row| {
+    over_filters(code, schedule, tile, move |code, filter| {
         let stride = schedule.transfer_blocks * schedule.dim;
-        let fine = Narrowing { scale: scale_of(code, scales, &filter), ..Narrowing::unscaled(stride) };
-        store_filter(code, schedule, fine, to.plus((&row - &tile.row - ACCUMULATOR) * stride), &row);
-        if_odd(code, memory, tile, &filter, |code, kept, run| {
-            let narrowing = narrowing(code, schedule, memory, &filter);
-            store_filter(code, schedule, narrowing, kept.plus(run * schedule.turned_run()), &row);
-        });
+        let fine = Narrowing { scale: filter.scale(code, scales), ..Narrowing::unscaled(stride) };
+        filter.store(code, fine, to.plus(filter.in_tile(schedule.sums.pieces(schedule.dim) * stride)), 0);
     })
 }
 
 pub fn add_dither<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, from: &'a Address) -> Transfers<'a> {
     let (dim, pieces) = (schedule.dim, schedule.sums.pieces(schedule.dim));
+    let stride = schedule.transfer_blocks * dim;
     over_groups(code, schedule, tile, move |code, first, filters| {
-        code.repeat("part", (&filters * pieces).div_ceil(dim), |code, part| {
-            let row = code.bind("row", first * pieces + &part * dim);
-            let to = Block::new(
-                &tile.row + &row + (ACCUMULATOR + ADD_TO_ACCUMULATOR),
-                piece(filters * pieces, &part, dim),
-                dim,
-            );
-            code.mvin(Slot::Weights, from.plus(row * (schedule.transfer_blocks * dim)), to);
+        in_parts(code, &(filters * pieces), dim, |code, skipped, rows| {
+            let to = Block::new(first.row() + ADD_TO_ACCUMULATOR + skipped, rows, dim);
+            code.mvin(Slot::Weights, from.plus(first.in_tile(pieces * stride) + skipped * stride), to);
         });
     })
-}
-
-fn scale_of(code: &mut Builder, scales: &Address, filter: &Index) -> Index {
-    let scale = code.define(DType::U32, Compute::Load(scales.plus(filter * DType::F32.size())));
-    code.index_of(scale)
-}
-
-fn store_filter(code: &mut Builder, schedule: &Schedule, narrowing: Narrowing, to: Address, row: &Index) {
-    let (dim, pieces, stride) = (schedule.dim, schedule.sums.pieces(schedule.dim), narrowing.stride);
-    code.configure_store(narrowing, None);
-    code.repeat("part", pieces.div_ceil(dim), |code, part| {
-        code.mvout(to.plus(&part * (dim * stride)), Block::new(row + &part * dim, piece(pieces, &part, dim), dim));
-    });
-}
-
-/// Loads one row of i32 into so many whole rows.
-fn broadcast(code: &mut Builder, schedule: &Schedule, from: &Address, first_row: &Index, rows: Index) {
-    let most = schedule.dim.min(schedule.broadcast_block_stride());
-    code.repeat("part", rows.div_ceil(most), |code, part| {
-        let to = Block::new(first_row + &part * most, piece(&rows, &part, most), schedule.dim);
-        code.mvin(Slot::Broadcast, from.clone(), to);
-    });
 }
 
 pub fn store<'a>(
@@ -170,57 +148,91 @@ pub fn store<'a>(
     to: &'a Address,
 ) -> Transfers<'a> {
     let (problem, values) = (&schedule.problem, schedule.turned_run());
-    over_filters(code, schedule, tile, move |code, filter, row| {
-        let narrowing = narrowing(code, schedule, memory, &filter);
-        let run = &tile.pixel_tile * (problem.instances * problem.filters) + &filter;
-        store_filter(code, schedule, narrowing, to.plus(run * values), &row);
-        if problem.correction == Correction::Bracket && *to == memory.output {
-            if_odd(code, memory, tile, &filter, |code, kept, run| {
-                let (whole, to) =
-                    (Narrowing::unscaled(schedule.dim * DType::I32.size()), run * (values * DType::I32.size()));
-                store_filter(code, schedule, whole, kept.plus(to), &(row + FULL_WIDTH));
-            });
-        }
+    let first = code.bind("first", &tile.pixel_tile * (problem.instances * problem.filters * values));
+    over_filters(code, schedule, tile, move |code, filter| {
+        let narrowing = filter.narrowing(code, memory);
+        filter.store(code, narrowing, to.plus(&first + filter.among_all(values)), 0);
     })
 }
 
-fn narrowing(code: &mut Builder, schedule: &Schedule, memory: &Memory, filter: &Index) -> Narrowing {
-    let scales = memory.scales.as_ref().expect("only scales for each filter are worth turning for");
-    Narrowing {
-        stride: schedule.dim,
-        scale: scale_of(code, scales, filter),
-        activation: schedule.problem.readout.activation(),
+/// Keeps the upper store of an odd filter among dithered ones, and otherwise its whole sums. `own` is its number in the
+/// tile.
+pub fn store_odd(code: &mut Builder, schedule: &Schedule, memory: &Memory, tile: &Tile, (odd, number, own): OddFilter) {
+    let filter = Filter { schedule, tile, first: own, further: 0 };
+    let run = (&tile.pixel_tile * odd.count + number) * schedule.turned_run();
+    if schedule.problem.correction == Correction::Bracket {
+        filter.store(code, Narrowing::unscaled(schedule.dim * WORD), odd.kept.plus(run * WORD), FULL_WIDTH);
+    } else {
+        let narrowing = filter.narrowing(code, memory);
+        filter.store(code, narrowing, odd.kept.plus(run), 0);
     }
 }
 
-/// Visits an odd filter with the buffer that keeps its other store, and the number of its run there.
-fn if_odd(
-    code: &mut Builder,
-    memory: &Memory,
-    tile: &Tile,
-    filter: &Index,
-    visit: impl FnOnce(&mut Builder, &Address, Index),
-) {
-    let Some(Odd { numbers, kept, count, .. }) = &memory.odd else { return };
-    let number = code.define(DType::I32, Compute::Load(numbers.plus(filter * DType::I32.size())));
-    let number = code.index_of(number);
-    code.when(Index::from(-1).less(&number), |code| visit(code, kept, &tile.pixel_tile * *count + &number));
+/// Loads one row of i32 into so many whole rows.
+fn broadcast(code: &mut Builder, schedule: &Schedule, from: &Address, first_row: &Index, rows: Index) {
+    in_parts(code, &rows, schedule.dim.min(schedule.broadcast_block_stride()), |code, skipped, rows| {
+        code.mvin(Slot::Broadcast, from.clone(), Block::new(first_row + skipped, rows, schedule.dim));
+    });
 }
 
-/// Visits each filter with its number among all and its first row.
+/// Visits the start and the length of each part, of at most `size`.
+fn in_parts(code: &mut Builder, total: &Index, size: usize, visit: impl Fn(&mut Builder, usize, Index)) {
+    for skipped in (0..total.bounds().1 as usize).step_by(size) {
+        code.when(Index::from(skipped).less(total), |code| visit(code, skipped, (total - skipped).min(size)));
+    }
+}
+
+/// A filter a constant distance past another, so that their addresses share all but a last addition.
+struct Filter<'a> {
+    schedule: &'a Schedule,
+    tile: &'a Tile,
+    first: Index,
+    further: usize,
+}
+
+impl Filter<'_> {
+    /// Its offset where the tile's filters are `stride` apart.
+    fn in_tile(&self, stride: usize) -> Index {
+        &self.first * stride + self.further * stride
+    }
+
+    /// The same for all the problem's filters.
+    fn among_all(&self, stride: usize) -> Index {
+        (self.tile.filters_before(self.schedule) + &self.first) * stride + self.further * stride
+    }
+
+    fn row(&self) -> Index {
+        &self.tile.row + self.in_tile(self.schedule.sums.pieces(self.schedule.dim)) + ACCUMULATOR
+    }
+
+    fn scale(&self, code: &mut Builder, scales: &Address) -> Index {
+        let scale = code.define(DType::U32, Compute::Load(scales.plus(self.among_all(WORD))));
+        code.index_of(scale)
+    }
+
+    fn narrowing(&self, code: &mut Builder, memory: &Memory) -> Narrowing {
+        let scales = memory.scales.as_ref().expect("only scales for each filter are worth turning for");
+        let activation = self.schedule.problem.readout.activation();
+        Narrowing { stride: self.schedule.dim, scale: self.scale(code, scales), activation }
+    }
+
+    fn store(&self, code: &mut Builder, narrowing: Narrowing, to: Address, flags: i64) {
+        let (dim, stride) = (self.schedule.dim, narrowing.stride);
+        code.configure_store(narrowing, None);
+        in_parts(code, &self.schedule.sums.pieces(dim).into(), dim, |code, skipped, rows| {
+            code.mvout(to.plus(skipped * stride), Block::new(self.row() + flags + skipped, rows, dim));
+        });
+    }
+}
+
 fn over_filters<'a>(
     code: &mut Builder,
     schedule: &'a Schedule,
     tile: &'a Tile,
-    visit: impl Fn(&mut Builder, Index, Index) + 'a,
+    visit: impl Fn(&mut Builder, &Filter) + 'a,
 ) -> Transfers<'a> {
-    let before = code.bind("before", &tile.instance * schedule.problem.filters + &tile.first_filter);
     over_groups(code, schedule, tile, move |code, first, filters| {
-        code.repeat("filter", filters, |code, member| {
-            let filter = code.bind("filter", first + member);
-            let row = code.bind("row", &tile.row + &filter * schedule.sums.pieces(schedule.dim) + ACCUMULATOR);
-            visit(code, &before + filter, row);
-        });
+        in_parts(code, &filters, 1, |code, further, _| visit(code, &Filter { first: first.first.clone(), further, ..*first }));
     })
 }
 
@@ -229,10 +241,13 @@ fn over_groups<'a>(
     code: &mut Builder,
     schedule: &'a Schedule,
     tile: &'a Tile,
-    visit: impl Fn(&mut Builder, Index, Index) + 'a,
+    visit: impl Fn(&mut Builder, &Filter, Index) + 'a,
 ) -> Transfers<'a> {
     let together = schedule.turned_together();
+    let is_whole = schedule.problem.filters.is_multiple_of(together);
     Transfers::new(code, tile.filters.div_ceil(together), move |code, number| {
-        visit(code, &number * together, piece(&tile.filters, &number, together));
+        let filters = if is_whole { together.into() } else { code.bind("filters", piece(&tile.filters, &number, together)) };
+        let first = code.bind("filter", number * together);
+        visit(code, &Filter { schedule, tile, first, further: 0 }, filters);
     })
 }

@@ -40,6 +40,14 @@ impl Schedule {
         self.bundles(self.tiling.pixels, blocks, size)
     }
 
+    /// Of a bundle's stores with a scale for each filter, how many are one transfer. They last as long as the passes that
+    /// the array has queued.
+    pub fn repeats_together(&self) -> usize {
+        let Bundles { each: [_, lines, pieces], length, .. } = self.store_bundles();
+        let rows = lines * length.min(pieces * self.dim);
+        (STORE_QUEUE * self.dim / rows).clamp(1, self.dim)
+    }
+
     /// Bundles of about `size` blocks, at most `widest` side by side unless all are few more.
     fn bundles(&self, [lines, length]: [usize; 2], widest: usize, size: usize) -> Bundles {
         let evenly = |total: usize, most: usize| total.div_ceil(total.div_ceil(most.max(1)));

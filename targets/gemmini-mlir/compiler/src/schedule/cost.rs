@@ -34,8 +34,8 @@ const PIECE_OVERHEAD: f64 = 6.0;
 const PIPELINE_OVERHEAD: f64 = 350.0;
 /// Each of those overheads is so many times greater on an image, whose coordinates take more working out.
 const IMAGE_FACTOR: f64 = 2.5;
-/// The wait at a fence among the transfers.
-const FENCE: f64 = 120.0;
+/// The waits at the fences around a correction's loads, and for the queues to fill again.
+const FENCES: f64 = 220.0;
 /// Cycles to turn one row back, with its share of finding what to mend, and to start doing so.
 const TURNED_ROW: f64 = 4.0;
 const TURNING_OVERHEAD: f64 = 900.0;
@@ -76,7 +76,8 @@ pub struct TransferCycles {
 impl Schedule {
     pub fn cost(&self) -> u64 {
         let turning = TURNING_OVERHEAD + (self.turned_values() / self.dim) as f64 * TURNED_ROW;
-        self.bands() as u64 * (self.band_cost() + if self.problem.is_turned { turning as u64 } else { 0 })
+        let alone = self.tiles() as f64 * self.adding() + if self.problem.is_turned { turning } else { 0.0 };
+        self.bands() as u64 * (self.band_cost() + alone as u64)
     }
 
     fn band_cost(&self) -> u64 {
@@ -250,25 +251,30 @@ impl Schedule {
         transfers * BUNDLE_OVERHEAD + across(width) * bundles.pieces(self.dim) as f64 * instruction
     }
 
-    /// All that it takes for a tile to leave, beyond the time of the next one's bias.
+    /// The cycles for which a tile's correction adds to its sums, while all else waits.
+    fn adding(&self) -> f64 {
+        let loads = self.seeding();
+        match self.problem.correction {
+            Correction::None => 0.0,
+            Correction::Dither { .. } => FENCES + 2.0 * loads.cycles.max(loads.issuing),
+            Correction::Bracket => FENCES + loads.cycles.max(loads.issuing),
+        }
+    }
+
+    /// What the stores of a tile take, beyond the time of the next one's bias.
     fn store(&self) -> Transfers {
-        let (store, adding) = (self.readout(), self.seeding());
-        let (other, loads, issuing) = match self.problem.correction {
-            Correction::None => (0.0, 0.0, store.issuing),
+        let (last, bias) = (self.readout(), self.bias_load().cycles);
+        let first = match self.problem.correction {
+            Correction::None => Transfers::NONE,
             Correction::Dither { .. } => {
-                let rows = if self.problem.is_turned {
-                    self.sums.block_stride
-                } else {
-                    self.sums.lines * self.sums.line_length
-                };
-                let rows = self.filter_blocks() * rows as f64;
-                (rows * SCALED_ROW + FENCE, 2.0 * adding.cycles, 3.0 * store.issuing + adding.issuing)
+                let sums = self.sums;
+                let rows = if self.problem.is_turned { sums.block_stride } else { sums.lines * sums.line_length };
+                Transfers { cycles: self.filter_blocks() * rows as f64 * SCALED_ROW, ..last }
             }
-            Correction::Bracket => (store.cycles, adding.cycles, 2.0 * store.issuing + adding.issuing),
+            Correction::Bracket => last,
         };
-        let (stores, bias) = (store.cycles + other, self.bias_load().cycles);
-        let cycles = if self.interleaves() { slowest([stores, loads + bias, 0.0, 0.0]) - bias } else { stores + loads };
-        Transfers { cycles, issuing }
+        let cycles = if self.interleaves() { slowest([last.cycles, bias, 0.0, 0.0]) - bias } else { last.cycles };
+        Transfers { cycles: first.cycles + cycles, issuing: first.issuing + last.issuing }
     }
 
     fn readout(&self) -> Transfers {
@@ -294,7 +300,7 @@ impl Schedule {
                     issuing: if self.problem.is_pooled() {
                         count * LINE_OVERHEAD
                     } else {
-                        repeats * (issuing + TRANSFER_OVERHEAD)
+                        count * BUNDLED_OVERHEAD + (repeats / self.repeats_together() as f64).ceil() * 2.0 * issuing
                     },
                 }
             }

@@ -196,7 +196,7 @@ impl Schedule {
         self.sums.lines + self.spans[0].cells - self.spans[0].sums
     }
 
-    /// The filters of a turned tile in one transfer, which have about three blocks of rows.
+    /// The filters of a turned tile in one transfer, which have about three blocks of rows, and fit the store queue.
     pub fn turned_together(&self) -> usize {
         (3 * self.dim).div_ceil(self.sums.pieces(self.dim)).next_power_of_two().min(self.dim).min(4)
     }

@@ -80,6 +80,9 @@ impl Hazards {
 
         let number = self.order.issue_load(span.clone());
         self.check_against_pooling(site, &span, self.order.load);
+        if to.address.accumulates() && !span.is_empty() {
+            self.add_by_load(site, number, &span);
+        }
 
         let element_bytes = if config.reads_int32(to) { 4 } else { 1 };
         let load =

@@ -2,6 +2,7 @@
 //!
 //! It sees each instruction once the device has carried it out, and knows nothing of values or time.
 
+mod adder;
 mod doubt;
 mod loads;
 mod memory;
@@ -13,6 +14,7 @@ mod stores;
 
 use crate::fault::Fault;
 use crate::instruction::{Instruction, LOAD_SLOTS, LoadConfig, LocalAddress, StoreConfig, Tile};
+use adder::Adder;
 use doubt::Doubts;
 use loads::{Arrival, Load};
 use memory::{Loaded, Stored, hull};
@@ -38,6 +40,7 @@ pub(crate) struct Hazards {
     store_config: Option<(StoreConfig, Site)>,
     execute_config: Option<Site>,
     array: Array,
+    adder: Adder,
     order: Order,
     doubts: Doubts,
     /// A ring of the latest loads.
@@ -65,6 +68,7 @@ impl Hazards {
             store_config: None,
             execute_config: None,
             array: Array::default(),
+            adder: Adder::default(),
             order: Order::new(rows),
             doubts: Doubts::new(scratchpad_rows, rows),
             loads: vec![Load::default(); WINDOW],

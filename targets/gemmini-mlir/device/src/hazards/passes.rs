@@ -30,6 +30,9 @@ impl Hazards {
         let written = self.span(result, result.rows * self.array.result_stride.max(1));
         self.order.issue_execute([self.span(stationary, stationary.rows), 0..0], written.clone());
         self.check_against_pooling(site, &written, self.order.execute);
+        if result.address.accumulates() && !written.is_empty() {
+            self.add_by_array(site, &written);
+        }
         (self.array.preload, self.array.stationary, self.array.result) = (Some(site), stationary, result);
     }
 

@@ -32,6 +32,8 @@ pub(super) struct Hazard {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     OverlappingLoads(Row),
+    /// One is a load and the other a preload, and they add to different banks of the accumulator.
+    SharedAdder,
     /// The second reads this address of main memory, which the first writes.
     ReadAfterWrite(u64),
     WriteAfterRead(u64),
@@ -116,6 +118,10 @@ impl Findings {
             Kind::OverlappingLoads(Row { memory, index }) => {
                 format!("{first} and {second} both write {memory} row {index}, and may finish in either order; {FENCE}")
             }
+            Kind::SharedAdder => format!(
+                "{first} and {second} may add to different banks of the accumulator at once, and the banks share one \
+                 adder; {FENCE}"
+            ),
             Kind::ReadAfterWrite(at) => format!("{second} may read {at:#x} before {first} has written it; {FENCE}"),
             Kind::WriteAfterRead(at) => format!("{second} may overwrite {at:#x} before {first} has read it; {FENCE}"),
             Kind::WriteAfterWrite(at) => format!("{first} and {second} may write {at:#x} in either order; {FENCE}"),

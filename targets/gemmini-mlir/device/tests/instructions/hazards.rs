@@ -100,6 +100,22 @@ fn a_command_between_loads_orders_them_only_if_it_waits_for_the_first() {
 }
 
 #[test]
+fn the_banks_of_the_accumulator_share_an_adder() {
+    const OTHER_BANK: u64 = 512;
+    let race = |first, second| {
+        format!("the {first} and the {second} may add to different banks of the accumulator at once, and the banks share one adder")
+    };
+    let ([preload, compute], adding) = (product(0, 0, ADD), mvin(0, row(ACC | ADD | OTHER_BANK)));
+    check_race(&[preload, compute, adding], 2, &race("preload at 0", "mvin at 2"));
+    check_race(&[adding, preload, compute], 1, &race("mvin at 0", "preload at 1"));
+    check_safe(&[preload, compute, mvin(0, row(ACC | ADD | 1)), preload, compute]);
+    check_safe(&[preload, compute, mvin(0, row(ACC | OTHER_BANK)), preload, compute]);
+    check_safe(&[&product(0, 0, 0)[..], &[adding], &product(0, 0, 0)].concat());
+    // A pass that waits for the load orders it with all later ones.
+    check_safe(&[&[adding], &product(0, 0, ADD | OTHER_BANK)[..], &[preload, compute]].concat());
+}
+
+#[test]
 fn a_load_after_a_store() {
     let program = [mvin(0, row(0)), mvout(row(0)), reload(row(0)), mvout(row(0))];
     check_race(&program, 2, "the mvin at 2 may read 0x8000800f before the mvout at 1 has written it");

@@ -66,7 +66,10 @@ impl Recipe {
         let highs = [i8::MAX].into_iter().chain((high != i8::MAX).then_some(high));
         let lows = [if low == 0 { 0 } else { i8::MIN }].into_iter().chain((low != 0 && low != i8::MIN).then_some(low));
         let mut limits = highs.flat_map(|high| lows.clone().map(move |low| [low, high]));
-        limits.find_map(|limits| search::recipe(cases, limits)).or_else(|| hinges::recipe(cases))
+        match limits.find_map(|limits| search::recipe(cases, limits)) {
+            Some(plane) if plane.steps.len() <= 2 => Some(plane),
+            plane => plane.into_iter().chain(hinges::recipe(cases)).min_by_key(|recipe| recipe.steps.len()),
+        }
     }
 
     /// Appends what keeps the result within two limits. A store knows only zero and the ends of a byte, so any other

@@ -70,7 +70,7 @@ fn a_rescale_takes_one_step_whatever_constants_are_added() {
 #[test]
 fn other_limits_than_a_stores_take_further_steps() {
     let hard_sigmoid = |a, _| byte((real(a, (0.07, 3)) / 6.0 + 0.5).clamp(0.0, 1.0), (0.011, -20));
-    assert_eq!(steps(&of_rows(1, hard_sigmoid)), Some(4));
+    assert_eq!(steps(&of_rows(1, hard_sigmoid)), Some(3));
     assert_eq!(
         steps(&of_pairs(|a, b| byte((real(a, (0.31173, 5)) + real(b, (0.17291, 0))).max(0.0), (0.40137, -30)))),
         Some(4)
