@@ -24,6 +24,8 @@ pub fn leave<'a>(code: &mut Builder, schedule: &'a Schedule, memory: &'a Memory,
                 addend.issue_all(code);
                 add_dither(code, schedule, tile, dither);
             });
+            let places = schedule.pooled_reads() * first.most() / store.most().max(1);
+            let store = store.lasting(code, places);
             first.then(code, adding).then(code, store)
         }
         (Correction::Bracket, Some([one, upper])) => {

@@ -9,16 +9,13 @@ use std::ops::Range;
 
 /// How many times [`emit`] makes room for transfers.
 pub fn turns(code: &mut Builder, schedule: &Schedule, step: &Step) -> Index {
-    let passes = step.channels.div_ceil(schedule.problem.pass_depth) * schedule.passes();
+    let groups = step.channels.div_ceil(schedule.problem.pass_depth);
+    let passes = &groups * schedule.passes();
     let blocks = &passes * step.tile.filters.div_ceil(schedule.dim);
     let turns = match schedule.cadence() {
         Cadence::Pass => passes,
         Cadence::Block => blocks,
-        Cadence::TurnedPiece => {
-            let pieces =
-                schedule.spans[0].planes * schedule.turned_cells() * schedule.sums.line_length.div_ceil(schedule.dim);
-            passes / schedule.tiling.taps[0] * pieces
-        }
+        Cadence::TurnedPiece => groups * schedule.turned_pieces(),
         Cadence::Lines(every) => blocks * ((schedule.sums.lines - 1) / every),
         Cadence::Pieces(every) => blocks * ((schedule.sums.line_length.div_ceil(schedule.dim) - 1) / every),
     };

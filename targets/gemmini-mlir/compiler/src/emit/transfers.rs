@@ -54,6 +54,16 @@ impl<'a> Transfers<'a> {
         Self { last_begins, ..joined }
     }
 
+    /// Has each take so many places in a paced list, for transfers that last longer than the others there.
+    pub fn lasting(self, code: &mut Builder, places: usize) -> Self {
+        if places <= 1 {
+            return self;
+        }
+        Self::new(code, &self.count * places, move |code, number| {
+            code.when((&number % places).equals(0), |code| self.issue_one(code, number / places));
+        })
+    }
+
     /// The share with this number, of so many that follow one another.
     pub fn share(self, code: &mut Builder, number: &Index, shares: usize) -> Self {
         if shares == 1 {

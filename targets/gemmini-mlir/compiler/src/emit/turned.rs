@@ -101,16 +101,17 @@ pub fn seed<'a>(
 ) -> Transfers<'a> {
     over_filters(code, schedule, tile, move |code, filter| {
         let from = rows.plus(filter.among_all(schedule.dim * WORD));
-        broadcast(code, schedule, &from, &(filter.row() + flags), schedule.sums.pieces(schedule.dim).into());
+        let (dim, size) = (schedule.dim, schedule.dim.min(schedule.broadcast_block_stride()));
+        in_parts(code, &schedule.sums.pieces(dim).into(), size, |code, skipped, rows| {
+            code.mvin(Slot::Broadcast, from.clone(), Block::new(filter.row() + flags + skipped, rows, dim));
+        });
     })
 }
 
 /// Adds the same row to all of the tile.
 pub fn add<'a>(code: &mut Builder, schedule: &'a Schedule, addend: &'a Address, tile: &'a Tile) -> Transfers<'a> {
-    over_groups(code, schedule, tile, move |code, first, filters| {
-        let rows = filters * schedule.sums.pieces(schedule.dim);
-        broadcast(code, schedule, addend, &(first.row() + ADD_TO_ACCUMULATOR), rows);
-    })
+    let size = schedule.dim.min(schedule.broadcast_block_stride());
+    over_rows(code, schedule, tile, size, move |code, _, rows| code.mvin(Slot::Broadcast, addend.clone(), rows))
 }
 
 /// Stores each filter at its fine scale. The dither has a row as wide as a transfer for each of the tile's.
@@ -130,13 +131,24 @@ pub fn store_dither<'a>(
 }
 
 pub fn add_dither<'a>(code: &mut Builder, schedule: &'a Schedule, tile: &'a Tile, from: &'a Address) -> Transfers<'a> {
-    let (dim, pieces) = (schedule.dim, schedule.sums.pieces(schedule.dim));
-    let stride = schedule.transfer_blocks * dim;
-    over_groups(code, schedule, tile, move |code, first, filters| {
-        in_parts(code, &(filters * pieces), dim, |code, skipped, rows| {
-            let to = Block::new(first.row() + ADD_TO_ACCUMULATOR + skipped, rows, dim);
-            code.mvin(Slot::Weights, from.plus(first.in_tile(pieces * stride) + skipped * stride), to);
-        });
+    let stride = schedule.transfer_blocks * schedule.dim;
+    over_rows(code, schedule, tile, schedule.dim, move |code, skipped, rows| {
+        code.mvin(Slot::Weights, from.plus(skipped * stride), rows)
+    })
+}
+
+/// Visits the tile's rows, to be added to, in blocks of at most `size`. Each comes with how many lie before it.
+fn over_rows<'a>(
+    code: &mut Builder,
+    schedule: &'a Schedule,
+    tile: &'a Tile,
+    size: usize,
+    visit: impl Fn(&mut Builder, Index, Block) + 'a,
+) -> Transfers<'a> {
+    let total = code.bind("rows", &tile.filters * schedule.sums.pieces(schedule.dim));
+    Transfers::new(code, total.div_ceil(size), move |code, part| {
+        let rows = Block::new(&tile.row + &part * size + ADDING, piece(&total, &part, size), schedule.dim);
+        visit(code, part * size, rows);
     })
 }
 
@@ -166,13 +178,6 @@ pub fn store_odd(code: &mut Builder, schedule: &Schedule, memory: &Memory, tile:
         let narrowing = filter.narrowing(code, memory);
         filter.store(code, narrowing, odd.kept.plus(run), 0);
     }
-}
-
-/// Loads one row of i32 into so many whole rows.
-fn broadcast(code: &mut Builder, schedule: &Schedule, from: &Address, first_row: &Index, rows: Index) {
-    in_parts(code, &rows, schedule.dim.min(schedule.broadcast_block_stride()), |code, skipped, rows| {
-        code.mvin(Slot::Broadcast, from.clone(), Block::new(first_row + skipped, rows, schedule.dim));
-    });
 }
 
 /// Visits the start and the length of each part, of at most `size`.
@@ -225,29 +230,18 @@ impl Filter<'_> {
     }
 }
 
+/// A few filters are one transfer.
 fn over_filters<'a>(
     code: &mut Builder,
     schedule: &'a Schedule,
     tile: &'a Tile,
     visit: impl Fn(&mut Builder, &Filter) + 'a,
 ) -> Transfers<'a> {
-    over_groups(code, schedule, tile, move |code, first, filters| {
-        in_parts(code, &filters, 1, |code, further, _| visit(code, &Filter { first: first.first.clone(), further, ..*first }));
-    })
-}
-
-/// Visits the first filter and the count of each group, which is one transfer.
-fn over_groups<'a>(
-    code: &mut Builder,
-    schedule: &'a Schedule,
-    tile: &'a Tile,
-    visit: impl Fn(&mut Builder, &Filter, Index) + 'a,
-) -> Transfers<'a> {
     let together = schedule.turned_together();
     let is_whole = schedule.problem.filters.is_multiple_of(together);
     Transfers::new(code, tile.filters.div_ceil(together), move |code, number| {
         let filters = if is_whole { together.into() } else { code.bind("filters", piece(&tile.filters, &number, together)) };
         let first = code.bind("filter", number * together);
-        visit(code, &Filter { schedule, tile, first, further: 0 }, filters);
+        in_parts(code, &filters, 1, |code, further, _| visit(code, &Filter { schedule, tile, first: first.clone(), further }));
     })
 }

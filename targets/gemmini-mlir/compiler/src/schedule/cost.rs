@@ -30,6 +30,8 @@ const LINE_OVERHEAD: f64 = 40.0;
 /// The same to start a pass or a block, and to issue a piece.
 const LOOP_OVERHEAD: f64 = 12.0;
 const PIECE_OVERHEAD: f64 = 6.0;
+/// The same to find a piece of the input for a turned tile, and the taps that read it.
+const TURNED_PIECE_OVERHEAD: f64 = 55.0;
 /// Fetching the code that overlaps steps, which a problem of one step does without.
 const PIPELINE_OVERHEAD: f64 = 350.0;
 /// Each of those overheads is so many times greater on an image, whose coordinates take more working out.
@@ -120,8 +122,11 @@ impl Schedule {
     fn step_cycles(&self, loads: Transfers, sums: Transfers) -> f64 {
         let blocks = self.channel_blocks() * self.filter_blocks() * self.passes() as f64;
         let (transfers, overhead) = (loads.issuing + sums.issuing, STEP_OVERHEAD * self.complexity());
-        let loops = 1.0 + 1.0 / self.filter_blocks();
-        let issuing = blocks * (loops * LOOP_OVERHEAD + self.pieces() * PIECE_OVERHEAD) + transfers + overhead;
+        let loops = match self.problem.is_turned {
+            true => self.channel_blocks() * self.turned_pieces() as f64 * TURNED_PIECE_OVERHEAD,
+            false => blocks * (1.0 + 1.0 / self.filter_blocks()) * LOOP_OVERHEAD,
+        };
+        let issuing = loops + blocks * self.pieces() * PIECE_OVERHEAD + transfers + overhead;
         let computing = blocks * self.block_cycles() as f64 + STALL_SHARE * (transfers + overhead);
         slowest([computing, issuing, loads.cycles, sums.cycles])
     }
@@ -253,11 +258,14 @@ impl Schedule {
 
     /// The cycles for which a tile's correction adds to its sums, while all else waits.
     fn adding(&self) -> f64 {
-        let loads = self.seeding();
+        let slower = |loads: Transfers| loads.cycles.max(loads.issuing);
+        let each_filter = slower(self.seeding());
+        let rows = self.filter_blocks() * self.sums.block_stride as f64;
+        let alike = if self.problem.is_turned { rows * seed_row(&self.problem, self.dim) } else { each_filter };
         match self.problem.correction {
             Correction::None => 0.0,
-            Correction::Dither { .. } => FENCES + 2.0 * loads.cycles.max(loads.issuing),
-            Correction::Bracket => FENCES + loads.cycles.max(loads.issuing),
+            Correction::Dither { .. } => FENCES + each_filter + alike,
+            Correction::Bracket => FENCES + alike,
         }
     }
 

@@ -196,6 +196,12 @@ impl Schedule {
         self.sums.lines + self.spans[0].cells - self.spans[0].sums
     }
 
+    /// The pieces of the input that enter the array for one block of channels of a turned step.
+    pub fn turned_pieces(&self) -> usize {
+        let pieces = self.spans[0].planes * self.turned_cells() * self.sums.line_length.div_ceil(self.dim);
+        self.tiling.taps[1] * self.problem.terms * pieces
+    }
+
     /// The filters of a turned tile in one transfer, which have about three blocks of rows, and fit the store queue.
     pub fn turned_together(&self) -> usize {
         (3 * self.dim).div_ceil(self.sums.pieces(self.dim)).next_power_of_two().min(self.dim).min(4)
@@ -214,6 +220,12 @@ impl Schedule {
     /// Whether the loads and the stores of a tile's sums take the same rows in the same order, so that they can overlap.
     pub fn interleaves(&self) -> bool {
         self.problem.is_turned || (self.tiling.layout == Layout::Wide && !self.problem.has_bias_for_each_pixel())
+    }
+
+    /// How many times a store that pools reads each sum, roughly. 0 if there is no pool.
+    pub fn pooled_reads(&self) -> usize {
+        let reads: usize = [0, 1].map(|axis| self.tiling.pixels[axis] * self.problem.axes[axis].pool.size).iter().product();
+        if self.problem.is_pooled() { reads.div_ceil(self.spans[0].sums * self.spans[1].sums) } else { 0 }
     }
 
     /// The bytes between the blocks, the lines and the pieces of a dither, whose rows are as wide as a transfer.
