@@ -27,6 +27,9 @@ SMALL_CASES = $(filter-out $(CAPSULES)/G_% $(MODELS)/resnet% %_large,$(ALL_CASES
 FLOAT_CAPSULES = $(addprefix $(CAPSULES)/,AF6_add_bf16_pt R4_rmsnorm_fp32 RF1_rope_qkv_bf16)
 # Models that other tools' users reported, and of which Merlin once gave a wrong answer or stopped Gemmini's RTL.
 ONCE_WRONG = $(dir $(shell grep -lE '"at_1f1ecfa": "(wrong|only on RTL)' "$(SHARED)"/corpus/reports/*/case.json))
+ZOO = $(dir $(wildcard $(SHARED)/corpus/zoo/*/model.onnx))
+# This one misses the cycles that the corpus wants; tests/end_to_end/budgets.rs holds it to its own.
+ZOO_IN_TIME = $(filter-out %/resnet18_per_channel/,$(ZOO))
 DIFFERENTIAL := $(PYTHON) "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
 # The random ONNX graphs that test-answers compares with onnxruntime.
 SEEDS ?= 0:30
@@ -68,6 +71,8 @@ test-onnx: setup build
 test-corpus: corpus setup build test-rvv test-answers
 	$(CHECK) --offload "$(CAPSULES)"/* $(INT8_MODELS)
 	$(CHECK) $(FLOAT_MODELS)
+	$(CHECK) --offload "$(SHARED)"/corpus/reports/offload_*
+	$(CHECK) --set timing=off $(ZOO)
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep --skip tutorial
 
 test-answers: corpus setup build
@@ -91,6 +96,7 @@ test-sizes: corpus setup build
 	for setting in $(RVV_VARIANTS); do $(CHECK_RVV) --set $$setting $(ALL_CASES) || exit; done
 
 test-full: lint test test-tutorial test-onnx test-corpus test-sizes test-install
+	$(CHECK) --cycles $(ZOO_IN_TIME)
 	$(MAKE) test-answers SEEDS=30:200
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 

@@ -5,7 +5,7 @@ use serde_json::json;
 
 /// The cycles of a corpus model in all, and those of its first layer, which quantises the input.
 fn cycles(model: &str, flags: &str) -> (u64, u64) {
-    let sandbox = Sandbox::with_corpus("case", &format!("models/{model}"));
+    let sandbox = Sandbox::with_corpus("case", model);
     let report =
         sandbox.merlin(&format!("run case/model.onnx --input case/input_0.npy --json {flags}")).exits(0).json();
     (report["metrics"]["cycles"].as_u64().unwrap(), report["layers"][0]["cycles"].as_u64().unwrap())
@@ -13,20 +13,27 @@ fn cycles(model: &str, flags: &str) -> (u64, u64) {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn zero_points_and_channel_scales_cost_an_approximate_lenet_little() {
-    let [symmetric, asymmetric, per_channel] =
-        [("symmetric", ""), ("default", "--approximate"), ("per_channel", "--approximate")]
-            .map(|(form, flag)| cycles(&format!("lenet5_int8_qdq_{form}"), &format!("-t gemmini {flag}")).0);
-    assert!(symmetric <= 35_000, "{symmetric}");
-    assert!(asymmetric <= symmetric * 12 / 10, "{asymmetric} against {symmetric}");
-    assert!(per_channel <= symmetric * 15 / 10, "{per_channel} against {symmetric}");
+fn each_lenet_keeps_its_budget() {
+    for (form, exact, approximate) in
+        [("symmetric", 30_000, 30_000), ("default", 38_000, 31_000), ("per_channel", 64_000, 40_000)]
+    {
+        let taken = ["", "--approximate"]
+            .map(|flag| cycles(&format!("models/lenet5_int8_qdq_{form}"), &format!("-t gemmini {flag}")).0);
+        assert!(taken[0] <= exact && taken[1] <= approximate, "{form}: {taken:?}");
+    }
 }
 
 #[test]
 #[ignore = "needs the corpus"]
 fn resnet18_stays_near_the_limit_of_the_array() {
-    let (all, quantising) = cycles("resnet18_int8_qdq_symmetric", "-t gemmini");
-    assert!(all <= 11_500_000 && all - quantising <= 9_000_000, "{all}, of which {quantising} to quantise");
+    for (model, budget) in [("models/resnet18_int8_qdq_symmetric", 8_400_000), ("zoo/resnet18_per_channel", 12_400_000)]
+    {
+        let (all, quantising) = cycles(model, "-t gemmini");
+        assert!(
+            quantising <= 1_550_000 && all - quantising <= budget,
+            "{model}: {all}, of which {quantising} to quantise"
+        );
+    }
 }
 
 #[test]
@@ -37,7 +44,8 @@ fn small_models_on_rvv_keep_their_budgets_and_take_a_third_of_clangs_time() {
         ("mobilenet_small_int8_qdq_per_channel", 1_250_000),
         ("transformer_block_int8_qdq_default", 280_000),
     ] {
-        let [ours, plain] = ["vector", "plain"].map(|kind| cycles(model, &format!("-t rvv --set kernels={kind}")).0);
+        let model = format!("models/{model}");
+        let [ours, plain] = ["vector", "plain"].map(|kind| cycles(&model, &format!("-t rvv --set kernels={kind}")).0);
         assert!(ours <= budget && 3 * ours <= plain, "{model}: {ours}, against {plain} for the baseline");
     }
 }
@@ -46,7 +54,7 @@ fn small_models_on_rvv_keep_their_budgets_and_take_a_third_of_clangs_time() {
 #[test]
 #[ignore = "needs the corpus"]
 fn resnet18_on_rvv_stays_near_the_limit_of_the_multipliers() {
-    let (all, _) = cycles("resnet18_int8_qdq_symmetric", "-t rvv --no-verify");
+    let (all, _) = cycles("models/resnet18_int8_qdq_symmetric", "-t rvv --no-verify");
     assert!(all <= 250_000_000, "{all}");
 }
 

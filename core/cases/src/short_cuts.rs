@@ -4,11 +4,11 @@ use crate::Program;
 use crate::nests::{add_map, awkward};
 use merlin_buffer::DType::{self, *};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
-use merlin_buffer::op::Contract;
+use merlin_buffer::op::{Contract, Stage};
 use merlin_buffer::{Op, Scalar, Tensor, TensorType};
 
 pub fn all() -> Vec<Program> {
-    vec![defined_functions(), quotients(), extremes(), boxes(), chains(), attention()]
+    vec![defined_functions(), quotients(), extremes(), boxes(), chains(), attention(), one_row()]
 }
 
 fn floats(program: &mut Program, shape: &[usize], values: &[f32]) -> String {
@@ -166,6 +166,18 @@ fn attention() -> Program {
         let rhs = program.intermediate(map(body, scaled), &[heads, depth, length], F32);
         let op = Contract { lhs: queries, rhs, zero_points: Default::default(), epilogue: Vec::new() };
         program.result(Op::Contract(op), &[heads, rows, length], F32, format!("{heads} heads of {rows} rows"));
+    }
+    program
+}
+
+/// Products of one row with large constant weights, in whole panels and not.
+fn one_row() -> Program {
+    let mut program = Program::new(0);
+    for [depth, columns] in [[131, 40], [600, 8], [131, 43]] {
+        let lhs = program.random_tensor(&[1, depth], F32, false);
+        let [rhs, bias] = [&[depth, columns][..], &[columns]].map(|shape| program.random_tensor(shape, F32, true));
+        let op = Contract { lhs, rhs, zero_points: Default::default(), epilogue: vec![Stage::Bias(bias)] };
+        program.result(Op::Contract(op), &[1, columns], F32, format!("one row of {columns} columns"));
     }
     program
 }

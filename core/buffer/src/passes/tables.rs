@@ -28,6 +28,7 @@ struct Mover<'r, 'h> {
 }
 
 /// The way back from a tensor to where a function of it is best computed.
+#[expect(clippy::large_enum_variant, reason = "a route has only a few steps")]
 enum Route {
     Stop(String),
     /// The tensor is this function of another.

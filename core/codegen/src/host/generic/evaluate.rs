@@ -207,7 +207,9 @@ impl<'a> Evaluator<'a> {
         let bounds = |node: NodeId| block.bounds[node.0].filter(|_| block.code.dtype(node).range().is_some());
         let fits = |low: f64, high: f64| Bounds { low, high }.fits(block.code.dtype(node));
         match block.code.nodes[node.0].expr {
-            Expr::Cast(x) if bounds(x).is_some_and(|it| fits(it.low, it.high)) => code.index_of(self.value(block, x, at)),
+            Expr::Cast(x) if bounds(x).is_some_and(|it| fits(it.low, it.high)) => {
+                code.index_of(self.value(block, x, at))
+            }
             Expr::Binary(Binary::Add, a, b)
                 if bounds(a).zip(bounds(b)).is_some_and(|(a, b)| fits(a.low + b.low, a.high + b.high)) =>
             {

@@ -45,8 +45,16 @@ pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'a Generic) {
 }
 
 pub(super) fn compile_product<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contraction<'a>, product: &Product<'a>) {
-    let flat = |(_, name): (_, &'a str)| (name.to_owned(), Dense::operand(layer, name).flattened());
-    let operands = Operands { tensors: product.sources.map(flat).into(), tables: Tables::default() };
+    let [(_, input), (_, weights)] = product.sources;
+    let input = (input.to_owned(), Dense::operand(layer, input).flattened());
+    let dense = match product.panels(layer.program()) {
+        Some(panels) => {
+            let shape = vec![op.channels * op.filters];
+            Dense { address: layer.constant("panels", panels), shape, dtype: DType::F32 }
+        }
+        None => Dense::operand(layer, weights).flattened(),
+    };
+    let operands = Operands { tensors: [input, (weights.to_owned(), dense)].into(), tables: Tables::default() };
     let epilogue = Epilogue::new(layer, op.sums_shape(), DType::F32, op.epilogue, true);
     // The sums never reach memory, but their positions there say which they are.
     let sums = Dense { address: Address::of(Base::Null), shape: product.shape.into(), dtype: DType::F32 };
@@ -54,7 +62,8 @@ pub(super) fn compile_product<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &Contrac
     compute(&mut layer.code, std::slice::from_ref(&nest), &|code, _, at, sum| {
         let steps = nest.0.result.steps.iter().map(|step| step / DType::F32.size() as i64);
         let position = at.iter().zip(steps).fold(Index::from(0), |sum, (at, step)| sum + at * step);
-        epilogue.write_at(code, &position, &(&at[3] % op.filters), sum);
+        let column = if product.has_panels { &position } else { &at[3] } % op.filters;
+        epilogue.write_at(code, &position, &column, sum);
     });
 }
 
@@ -151,7 +160,7 @@ fn emit(code: &mut Builder, nests: &[(LinearNest, Memory)]) {
 fn compute<'n>(
     code: &mut Builder,
     nests: &'n [(LinearNest, Memory<'n>)],
-    finish: &dyn Fn(&mut Builder, usize, &[Index], Value),
+    finish: &impl Fn(&mut Builder, usize, &[Index], Value),
 ) {
     let (first, tiling) = (&nests[0].0, Tiling::of(&nests[0].0));
     let hoisted = |code: &mut Builder, nests: &Vec<Evaluator<'n>>, at: &Lanes, to_come: &[usize]| {

@@ -93,7 +93,7 @@ impl Tiling {
         code: &mut Builder,
         nest: &LinearNest,
         state: &State,
-        enter: &dyn Fn(&mut Builder, &State, &Lanes, &[usize]) -> State,
+        enter: &impl Fn(&mut Builder, &State, &Lanes, &[usize]) -> State,
         visit: Step<State, ()>,
     ) {
         let ordered: Vec<_> = self.order.iter().map(|&axis| nest.extents[axis]).collect();
@@ -146,20 +146,20 @@ impl Tiling {
 fn shared_rows(nest: &LinearNest, streams: &[Stream], step: usize) -> Option<usize> {
     let mut long = (0..nest.rank).rev().filter(|&axis| nest.extents[axis] > 1);
     let (columns, rows) = long.next().zip(long.next())?;
-    let ignored = |axis: usize| streams.iter().any(|it| it.steps[axis] == 0 && it.steps[step] > 0);
-    (ignored(columns) && ignored(rows) && nest.init.code.yields.len() == 1).then_some(rows)
+    let shares = |ignored: usize, followed: usize| {
+        streams.iter().any(|it| it.steps[ignored] == 0 && it.steps[followed] > 0 && it.steps[step] > 0)
+    };
+    (shares(columns, rows) && shares(rows, columns) && nest.init.code.yields.len() == 1).then_some(rows)
 }
 
 /// How far to go along `inner` at a time, and the loops that then find the same lines in the cache.
 fn piece(nest: &LinearNest, streams: &[Stream], inner: usize) -> (usize, Vec<usize>) {
     let others = || (0..nest.rank).filter(|&axis| axis != inner && nest.extents[axis] > 1);
     let crosses = |it: &Stream, axis: usize| (1..it.steps[inner].min(LINE_BYTES)).contains(&it.steps[axis]);
-    let across: Vec<_> = others().filter(|&axis| streams.iter().any(|it| crosses(it, axis))).collect();
     let repeats = |it: &Stream, axis: usize| it.steps[axis] == 0 && it.steps[inner] > 0;
-    let (within, reuses): (_, &dyn Fn(&Stream, usize) -> bool) = match across.is_empty() {
-        true => (others().filter(|&axis| streams.iter().any(|it| repeats(it, axis))).collect(), &repeats),
-        false => (across, &crosses),
-    };
+    let is_crossed = others().any(|axis| streams.iter().any(|it| crosses(it, axis)));
+    let reuses = |it: &Stream, axis: usize| if is_crossed { crosses(it, axis) } else { repeats(it, axis) };
+    let within: Vec<_> = others().filter(|&axis| streams.iter().any(|it| reuses(it, axis))).collect();
     let reused = streams.iter().filter(|it| within.iter().any(|&axis| reuses(it, axis)));
     let bytes: usize = reused.map(|it| it.steps[inner].min(LINE_BYTES)).sum();
     (1 << (REUSED_BYTES / bytes.max(1)).max(4 * CHAINS).ilog2(), within)

@@ -163,7 +163,8 @@ fn bilinear_upsampling_by_whole_factors_is_an_integer_product() {
         ("align_corners", [2., 2.], 0),
     ] {
         let program = compare(&[2, 3, 6, 5], [(0.25, -9.0), (0.3719, -3.0)], &|model, x| {
-            let [region, scales] = [floats(&[0], &[]), floats(&[4], &[1., 1., down, across])].map(|it| model.constant(&it));
+            let [region, scales] =
+                [floats(&[0], &[]), floats(&[4], &[1., 1., down, across])].map(|it| model.constant(&it));
             let attributes = [string("mode", "linear"), string("coordinate_transformation_mode", rule)];
             model.node("Resize", &[x, &region, &scales], &attributes)
         });

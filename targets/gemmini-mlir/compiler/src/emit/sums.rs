@@ -151,19 +151,24 @@ pub fn store<'a>(
         })
     } else {
         let together = schedule.repeats_together().min(repeats);
-        over_bundles(code, (schedule, tile), (schedule.store_bundles(), repeats.div_ceil(together)), move |code, bundle| {
-            let strides = [dim * bytes, strides.pixel[0], dim * strides.pixel[1]];
-            let to = corner.plus(code.bind("to", bundle.offset(strides)));
-            configured(code, &bundle.first[0], (&bundle.repeat * together, together), None, &|code, columns| {
-                bundle.for_each(code, blocks, |code, piece| {
-                    let columns = columns.clone().unwrap_or(piece.rows.columns.clone());
-                    code.mvout(
-                        to.plus(piece.offset(strides)),
-                        Block::new(piece.rows.row + flags, piece.rows.rows, columns),
-                    );
+        over_bundles(
+            code,
+            (schedule, tile),
+            (schedule.store_bundles(), repeats.div_ceil(together)),
+            move |code, bundle| {
+                let strides = [dim * bytes, strides.pixel[0], dim * strides.pixel[1]];
+                let to = corner.plus(code.bind("to", bundle.offset(strides)));
+                configured(code, &bundle.first[0], (&bundle.repeat * together, together), None, &|code, columns| {
+                    bundle.for_each(code, blocks, |code, piece| {
+                        let columns = columns.clone().unwrap_or(piece.rows.columns.clone());
+                        code.mvout(
+                            to.plus(piece.offset(strides)),
+                            Block::new(piece.rows.row + flags, piece.rows.rows, columns),
+                        );
+                    });
                 });
-            });
-        })
+            },
+        )
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! A band is stored as `[tiles, filters, pieces, dim]`.
 
+use super::odd::OddFilter;
 use super::step::{Step, Tile, piece};
 use super::{Memory, Transfers};
-use super::odd::OddFilter;
 use crate::isa::{ACCUMULATOR, ADD_TO_ACCUMULATOR, Block, FULL_WIDTH, Instructions, Narrowing, Slot};
 use crate::problem::Correction;
 use crate::schedule::Schedule;
@@ -240,8 +240,11 @@ fn over_filters<'a>(
     let together = schedule.turned_together();
     let is_whole = schedule.problem.filters.is_multiple_of(together);
     Transfers::new(code, tile.filters.div_ceil(together), move |code, number| {
-        let filters = if is_whole { together.into() } else { code.bind("filters", piece(&tile.filters, &number, together)) };
+        let filters =
+            if is_whole { together.into() } else { code.bind("filters", piece(&tile.filters, &number, together)) };
         let first = code.bind("filter", number * together);
-        in_parts(code, &filters, 1, |code, further, _| visit(code, &Filter { schedule, tile, first: first.clone(), further }));
+        in_parts(code, &filters, 1, |code, further, _| {
+            visit(code, &Filter { schedule, tile, first: first.clone(), further })
+        });
     })
 }

@@ -38,7 +38,7 @@ pub fn of(program: &Verified, body: &Body, shape: &[usize]) -> Option<Vec<Part>>
         if boxes.len() * (edges.len() - 1) > MOST_PARTS {
             return None;
         }
-        let longer = |start: &Vec<_>, edge: &[usize]| [start, &[edge[0]..edge[1]][..]].concat();
+        let longer = |start: &Vec<_>, edge: &[usize]| [start, std::slice::from_ref(&(edge[0]..edge[1]))].concat();
         boxes = boxes.iter().flat_map(|start| edges.windows(2).map(move |edge| longer(start, edge))).collect();
     }
     let strides = TensorType::new(shape, body.dtype(body.yields[0])).strides();

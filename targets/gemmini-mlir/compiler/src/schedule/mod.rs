@@ -224,7 +224,8 @@ impl Schedule {
 
     /// How many times a store that pools reads each sum, roughly. 0 if there is no pool.
     pub fn pooled_reads(&self) -> usize {
-        let reads: usize = [0, 1].map(|axis| self.tiling.pixels[axis] * self.problem.axes[axis].pool.size).iter().product();
+        let reads: usize =
+            [0, 1].map(|axis| self.tiling.pixels[axis] * self.problem.axes[axis].pool.size).iter().product();
         if self.problem.is_pooled() { reads.div_ceil(self.spans[0].sums * self.spans[1].sums) } else { 0 }
     }
 

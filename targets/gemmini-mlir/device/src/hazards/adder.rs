@@ -43,7 +43,8 @@ impl Hazards {
 
     /// `rows` are some of the accumulator's.
     fn banks(&self, rows: &Range<usize>) -> Range<usize> {
-        let [first, last] = [rows.start, rows.end - 1].map(|row| row.saturating_sub(self.scratchpad_rows) / self.bank_rows);
+        let [first, last] =
+            [rows.start, rows.end - 1].map(|row| row.saturating_sub(self.scratchpad_rows) / self.bank_rows);
         first..last + 1
     }
 }

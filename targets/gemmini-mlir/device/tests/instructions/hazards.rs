@@ -103,7 +103,9 @@ fn a_command_between_loads_orders_them_only_if_it_waits_for_the_first() {
 fn the_banks_of_the_accumulator_share_an_adder() {
     const OTHER_BANK: u64 = 512;
     let race = |first, second| {
-        format!("the {first} and the {second} may add to different banks of the accumulator at once, and the banks share one adder")
+        format!(
+            "the {first} and the {second} may add to different banks of the accumulator at once, and the banks share one adder"
+        )
     };
     let ([preload, compute], adding) = (product(0, 0, ADD), mvin(0, row(ACC | ADD | OTHER_BANK)));
     check_race(&[preload, compute, adding], 2, &race("preload at 0", "mvin at 2"));

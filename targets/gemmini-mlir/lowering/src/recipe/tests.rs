@@ -83,8 +83,8 @@ fn a_table_takes_a_step_for_each_corner_and_one_more() {
     assert_eq!(steps(&of_rows(1, |a, _| if a < 20 { -3 } else { 90 })), Some(3));
     let mut random = fastrand::Rng::with_seed(0);
     let hard_swish = |x: f32| x * (x / 6.0 + 0.5).clamp(0.0, 1.0);
-    let curves: [(fn(f32) -> f32, usize); 3] =
-        [(|x| x.max(0.1 * x), 5), (hard_swish, 10), (|x| x / (1.0 + (-x).exp()), 12)];
+    type Curve = fn(f32) -> f32;
+    let curves: [(Curve, usize); 3] = [(|x| x.max(0.1 * x), 5), (hard_swish, 10), (|x| x / (1.0 + (-x).exp()), 12)];
     for (curve, most) in curves.repeat(10) {
         let input = (0.2 + 0.3 * random.f32(), random.i32(-40..40));
         let output = (input.0 * (0.4 + 0.5 * random.f32()), random.i32(-127..-100));
