@@ -132,8 +132,8 @@ MERLIN_INLINE double merlin_neg(double x) { return -x; }
 MERLIN_INLINE float merlin_absf(float x) { return __builtin_fabsf(x); }
 MERLIN_INLINE double merlin_abs(double x) { return __builtin_fabs(x); }
 
-#if defined(__riscv) && !defined(__clang__) && !defined(__OPTIMIZE__)
-/* Unless it optimises, GCC would call libm. */
+#if defined(__riscv) && (defined(__clang__) ? __clang_major__ < 17 : !defined(__OPTIMIZE__))
+/* An older clang would call libm, and so would GCC unless it optimises. */
 MERLIN_INLINE float merlin_multiply_addf(float x, float y, float z) {
   __asm__("fmadd.s %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
   return z;
@@ -142,6 +142,10 @@ MERLIN_INLINE double merlin_multiply_add(double x, double y, double z) {
   __asm__("fmadd.d %0, %1, %2, %0" : "+f"(z) : "f"(x), "f"(y));
   return z;
 }
+#elif defined(__clang__) && __clang_major__ >= 17
+/* Its plain builtins would call libm to set errno. */
+MERLIN_INLINE float merlin_multiply_addf(float x, float y, float z) { return __builtin_elementwise_fma(x, y, z); }
+MERLIN_INLINE double merlin_multiply_add(double x, double y, double z) { return __builtin_elementwise_fma(x, y, z); }
 #else
 /* The compiler can see through these, and so vectorise them. */
 MERLIN_INLINE float merlin_multiply_addf(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
