@@ -25,11 +25,12 @@ ALL_CASES = $(INT8_CASES) $(FLOAT_MODELS)
 # QEMU takes vector instructions an element at a time, and prints a character at a time.
 SMALL_CASES = $(filter-out $(CAPSULES)/G_% $(MODELS)/resnet% %_large,$(ALL_CASES))
 FLOAT_CAPSULES = $(addprefix $(CAPSULES)/,AF6_add_bf16_pt R4_rmsnorm_fp32 RF1_rope_qkv_bf16)
-# Models that other tools' users reported, and of which Merlin once gave a wrong answer or stopped Gemmini's RTL.
-ONCE_WRONG = $(dir $(shell grep -lE '"at_1f1ecfa": "(wrong|only on RTL)' "$(SHARED)"/corpus/reports/*/case.json))
+# A small case of each kind that other tools' users reported.
+REPORTS = $(dir $(wildcard $(SHARED)/corpus/reports/*/case.json))
 ZOO = $(dir $(wildcard $(SHARED)/corpus/zoo/*/model.onnx))
-# This one misses the cycles that the corpus wants; tests/end_to_end/budgets.rs holds it to its own.
-ZOO_IN_TIME = $(filter-out %/resnet18_per_channel/,$(ZOO))
+TINY = $(dir $(wildcard $(SHARED)/corpus/zoo/*/model.tflite))
+# These miss the cycles that the corpus wants; tests/end_to_end/budgets.rs holds them to their own.
+LATE = %/resnet18_per_channel/ %/mlperf_tiny_image_classification/ %/mlperf_tiny_visual_wake_words/
 DIFFERENTIAL := $(PYTHON) "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
 # The random ONNX graphs that test-answers compares with onnxruntime.
 SEEDS ?= 0:30
@@ -66,17 +67,20 @@ test-tutorial:
 
 test-onnx: setup build
 	cargo build --locked -p merlin-import --example evaluate
-	$(PYTHON) tests/onnx/node_tests.py --merlin "$(MERLIN)" --evaluate "$(or $(CARGO_TARGET_DIR),target)/debug/examples/evaluate"
+	for script in tests/onnx/node_tests.py tests/tflite/operator_tests.py; do \
+		$(PYTHON) $$script --merlin "$(MERLIN)" --evaluate "$(or $(CARGO_TARGET_DIR),target)/debug/examples/evaluate" || exit; \
+	done
 
 test-corpus: corpus setup build test-rvv test-answers
 	$(CHECK) --offload "$(CAPSULES)"/* $(INT8_MODELS)
 	$(CHECK) $(FLOAT_MODELS)
 	$(CHECK) --offload "$(SHARED)"/corpus/reports/offload_*
 	$(CHECK) --set timing=off $(ZOO)
+	$(CHECK) --offload --cycles $(filter-out $(LATE),$(TINY))
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored --skip sweep --skip tutorial
 
 test-answers: corpus setup build
-	for target in gemmini rvv; do $(JUDGE) --target $$target --samples $(ONCE_WRONG) || exit; done
+	for target in gemmini rvv; do $(JUDGE) --target $$target --samples $(REPORTS) $(TINY) || exit; done
 	$(DIFFERENTIAL) --seeds $(SEEDS)
 	$(DIFFERENTIAL) --seeds $(SEEDS) --rough
 
@@ -96,7 +100,7 @@ test-sizes: corpus setup build
 	for setting in $(RVV_VARIANTS); do $(CHECK_RVV) --set $$setting $(ALL_CASES) || exit; done
 
 test-full: lint test test-tutorial test-onnx test-corpus test-sizes test-install
-	$(CHECK) --cycles $(ZOO_IN_TIME)
+	$(CHECK) --cycles $(filter-out $(LATE),$(ZOO))
 	$(MAKE) test-answers SEEDS=30:200
 	MERLIN_SHARED="$(SHARED)" cargo test --workspace --locked --tests -- --ignored sweep
 
@@ -121,7 +125,7 @@ lint:
 	rustfmt --edition 2024 --check fuzz/libfuzzer/targets/*.rs
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(PYTHON) -m ruff check --no-cache
-	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx
+	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx tests/tflite
 
 bench: corpus setup build bench-rvv
 	for table in library library_resnet18; do \

@@ -9,7 +9,7 @@ use std::time::Duration;
 /// The flags that `compile` and `run` share.
 #[derive(Args, Clone, Default)]
 pub struct Common {
-    /// An .onnx, .mlir or command-buffer .json file, or a capsule folder
+    /// An .onnx, .tflite, .mlir or command-buffer .json file, a folder with a model, or a capsule folder
     pub program: PathBuf,
     /// A name from `merlin target list`
     #[arg(short, long, value_name = "NAME")]
@@ -17,9 +17,11 @@ pub struct Common {
     /// `bundled` to pass over the home's champion package, or the folder of a package to use instead
     #[arg(long, value_name = "bundled|DIR")]
     pub backend: Option<PathBuf>,
-    /// Values for an input. Unnamed files bind in order; an extra leading axis makes a set of samples
-    #[arg(long = "input", value_name = "[NAME=]FILE.npy", value_parser = input)]
+    /// Values for an input: .npy, .npz, .pb, PNG or JPEG. Unnamed files bind in order; an extra leading axis makes a set of samples
+    #[arg(long = "input", value_name = "[NAME=]FILE", value_parser = input)]
     pub inputs: Vec<InputFile>,
+    #[command(flatten)]
+    pub images: Images,
     /// Fix a size that an ONNX model leaves open, such as batch=1. The files of --input fix sizes too
     #[arg(long = "dim", value_name = "NAME=N", value_parser = dimension)]
     pub dimensions: Vec<(String, usize)>,
@@ -58,6 +60,16 @@ pub struct Common {
     /// Stop the simulator, or a command of a package, after this many seconds
     #[arg(long, value_name = "S", default_value = "600", value_parser = seconds)]
     pub timeout: Duration,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Images {
+    /// Subtract this from an image's values, which run from 0 to 1: one number, or one for each channel
+    #[arg(long, value_name = "R,G,B", value_delimiter = ',', allow_negative_numbers = true, value_parser = finite)]
+    pub mean: Vec<f32>,
+    /// Then divide them by this
+    #[arg(long = "std", value_name = "R,G,B", value_delimiter = ',', value_parser = positive)]
+    pub deviation: Vec<f32>,
 }
 
 #[derive(Args, Clone, Default)]
@@ -100,7 +112,15 @@ pub fn input(text: &str) -> Result<InputFile, Infallible> {
 
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
-    parsed.filter(|&(_, size)| size > 0).ok_or("expected NAME=N, with N at least 1")
+    parsed.ok_or("expected NAME=N")
+}
+
+fn finite(text: &str) -> Result<f32, &'static str> {
+    text.trim().parse().ok().filter(|number: &f32| number.is_finite()).ok_or("expected a number")
+}
+
+fn positive(text: &str) -> Result<f32, &'static str> {
+    finite(text).ok().filter(|&number| number > 0.0).ok_or("expected a positive number")
 }
 
 pub fn setting(text: &str) -> Result<(String, String), &'static str> {

@@ -1,11 +1,11 @@
 //! Turns flags, and the files that they name, into the driver's options.
 
-use crate::flags::{Common, InputFile};
+use crate::flags::{Common, Images, InputFile};
 use crate::terminal::Terminal;
 use crate::{files, usage};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use merlin_driver::{CompileOptions, Compiler, Dumps, Input, Labels, LoadOptions, Lowered, RunOptions, Samples};
-use merlin_driver::{Session, SessionOptions, Source};
+use merlin_driver::{Normalisation, Session, SessionOptions, Source};
 use merlin_registry::{Places, Registry};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,9 +14,21 @@ pub fn registry() -> Result<Registry> {
     Ok(merlin_driver::registry(&Places::from_environment())?)
 }
 
-pub fn read_inputs(inputs: &[InputFile]) -> Result<Vec<Input>> {
-    inputs.iter().for_each(|file| files::note_read(&file.path));
-    inputs.iter().map(|file| Ok(Input::read(file.name.clone(), &file.path)?)).collect()
+pub fn read_inputs(files: &[InputFile], images: &Images) -> Result<Vec<Input>> {
+    let mut inputs = Vec::new();
+    for file in files {
+        files::note_read(&file.path);
+        inputs.extend(Input::read_all(file.name.clone(), &file.path)?);
+    }
+    let (Images { mean, deviation }, mut has_image) = (images, false);
+    for normalisation in inputs.iter_mut().flat_map(|input| &mut input.image) {
+        (*normalisation, has_image) = (Normalisation { mean: mean.clone(), deviation: deviation.clone() }, true);
+    }
+    ensure!(
+        has_image || mean.len() + deviation.len() == 0,
+        "--mean and --std are for PNG and JPEG files, and no input is one"
+    );
+    Ok(inputs)
 }
 
 pub fn dumps_in(folder: PathBuf) -> Dumps {
@@ -56,7 +68,9 @@ impl Common {
 
     /// The program, or its `--layer`, lowered for the target, with its samples and their labels.
     pub fn lower(&self, session: &Session, source: &Source) -> Result<(Lowered, Samples, Option<Labels>)> {
-        let inputs = read_inputs(&self.inputs)?;
+        let stored = Input::files_in(&self.program).into_iter().map(|path| InputFile { name: None, path });
+        let files = if self.inputs.is_empty() { stored.collect() } else { self.inputs.clone() };
+        let inputs = read_inputs(&files, &self.images)?;
         let (dimensions, needs_values) = (self.dimensions.clone(), self.save.is_some() || self.labels.is_some());
         let model = source.load(&LoadOptions { dimensions, needs_values, ..LoadOptions::fitting(&inputs) })?;
         let samples = model.bind(inputs)?;

@@ -62,6 +62,7 @@ macro_rules! failures {
 }
 
 failures!(io::Error, serde_json::Error, serde_yaml::Error, walkdir::Error);
+failures!(image::ImageError, zip::result::ZipError);
 failures!(merlin_buffer::JsonError, merlin_buffer::VerifyError);
 failures!(merlin_buffer::passes::LayerMismatch);
 failures!(merlin_contracts::Error, merlin_import::ImportError, merlin_registry::Error);

@@ -12,6 +12,8 @@ use std::sync::Arc;
 pub struct LoadOptions {
     /// Shapes that fix the sizes that a program leaves open. Those without a name go to the inputs in order.
     pub input_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// The places in `input_shapes` of those that are an image's rows and columns.
+    pub images: Vec<usize>,
     /// Values for an ONNX model's open sizes, by name.
     pub dimensions: Vec<(String, usize)>,
     /// Whether a run must give every value, even of results for which the program asks only a digest.
@@ -21,8 +23,12 @@ pub struct LoadOptions {
 impl LoadOptions {
     /// Fixes open sizes to those of these inputs.
     pub fn fitting(inputs: &[Input]) -> Self {
-        let input_shapes = inputs.iter().map(|input| (input.name.clone(), input.values.shape().to_vec())).collect();
-        Self { input_shapes, ..Self::default() }
+        let shape = |input: &Input| {
+            input.values.shape()[..input.values.shape().len() - usize::from(input.image.is_some())].to_vec()
+        };
+        let input_shapes = inputs.iter().map(|input| (input.name.clone(), shape(input))).collect();
+        let images = (0..inputs.len()).filter(|&at| inputs[at].image.is_some()).collect();
+        Self { input_shapes, images, ..Self::default() }
     }
 }
 

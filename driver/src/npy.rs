@@ -38,7 +38,7 @@ fn check_header(file: &[u8]) -> Result<()> {
     Ok(())
 }
 
-fn decode(file: Bytes) -> Result<Tensor> {
+pub(crate) fn decode(file: Bytes) -> Result<Tensor> {
     check_header(&file)?;
     let mut rest = &file[..];
     let header = NpyHeader::from_reader(&mut rest).context("not a .npy file as numpy.save writes it")?;

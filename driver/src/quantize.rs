@@ -11,21 +11,23 @@ use std::path::{Path, PathBuf};
 pub struct Calibration {
     path: PathBuf,
     model: Model,
+    options: merlin_import::Options,
     samples: Samples,
 }
 
 impl Calibration {
     /// Samples lie along each array's batch axis, or along an extra one in front.
     pub fn new(model: &Path, inputs: Vec<Input>, frontend: &dyn Frontend) -> Result<Self> {
-        let (path, input_shapes) = (model.to_owned(), LoadOptions::fitting(&inputs).input_shapes);
-        let loaded = merlin_import::onnx::load(&path, &merlin_import::Options { input_shapes, ..Default::default() })?;
+        let (path, LoadOptions { input_shapes, images, .. }) = (model.to_owned(), LoadOptions::fitting(&inputs));
+        let options = merlin_import::Options { input_shapes, images, ..Default::default() };
+        let loaded = merlin_import::onnx::load(&path, &options)?;
         loaded.files.iter().for_each(|file| frontend.note_read(file));
         let model = Model::new(path.display().to_string(), loaded.buffer)?;
         let samples = model.bind(inputs.into_iter().map(|input| input.split_batches(model.program())).collect())?;
         let (name, missing) = (model.name(), &samples.generated);
         ensure!(missing.is_empty(), "{name}: there are no samples for {missing:?}; add «calibrate NAME=FILE.npy»");
         model.check(&samples)?;
-        Ok(Self { path, model, samples })
+        Ok(Self { path, model, options, samples })
     }
 
     pub fn samples(&self) -> &Samples {
@@ -34,8 +36,14 @@ impl Calibration {
 }
 
 /// The int8 model's file, and how well it agrees with the float one. Weights get one scale, or one `per_channel`.
-pub fn quantize(calibration: &Calibration, per_channel: bool, frontend: &dyn Frontend) -> Result<Quantized> {
-    let Calibration { path, model, samples } = calibration;
-    let job = Job { path, program: model.program(), samples: &samples.values, per_channel };
+/// The nodes that are `excluded` stay in floats; a name that ends in `*` stands for all that start so.
+pub fn quantize(
+    calibration: &Calibration,
+    per_channel: bool,
+    excluded: &[String],
+    frontend: &dyn Frontend,
+) -> Result<Quantized> {
+    let Calibration { path, model, options, samples } = calibration;
+    let job = Job { path, program: model.program(), options, samples: &samples.values, per_channel, excluded };
     Ok(merlin_quantize::quantize(&job, &|done, all| frontend.progress(done as u64, all as u64, "calibrating"))?)
 }

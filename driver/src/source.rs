@@ -77,6 +77,7 @@ impl Source {
         } else {
             let import = merlin_import::Options {
                 input_shapes: options.input_shapes.clone(),
+                images: options.images.clone(),
                 dimensions: options.dimensions.clone(),
                 llvm_directory: session.options.llvm_directory.clone(),
             };

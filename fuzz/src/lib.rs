@@ -54,6 +54,12 @@ pub fn onnx_nodes(data: &[u8]) -> bool {
     str::from_utf8(data).ok().and_then(nodes::encode).is_some_and(|model| onnx(&model))
 }
 
+/// A TFLite file.
+pub fn tflite(data: &[u8]) -> bool {
+    let buffer = merlin_import::tflite::translate(Path::new("fuzz.tflite"), &data.to_vec().into(), &Options::default());
+    buffer.is_ok_and(|buffer| merlin_upstream::Document::from(buffer).verify().inspect(program::exercise).is_ok())
+}
+
 /// A command buffer as JSON.
 pub fn buffer(data: &[u8]) -> bool {
     let Some(buffer) = str::from_utf8(data).ok().and_then(|text| merlin_upstream::Document::from_json(text).ok())

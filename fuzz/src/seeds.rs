@@ -21,7 +21,7 @@ const IFACE: [&str; 2] = [include_str!("../seeds/iface.mlir"), include_str!("../
 const CONSOLE: &str = "boot\r\nOUT y 1 2 -128 127\nOUT z 1 2 0 18446744073709551615\nOUT y 2 1 1%Warning: slow\n2 3\n\
                        OUTSUM z 1 2 d22ba17e56b58155\nMETRIC cycles 7\nDONE\n";
 
-pub const TARGETS: [Target; 8] = [
+pub const TARGETS: [Target; 9] = [
     Target { name: "buffer", run: crate::buffer, seeds: buffers },
     Target { name: "console", run: crate::console, seeds: || vec![CONSOLE.into()] },
     Target { name: "elf", run: crate::elf, seeds: || vec![executable::smallest()] },
@@ -37,6 +37,11 @@ pub const TARGETS: [Target; 8] = [
     },
     Target { name: "onnx", run: crate::onnx, seeds: models },
     Target { name: "onnx_nodes", run: crate::onnx_nodes, seeds: || NODES.lines().map(Vec::from).collect() },
+    Target {
+        name: "tflite",
+        run: crate::tflite,
+        seeds: || files!("tests/programs/keras_int8.tflite", "tests/programs/keras_hybrid.tflite"),
+    },
     Target { name: "toy", run: crate::toy, seeds: toy_programs },
 ];
 

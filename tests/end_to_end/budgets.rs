@@ -6,8 +6,7 @@ use serde_json::json;
 /// The cycles of a corpus model in all, and those of its first layer, which quantises the input.
 fn cycles(model: &str, flags: &str) -> (u64, u64) {
     let sandbox = Sandbox::with_corpus("case", model);
-    let report =
-        sandbox.merlin(&format!("run case/model.onnx --input case/input_0.npy --json {flags}")).exits(0).json();
+    let report = sandbox.merlin(&format!("run case --json {flags}")).exits(0).json();
     (report["metrics"]["cycles"].as_u64().unwrap(), report["layers"][0]["cycles"].as_u64().unwrap())
 }
 
@@ -33,6 +32,15 @@ fn resnet18_stays_near_the_limit_of_the_array() {
             quantising <= 1_550_000 && all - quantising <= budget,
             "{model}: {all}, of which {quantising} to quantise"
         );
+    }
+}
+
+#[test]
+#[ignore = "needs the corpus"]
+fn the_larger_tflite_models_keep_their_budgets() {
+    for (model, budget) in [("image_classification", 295_000), ("visual_wake_words", 615_000)] {
+        let (all, _) = cycles(&format!("zoo/mlperf_tiny_{model}"), "-t gemmini --require-offload");
+        assert!(all <= budget, "{model}: {all}");
     }
 }
 

@@ -39,8 +39,8 @@ fn wrong_input_shape() {
 #[test]
 fn wrong_input_type() {
     let sandbox = Sandbox::new();
-    sandbox.write_npy("double.npy", &[1, 1, 28, 28], &[0f64; 784]);
-    check_compile(&sandbox, &format!("{LENET} --input double.npy"), &["double.npy: ", "f64[1, 1, 28, 28]; convert"]);
+    sandbox.write_npy("short.npy", &[1, 1, 28, 28], &[0i16; 784]);
+    check_compile(&sandbox, &format!("{LENET} --input short.npy"), &["short.npy: ", "i16[1, 1, 28, 28]; convert"]);
 }
 
 #[test]

@@ -90,7 +90,8 @@ fn sources_give_the_same_bits_whatever_the_flags() {
     let finite =
         sandbox.run(llvm("clang").to_str().unwrap(), "--target=riscv64 -ffreestanding -ffast-math -c product.c");
     assert_contains(&finite.exits(1).stderr(), &["add -fno-finite-math-only"]);
-    // Without the pragmas, the firmware notices that the product fuses.
+    // Without the pragmas and the barriers, the firmware notices that the product fuses.
+    sandbox.edit("product.c", "product.c", "MERLIN_IN_TURN(x); return x;", "return x;");
     sandbox.edit("product.c", "product.c", "#pragma", "//");
     check(&sandbox, &format!("-O2 -ffp-contract=fast {SOURCES}"), 2);
 }

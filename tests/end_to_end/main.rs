@@ -15,6 +15,7 @@ mod contracts;
 mod corpus;
 mod docs;
 mod errors;
+mod exported;
 mod fetch;
 mod firmware;
 mod gate;

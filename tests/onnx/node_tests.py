@@ -16,19 +16,20 @@ from pathlib import Path
 import numpy as np
 import onnx
 from cases import Case, edge_cases, node_cases
+from exported_cases import exported_cases
 from onnx import helper, numpy_helper
 
 # A refusal passes only if its words match one of these, and the case's name matches too.
 REFUSALS = {
     "an element type that we lack": (r"element type \d+ is not supported", ""),
-    "a sequence or an optional": (r"only tensors are supported", "sequence|_opt"),
+    "a sequence or an optional": (r"only tensors are supported", "sequence|_seq|_opt"),
     "an empty tensor": (r"is empty|from the empty|must have from 1 to", "empty|zero|out_of_bounds|_shape_|causal_conv"),
     "random dropout": (r"drops values at random", "training_dropout"),
-    "a 3-D convolution": (r"only 1-D and 2-D", "conv.*3d"),
-    "ScatterND's mean": (r"the reduction 'mean' is not supported", "scatternd_mean"),
+    "a scatter's mean": (r"the reduction 'mean' is not supported", "scatter.*mean"),
 }
 TYPES = {"i1": "bool", "bf16": "bfloat16"}
 KINDS = {"i": "int", "u": "uint", "f": "float"}
+QUANTISED = r"com\.microsoft\.(QLinear|QGemm|.*uantizeLinear|DynamicQuantizeMatMul|MatMulIntegerToFloat)|ZipMap"
 PASSED = "passed"
 
 
@@ -152,18 +153,18 @@ def main() -> int:
     warnings.simplefilter("ignore")
 
     ours = claimed()
-    cases = [case for case in [*node_cases(), *edge_cases()] if re.search(arguments.only, case.name)]
+    cases = [case for case in [*node_cases(), *edge_cases(), *exported_cases()] if re.search(arguments.only, case.name)]
     cases = [case for case in cases if ours.issuperset(operators(case.model.graph))]
     for case in cases:
-        # An operator that has not changed since before opset 11 is tested at its old version.
+        # An operator that has not changed since before opset 7 is tested at its old version.
         for entry in case.model.opset_import:
-            entry.version = max(entry.version, 11) if entry.domain == "" else entry.version
+            entry.version = max(entry.version, 7) if entry.domain == "" else entry.version
     outcomes = run_all(cases, evaluate, arguments.evaluate)
     chosen = one_for_each_operator([case for case, outcome in zip(cases, outcomes, strict=True) if outcome == PASSED])
     if arguments.merlin:
         outcomes += run_all(list({case.name: case for case in chosen.values()}.values()), simulate, arguments.merlin)
-    # The onnx package has no tests for onnxruntime's own operators.
-    untested = [] if arguments.only else sorted(name for name in ours - set(chosen) if "." not in name)
+    # The quantised ones among onnxruntime's own operators are tested in core/import.
+    untested = [] if arguments.only else sorted(name for name in ours - set(chosen) if not re.search(QUANTISED, name))
     if untested:
         print(f"FAILED: no case passes for {', '.join(untested)}")
     return int("FAILED" in outcomes or bool(untested) or not cases)

@@ -140,7 +140,7 @@ impl Flags {
             shard: self.shard,
             jobs: self.jobs,
             certifies: self.record.is_some() || common.json,
-            inputs: request::read_inputs(&common.inputs)?,
+            inputs: request::read_inputs(&common.inputs, &common.images)?,
             dimensions: common.dimensions.clone(),
             layer: common.layer.clone(),
             compile: common.compile_options(),

@@ -28,6 +28,9 @@ pub struct Quantize {
     /// Give weights a scale for each output channel: closer to the float model, but slower on some targets
     #[arg(long)]
     per_channel: bool,
+    /// Leave a node in floats. A name that ends in * stands for all that start so
+    #[arg(long, value_name = "NODE")]
+    exclude: Vec<String>,
     /// Print one JSON object instead of the text
     #[arg(long)]
     json: bool,
@@ -39,19 +42,20 @@ struct Summary {
     products: usize,
     per_channel: bool,
     samples: usize,
+    compared: usize,
     outputs: Vec<Agreement>,
 }
 
 pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
-    let Quantize { model: path, calibrate, output, per_channel, json } = arguments;
-    let inputs = request::read_inputs(calibrate)?;
+    let Quantize { model: path, calibrate, output, per_channel, exclude, json } = arguments;
+    let inputs = request::read_inputs(calibrate, &Default::default())?;
     let check = || files::check([(output.as_path(), MODEL)]);
     files::note_read(path);
     check()?;
     let calibration = Calibration::new(path, inputs, terminal)?;
     // Only now are the model's weight files known.
     check()?;
-    let quantized = merlin_driver::quantize(&calibration, *per_channel, terminal)?;
+    let quantized = merlin_driver::quantize(&calibration, *per_channel, exclude, terminal)?;
     files::write_as(MODEL, &[(output.clone(), &quantized.model)])?;
     terminal.clear();
     let summary = Summary {
@@ -59,6 +63,7 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
         products: quantized.products,
         per_channel: *per_channel,
         samples: calibration.samples().values().len(),
+        compared: quantized.compared,
         outputs: quantized.outputs,
     };
     if *json {
@@ -73,7 +78,8 @@ impl Display for Summary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let scales = if self.per_channel { "per-channel" } else { "per-tensor" };
         writeln!(f, "Wrote {}: {} products in int8, with {scales} scales.", printable(&self.file), self.products)?;
-        writeln!(f, "Against the float model, on the calibration samples:")?;
+        let some = if self.compared < self.samples { format!("first {} ", self.compared) } else { String::new() };
+        writeln!(f, "Against the float model, on the {some}calibration samples:")?;
         for output in &self.outputs {
             write!(f, "  {}: ", distinct(&output.name))?;
             if let Some(Top1 { same, rows }) = output.top1 {

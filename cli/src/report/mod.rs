@@ -39,7 +39,7 @@ pub fn conclude(
     }
     report.why_no_wrong_layer = report.why_no_wrong_layer.as_deref().map(with_flags);
     exports::write(arguments, &report)?;
-    let advice = report.floats_stay_on_cpu.then(|| how_to_quantize(&arguments.program));
+    let advice = report.floats_stay_on_cpu.then(|| how_to_quantize(&arguments.program)).flatten();
     if arguments.json {
         files::print_json(&Advised { report: &report, advice })?;
     } else {
@@ -60,11 +60,14 @@ pub fn save(folder: &Path, report: &Report) -> Result<()> {
     files::write_as(files::Naming::Derived, &outputs)
 }
 
-fn how_to_quantize(program: &Path) -> String {
-    let (step, model) = match program.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("onnx")) {
-        true => ("Quantise it", program.to_string_lossy()),
-        false => ("Export it as ONNX and quantise it", "model.onnx".into()),
+/// `None` for a file that `quantize` would refuse.
+fn how_to_quantize(program: &Path) -> Option<String> {
+    let program = merlin_driver::model_in(program).unwrap_or(program.into());
+    let (step, model) = match program.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+        Some("onnx") => merlin_driver::can_quantize(&program).then(|| ("Quantise it", program.to_string_lossy()))?,
+        Some("tflite") => return Some("Convert it again, with full integer quantisation".into()),
+        _ => ("Export it as ONNX and quantise it", "model.onnx".into()),
     };
     let model = shlex::try_quote(&model).unwrap_or_default();
-    format!("{step}: merlin quantize {model} --calibrate samples.npy -o int8.onnx")
+    Some(format!("{step}: merlin quantize {model} --calibrate samples.npy -o int8.onnx"))
 }

@@ -26,6 +26,7 @@ pub fn render(report: &Report, advice: Option<&str>) -> String {
         let target = &report.target;
         text += &format!("Nothing was offloaded to {target}, because the program computes in floats.\n{advice}\n");
     }
+    text.extend(report.adjusted_inputs.iter().map(|line| format!("Input {}.\n", distinct(line))));
     if !report.generated_inputs.is_empty() {
         let names = distinct(&report.generated_inputs.join(", "));
         text += &format!("No --input for {names}: the values are generated.\n");

@@ -122,5 +122,7 @@ pub struct Params {
     pub stimulus_range: Option<[i64; 2]>,
     /// An output with more values than this prints a digest instead.
     pub console_value_cap: Option<usize>,
+    /// The model's inputs that have no elements, and so are none of the program's: each one's place among all, and name.
+    pub empty_inputs: Vec<(usize, String)>,
     pub extra: Map<String, Value>,
 }

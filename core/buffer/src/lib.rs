@@ -13,6 +13,7 @@ pub mod json;
 pub mod op;
 pub mod passes;
 pub mod reference;
+mod rescale;
 pub mod stimulus;
 mod tensor;
 pub mod verify;
@@ -23,6 +24,7 @@ pub use dataflow::{ByTensor, TensorId};
 pub use dtype::{DType, Scalar};
 pub use json::JsonError;
 pub use op::Op;
+pub use rescale::{Multiplier, Rescale};
 pub use tensor::{Tensor, TensorType};
 pub use verify::{Problem, Verified, VerifyError, limits};
 

@@ -1,7 +1,8 @@
 //! The small op set that every program is lowered to, and that targets compile.
 
-use crate::Scalar;
-use crate::generic::{Expr, Generic};
+use crate::generic::{Binary, Expr, Generic};
+use crate::{Rescale, Scalar, Verified};
+use std::sync::Arc;
 
 /// What a command computes. The declaration of its `dst` gives the result's shape and type.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +17,8 @@ pub enum Op {
     Generic(Generic),
     /// A target meets one only if it [keeps](crate::passes::forms) them.
     Update(Update),
+    /// As for `Update`.
+    Scan(Scan),
 }
 
 /// `[.., M, K] x [.., K, N]` to `[.., M, N]`. A matrix `rhs` is shared by every batch.
@@ -68,6 +71,8 @@ pub enum Stage {
     Scale(Vec<f32>),
     /// Integers only: `(x + 2^(s-1)) >> s` without overflow, for `s` from 1 to 62.
     Shift(u32),
+    /// Integers only, saturating to i16. Only a bias may come before it, and only offsets, clamps and pools after.
+    Rescale(Rescale),
     /// Integers only: adds an output zero point, saturating to i32.
     Offset(i32),
     /// Limits the value from below and above. A ReLU is `min: Some(0)`.
@@ -99,6 +104,25 @@ pub struct Update {
     pub slices: String,
     /// `[N, K]` integers: where each slice starts on the first `K` axes, clamped so that it fits. On others it is 0.
     pub starts: String,
+    /// One of [`Self::COMBINATIONS`], which takes the old element and the new one. Without it the new one stays.
+    pub combine: Option<Binary>,
+}
+
+impl Update {
+    pub const COMBINATIONS: [(&str, Binary); 4] =
+        [("add", Binary::Add), ("mul", Binary::Mul), ("min", Binary::Min), ("max", Binary::Max)];
+}
+
+/// A loop along the first axis of `sequence`. The result is `[steps, ..]`: the state after each step.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scan {
+    /// The state before the first step.
+    pub initial: String,
+    pub sequence: String,
+    /// What every step reads alike.
+    pub shared: Vec<String>,
+    /// From a state, one item of the sequence and the shared tensors to the next state. It has no scans and no checks.
+    pub step: Arc<Verified>,
 }
 
 /// A window that slides over an image. Each pair is rows, then columns.
@@ -156,6 +180,7 @@ impl Op {
             Self::Pool(Pool { input: src, .. }) | Self::View { src } => vec![src],
             Self::Generic(op) => op.operands().collect(),
             Self::Update(op) => vec![&op.base, &op.slices, &op.starts],
+            Self::Scan(op) => [&op.initial, &op.sequence].into_iter().chain(&op.shared).map(String::as_str).collect(),
         }
     }
 
@@ -176,6 +201,7 @@ impl Op {
                 })
                 .collect(),
             Self::Update(op) => vec![&mut op.base, &mut op.slices, &mut op.starts],
+            Self::Scan(op) => [&mut op.initial, &mut op.sequence].into_iter().chain(&mut op.shared).collect(),
         }
     }
 
@@ -190,6 +216,7 @@ impl Op {
             Self::Generic(op) if op.reduce.is_empty() => "map",
             Self::Generic(_) => "reduce",
             Self::Update(_) => "update",
+            Self::Scan(_) => "scan",
         }
     }
 }

@@ -1,16 +1,19 @@
-//! Runs FOLDER/model.onnx through the reference, for tests/onnx/node_tests.py.
+//! Runs the model in FOLDER through the reference, for the scripts in tests/onnx and tests/tflite.
 //!
 //! Reads the bare elements of `input_N.bin`, writes `output_N.bin`, and prints the type of each output.
 //! A refusal exits with 1; anything else that goes wrong panics.
 
 use merlin_buffer::Tensor;
 use merlin_buffer::passes::{Pass, lower};
-use merlin_import::{Options, onnx};
+use merlin_import::{Options, onnx, tflite};
 use std::{env, fs, path::PathBuf, process};
 
 fn main() {
     let folder = PathBuf::from(env::args_os().nth(1).expect("a folder"));
-    let buffer = onnx::import(&folder.join("model.onnx"), &Options::default()).unwrap_or_else(|refusal| {
+    let [of_onnx, of_tflite] = ["model.onnx", "model.tflite"].map(|name| folder.join(name));
+    let options = Options::default();
+    let buffer = if of_onnx.exists() { onnx::import(&of_onnx, &options) } else { tflite::import(&of_tflite, &options) };
+    let buffer = buffer.unwrap_or_else(|refusal| {
         eprintln!("{refusal}");
         process::exit(1)
     });

@@ -1,19 +1,24 @@
 //! Picks the front end for a path.
 
 use crate::iface::capsule::{self, Capsule};
-use crate::{file, iface};
+use crate::{file, iface, impostors};
 use merlin_buffer::{CommandBuffer, one_line};
 use merlin_upstream::Document;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
-const KINDS: &str = "give an .onnx, .mlir or .json file, or a capsule folder";
+const KINDS: &str = "give an .onnx, .tflite, .mlir or .json file, a folder with a model, or a capsule folder";
+
+/// The extensions of programs, in the order in which a folder is searched.
+pub const MODEL_KINDS: [&str; 4] = ["onnx", "tflite", "mlir", "json"];
 
 /// What the user can tell an importer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     /// Shapes that fix dynamic sizes. Those without a name bind to the inputs in order.
     pub input_shapes: Vec<(Option<String>, Vec<usize>)>,
+    /// The places in `input_shapes` of those that are an image's rows and columns.
+    pub images: Vec<usize>,
     /// The folder that holds `mlir-opt`. Without one, it is looked for on `PATH`.
     pub llvm_directory: Option<PathBuf>,
     /// Values for the sizes that an ONNX model leaves open, by name.
@@ -58,7 +63,7 @@ impl fmt::Display for ImportError {
     }
 }
 
-/// Reads an ONNX model, an MLIR file, a command buffer or a capsule folder.
+/// Reads an ONNX or TFLite model, an MLIR file, a command buffer or a capsule folder.
 pub fn load(path: &Path, options: &Options) -> Result<Document, ImportError> {
     Ok(load_with(path, options, &read_text)?.buffer)
 }
@@ -68,9 +73,22 @@ pub type ReadManifest<'a> = &'a dyn Fn(&Path) -> Result<String, ImportError>;
 
 /// As [`load`], for a caller that holds YAML to limits of its own.
 pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded<Document>, ImportError> {
+    let path = &model_in(path).unwrap_or(path.into());
+    load_by_kind(path, options, read_manifest).map_err(|error| impostors::explain(path).unwrap_or(error))
+}
+
+/// The file `model.*` of a folder that is no capsule.
+pub fn model_in(folder: &Path) -> Option<PathBuf> {
+    let is_capsule = [capsule::MANIFEST, "capsule.interface.mlir"].iter().any(|name| folder.join(name).exists());
+    MODEL_KINDS.iter().map(|kind| folder.join("model").with_extension(kind)).find(|file| !is_capsule && file.is_file())
+}
+
+fn load_by_kind(path: &Path, options: &Options, read_manifest: ReadManifest) -> Result<Loaded<Document>, ImportError> {
     let metadata = fs::metadata(path).map_err(|error| ImportError::new(path, error))?;
-    if !options.dimensions.is_empty() && !path.extension().is_some_and(|it| it.eq_ignore_ascii_case("onnx")) {
-        let error = ImportError::new(path, "«dim» names the sizes of ONNX models only");
+    if !options.dimensions.is_empty()
+        && !path.extension().is_some_and(|it| ["onnx", "tflite"].iter().any(|kind| it.eq_ignore_ascii_case(kind)))
+    {
+        let error = ImportError::new(path, "«dim» names the sizes of ONNX and TFLite models only");
         return Err(error.next_step("give a sample with «input»"));
     }
     if metadata.is_dir() {
@@ -79,6 +97,9 @@ pub fn load_with(path: &Path, options: &Options, read_manifest: ReadManifest) ->
     let folder = path.parent().unwrap_or(path);
     match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("onnx") => crate::onnx::load(path, options).map(|it| Loaded { buffer: it.buffer.into(), files: it.files }),
+        Some("tflite") => {
+            crate::tflite::import(path, options).map(|it| Loaded { buffer: it.into(), files: vec![path.into()] })
+        }
         Some("json") => Document::from_json(&read_text(path)?)
             .map(|buffer| Loaded { buffer, files: vec![path.into()] })
             .map_err(|error| ImportError::new(path, error.cause).at(error.place)),

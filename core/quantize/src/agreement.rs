@@ -2,6 +2,7 @@
 
 use merlin_buffer::Tensor;
 use serde::Serialize;
+use std::ops::Range;
 
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Agreement {
@@ -21,26 +22,32 @@ pub struct Top1 {
 
 impl Agreement {
     pub(crate) fn of(name: &str, float: &[Tensor], quantized: &[Tensor]) -> Self {
-        let all = |samples: &[Tensor]| samples.iter().flat_map(Tensor::values).map(|x| x.as_f64()).collect::<Vec<_>>();
-        let (expected, found) = (all(float), all(quantized));
-        let errors = expected.iter().zip(&found).map(|(expected, found)| (expected - found).abs());
-        let signal = expected.iter().map(|value| value * value).sum::<f64>().max(f64::MIN_POSITIVE);
-        let relative_error = (errors.clone().map(|error| error * error).sum::<f64>() / signal).sqrt();
         let classes = match *float[0].shape() {
             [classes] | [_, classes] | [_, classes, 1, 1] if classes > 1 => Some(classes),
             _ => None,
         };
-        let top1 = classes.map(|classes| {
-            let rows = expected.chunks(classes).zip(found.chunks(classes));
-            Top1 { rows: rows.len(), same: rows.filter(|(expected, found)| best(expected) == best(found)).count() }
-        });
-        Self { name: name.into(), relative_error, largest_error: errors.fold(0.0, f64::max), top1 }
+        let (mut signal, mut noise, mut largest_error, mut top1) =
+            (f64::MIN_POSITIVE, 0.0, 0.0, Top1 { same: 0, rows: 0 });
+        for (expected, found) in float.iter().zip(quantized) {
+            for (expected, found) in
+                expected.values().zip(found.values()).map(|(it, other)| (it.as_f64(), other.as_f64()))
+            {
+                (signal, noise) = (signal + expected * expected, noise + (expected - found).powi(2));
+                largest_error = (expected - found).abs().max(largest_error);
+            }
+            let Some(classes) = classes else { continue };
+            for first in (0..expected.ty().elements()).step_by(classes) {
+                top1.same += usize::from(best(expected, first..first + classes) == best(found, first..first + classes));
+                top1.rows += 1;
+            }
+        }
+        Self { name: name.into(), relative_error: (noise / signal).sqrt(), largest_error, top1: classes.map(|_| top1) }
     }
 }
 
 /// The place of the first largest score.
-fn best(scores: &[f64]) -> usize {
-    (0..scores.len()).fold(0, |best, index| if scores[index] > scores[best] { index } else { best })
+fn best(scores: &Tensor, row: Range<usize>) -> Option<usize> {
+    row.reduce(|best, index| if scores.get(index).as_f64() > scores.get(best).as_f64() { index } else { best })
 }
 
 #[cfg(test)]

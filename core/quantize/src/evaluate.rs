@@ -1,15 +1,14 @@
 //! Runs a model, or a few of its nodes, through the importer and the reference.
 
+use crate::products;
+use merlin_buffer::generic::{Affine, Generic};
 use merlin_buffer::passes::{self, Pass};
-use merlin_buffer::{Tensor, Verified, reference};
+use merlin_buffer::reference::{self, Operands};
+use merlin_buffer::{Op, Tensor, TensorType, Verified};
 use merlin_import::onnx::proto::{self, Graph, Model, Node, ValueInfo};
 use merlin_import::{ImportError, Options};
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::thread;
-
-/// A value for each sample, by name.
-pub type Activations = HashMap<String, Vec<Tensor>>;
 
 pub struct Evaluator<'a> {
     pub path: &'a Path,
@@ -35,45 +34,63 @@ impl Evaluator<'_> {
         Ok(reference::run(&program, &[]).remove(0))
     }
 
-    /// A program whose inputs are the node's operands that are not constants, and whose results are `results`.
+    /// These results of a node, all of whose operands have values.
     pub fn node(
         &self,
         node: &Node,
         results: &[String],
-        constants: &HashMap<String, Tensor>,
-        activations: &Activations,
-    ) -> Result<Verified, ImportError> {
-        let (mut graph, mut options) = (Graph::default(), Options::default());
+        values: &HashMap<String, Tensor>,
+    ) -> Result<Vec<Tensor>, ImportError> {
+        let mut graph = Graph::default();
         graph.node.push(node.clone());
         graph.output = results.iter().map(|name| ValueInfo::new(name, None)).collect();
-        for name in BTreeSet::from_iter(node.reads()) {
-            match (constants.get(name), activations.get(name)) {
-                (Some(value), _) => graph.initializer.push(proto::Tensor::new(name, value)),
-                (None, Some(samples)) => {
-                    graph.input.push(ValueInfo::new(name, Some(samples[0].dtype())));
-                    options.input_shapes.push((Some(name.clone()), samples[0].shape().to_vec()));
-                }
-                (None, None) => return Err(ImportError::new(self.path, format!("'{name}' has no value"))),
-            }
-        }
-        self.import(self.around(graph), &options)
+        graph.initializer =
+            BTreeSet::from_iter(node.reads()).into_iter().map(|name| proto::Tensor::new(name, &values[name])).collect();
+        Ok(reference::run(&self.import(self.around(graph), &Options::default())?, &[]))
     }
 
-    fn around(&self, graph: Graph) -> Model {
+    pub fn around(&self, graph: Graph) -> Model {
         Model { graph: Some(graph), ..self.shell.clone() }
     }
 }
 
-/// Each result of a program that has inputs, for each sample.
-pub fn run(program: &Verified, activations: &Activations) -> Vec<Vec<Tensor>> {
-    let inputs: Vec<_> = program.inputs().iter().map(|name| &activations[name]).collect();
-    let samples: Vec<Vec<_>> =
-        (0..inputs[0].len()).map(|sample| inputs.iter().map(|input| input[sample].clone()).collect()).collect();
-    let share = samples.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
-    let run_all = |samples: &[Vec<_>]| samples.iter().map(|inputs| reference::run(program, inputs)).collect::<Vec<_>>();
-    let by_sample: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = samples.chunks(share).map(|samples| scope.spawn(|| run_all(samples))).collect();
-        workers.into_iter().flat_map(|worker| worker.join().expect("the inputs have the program's types")).collect()
-    });
-    (0..program.results().len()).map(|index| by_sample.iter().map(|results| results[index].clone()).collect()).collect()
+/// Shows `observe` each result as soon as it is there, and holds no value for longer than the program needs it.
+pub fn run(program: &Verified, inputs: &[Tensor], mut observe: impl FnMut(&str, &Tensor)) {
+    let commands = program.commands().iter().enumerate();
+    let last_reads: HashMap<_, _> =
+        commands.clone().flat_map(|(step, it)| it.op.operands().into_iter().map(move |name| (name, step))).collect();
+    let results: BTreeSet<_> = program.results().iter().map(String::as_str).collect();
+    let mut values: HashMap<&str, Tensor> =
+        program.inputs().iter().map(String::as_str).zip(inputs.iter().cloned()).collect();
+    results
+        .iter()
+        .filter_map(|&name| Some((name, values.get(name).or(program.constant(name))?)))
+        .for_each(|(name, value)| observe(name, value));
+    for (step, command) in commands {
+        let types = Vec::from_iter(command.results().map(|name| program.type_of(name)));
+        let operand =
+            |name: &str| values.get(name).or(program.constant(name)).expect("it is written before it is read");
+        let quick =
+            products::evaluate(&command.op, types[0], &operand).or_else(|| transpose(&command.op, types[0], &operand));
+        let quick = quick.filter(|_| types.len() == 1).map(|value| vec![value]);
+        for (name, value) in
+            command.results().zip(quick.unwrap_or_else(|| reference::evaluate_all(command, &types, &operand)))
+        {
+            if results.contains(name) {
+                observe(name, &value);
+            }
+            values.insert(name, value);
+        }
+        values.retain(|name, _| last_reads.get(name) > Some(&step));
+    }
+}
+
+/// Each image that is observed is turned to ONNX's layout, which a general loop nest does slowly.
+fn transpose(op: &Op, result: &TensorType, operand: Operands) -> Option<Tensor> {
+    let Op::Generic(Generic { reduce, body, .. }) = op else { return None };
+    let ([], [read]) = (&reduce[..], &body.nodes[..]) else { return None };
+    let (source, at) = passes::bodies::as_plain_read(read).filter(|(_, at)| at.len() == result.shape.len())?;
+    let order: Vec<_> =
+        (0..at.len()).map(|axis| at.iter().position(|at| *at == Affine::of_loop(axis))).collect::<Option<_>>()?;
+    Some(passes::transposed(operand(source), &order)).filter(|it| it.ty() == result)
 }

@@ -1,16 +1,19 @@
 //! A product with constant weights, and the changes to them that keep the model's meaning.
 
 use crate::scale;
-use crate::values::floats;
+use crate::values::{Channels, float_tensor, floats};
 use merlin_buffer::{DType, Tensor};
 use merlin_import::onnx::proto::Node;
 use std::collections::HashMap;
 
 pub struct Layer {
-    pub shape: Vec<usize>,
-    pub weights: Vec<f32>,
-    /// One for each output channel. A `MatMul` has no place for it, so there it stays zero.
+    /// They share the file's bytes until they change.
+    pub weights: Tensor,
+    /// One for each output channel. It stays zero for a `MatMul` with no `adder`.
     pub bias: Vec<f32>,
+    /// The `Add` that gives a `MatMul` its bias, and which of its operands that is.
+    pub adder: Option<(usize, usize)>,
+    pub channels: Channels,
     /// The axis of the weights, 0 or 1, along which output channels lie. Input channels lie along the other.
     pub output_axis: usize,
     pub groups: usize,
@@ -41,18 +44,35 @@ impl Layer {
             None => vec![0.0; outputs],
         };
         node.attribute.retain(|attribute| !matches!(attribute.name.as_str(), "alpha" | "beta"));
-        Some(Self { weights: floats(weights).map(|value| value * alpha).collect(), shape, bias, output_axis, groups })
+        let weights =
+            if alpha == 1.0 { weights.clone() } else { float_tensor(&shape, floats(weights).map(|it| it * alpha)) };
+        let channels = if matches!(node.kind(), "Gemm" | "MatMul") { Channels::Last } else { Channels::Second };
+        Some(Self { weights, bias, adder: None, channels, output_axis, groups })
     }
 
-    /// The output and the input channel of each weight.
-    pub fn channels(&self) -> impl Iterator<Item = (usize, usize)> + Clone + use<> {
-        let (rows, columns, taps) = (self.shape[0], self.shape[1], self.shape[2..].iter().product());
-        let (rows_per_group, outputs_first) = (rows / self.groups, self.output_axis == 0);
-        (0..rows * columns).flat_map(move |cell| {
-            let row = cell / columns;
-            let column = row / rows_per_group * columns + cell % columns;
-            std::iter::repeat_n(if outputs_first { (row, column) } else { (column, row) }, taps)
-        })
+    /// Visits each weight in order, with its output and its input channel.
+    fn for_each(&self, mut visit: impl FnMut(f32, usize, usize)) {
+        let (shape, mut weights) = (self.weights.shape(), floats(&self.weights));
+        let (rows, columns, taps) = (shape[0], shape[1], shape[2..].iter().product());
+        for row in 0..rows {
+            for column in (row / (rows / self.groups) * columns..).take(columns) {
+                let (output, input) = if self.output_axis == 0 { (row, column) } else { (column, row) };
+                weights.by_ref().take(taps).for_each(|weight| visit(weight, output, input));
+            }
+        }
+    }
+
+    /// What `change` makes of each weight, its output channel and its input channel.
+    pub fn map<T>(&self, change: impl Fn(f32, usize, usize) -> T) -> Vec<T> {
+        let mut changed = Vec::with_capacity(self.weights.ty().elements());
+        self.for_each(|weight, output, input| changed.push(change(weight, output, input)));
+        changed
+    }
+
+    /// Makes up for a factor on each input channel.
+    pub fn divide_inputs(&mut self, factors: &[f32]) {
+        self.weights =
+            float_tensor(self.weights.shape(), self.map(|weight, _, input| weight / factors[input]).into_iter());
     }
 
     /// Absorbs a `BatchNormalization` of the result, if its parameters and statistics are constants.
@@ -79,14 +99,13 @@ impl Layer {
     ///
     /// A channel fills some share of the range of this layer's weights or, by `peaks`, of its results, and some share
     /// of the range of the next layer's weights. The factor makes the two shares equal.
-    pub fn equalise(&mut self, next: &mut Self, peaks: &[f64]) -> Vec<f32> {
+    pub fn equalise(&mut self, next: &mut Self, peaks: &[f32]) -> Vec<f32> {
         let ours = shares(self.peaks(peaks.len(), |(output, _)| output));
-        let results = shares(peaks.iter().map(|&peak| peak as f32).collect());
+        let results = shares(peaks.to_vec());
         let theirs = shares(next.peaks(peaks.len(), |(_, input)| input));
         let factors: Vec<_> = (0..peaks.len()).map(|at| (theirs[at] / ours[at].max(results[at])).sqrt()).collect();
         self.multiply_outputs(&factors);
-        let channels = next.channels();
-        next.weights.iter_mut().zip(channels).for_each(|(weight, (_, input))| *weight /= factors[input]);
+        next.divide_inputs(&factors);
         factors
     }
 
@@ -98,22 +117,23 @@ impl Layer {
             let peaks = self.peaks(self.bias.len(), |(output, _)| output).into_iter().zip(&self.bias);
             return peaks.map(|(peak, bias)| scale::covering([peak].into_iter()).max(holding(bias))).collect();
         }
-        let importance = self.channels().map(|(_, input)| mean_squares[input] as f32);
-        let best = scale::least_error(self.weights.iter().copied().zip(importance));
+        let weighted = self.map(|weight, _, input| (weight, mean_squares[input] as f32));
+        let best = scale::least_error(weighted.iter().copied());
         vec![self.bias.iter().map(holding).fold(best, f32::max)]
     }
 
     fn multiply_outputs(&mut self, factors: &[f32]) {
-        let channels = self.channels();
-        self.weights.iter_mut().zip(channels).for_each(|(weight, (output, _))| *weight *= factors[output]);
+        self.weights =
+            float_tensor(self.weights.shape(), self.map(|weight, output, _| weight * factors[output]).into_iter());
         self.bias.iter_mut().zip(factors).for_each(|(bias, factor)| *bias *= factor);
     }
 
     fn peaks(&self, count: usize, channel: impl Fn((usize, usize)) -> usize) -> Vec<f32> {
         let mut peaks = vec![0.0; count];
-        for (weight, channel) in self.weights.iter().zip(self.channels().map(channel)) {
-            peaks[channel] = weight.abs().max(peaks[channel]);
-        }
+        self.for_each(|weight, output, input| {
+            let peak = &mut peaks[channel((output, input))];
+            *peak = weight.abs().max(*peak);
+        });
         peaks
     }
 }

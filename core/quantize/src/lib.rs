@@ -1,13 +1,16 @@
 //! Turns a float ONNX model into a QDQ one with symmetric int8 values.
 //!
-//! This crate knows no target, and no operator's arithmetic: the importer and the reference run every node.
+//! This crate knows no target and no operator's arithmetic. The importer turns the nodes into commands, which it runs.
 
 mod agreement;
+mod calibrate;
 mod evaluate;
 mod fields;
 mod layer;
 mod network;
+mod products;
 mod scale;
+mod statistics;
 mod sweep;
 mod values;
 mod writer;
@@ -15,26 +18,32 @@ mod writer;
 pub use agreement::{Agreement, Top1};
 
 use bytes::Bytes;
-use evaluate::{Activations, Evaluator};
-use merlin_buffer::{Tensor, Verified};
+use calibrate::{ByName, Calibrated};
+use evaluate::Evaluator;
+use merlin_buffer::{DType, Tensor, Verified};
 use merlin_import::onnx::{self, proto};
 use merlin_import::{ImportError, Options, file};
-use network::Network;
+use network::{Network, is_product};
 use std::path::Path;
 use sweep::Sweep;
 use writer::Writer;
 
-/// `DequantizeLinear` has an axis from this opset on.
+/// `DequantizeLinear` exists from this opset on, and has an axis from that.
+const OLDEST_OPSET: i64 = 10;
 const PER_CHANNEL_OPSET: i64 = 13;
 
 pub struct Job<'a> {
     pub path: &'a Path,
     /// The same model as imported, which shows that it is well formed.
     pub program: &'a Verified,
+    /// With which it was imported.
+    pub options: &'a Options,
     /// At least one sample, each with a value for every input of `program`.
     pub samples: &'a [Vec<Tensor>],
     /// Whether weights get a scale for each output channel.
     pub per_channel: bool,
+    /// The nodes that stay in floats. A name that ends in `*` stands for all that start so.
+    pub excluded: &'a [String],
 }
 
 pub struct Quantized {
@@ -42,59 +51,87 @@ pub struct Quantized {
     pub model: Bytes,
     /// How many convolutions and matrix products are now in int8.
     pub products: usize,
-    /// Of `model` itself, on the calibration samples.
+    /// Of `model` itself, on the first `compared` calibration samples.
     pub outputs: Vec<Agreement>,
+    pub compared: usize,
 }
 
 /// `progress` hears how many steps are done, and how many there are.
 pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized, ImportError> {
-    let bytes = file::read(job.path, file::BINARY_LIMIT).map_err(|error| ImportError::new(job.path, error))?;
-    let bytes = Bytes::from(bytes);
-    let (shell, graph) = decode(job, bytes.clone())?;
-    let evaluator = Evaluator { path: job.path, shell: &shell };
-    let column = |index: usize| job.samples.iter().map(|sample| sample[index].clone()).collect();
-    let inputs: Activations = job.program.inputs().iter().cloned().zip((0..).map(column)).collect();
-
-    let network = Network::new(&graph, job.program, &evaluator)?;
-    let mut sweep = Sweep::new(network, Writer::new(bytes.clone(), &graph), &inputs, &evaluator, job.per_channel);
-    for index in 0..graph.node.len() {
-        progress(index, graph.node.len());
-        sweep.visit(index)?;
+    let (bytes, shell, mut graph) = read(job.path)?;
+    if let Some(opset) = shell.opset(proto::is_standard).filter(|&opset| job.per_channel && opset < PER_CHANNEL_OPSET) {
+        let error = ImportError::new(job.path, format!("opset {opset} has no per-channel scales"));
+        return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
     }
+    let places = onnx::order(&graph.node);
+    graph.node = places.iter().map(|&place| std::mem::take(&mut graph.node[place])).collect();
+    let evaluator = Evaluator { path: job.path, shell: &shell };
+    let network = Network::new(job, &graph, &evaluator)?;
+    let progress = |done| progress(done, job.samples.len());
+    let Calibrated { statistics, outputs: expected } =
+        calibrate::calibrate(job, &graph, &network, &evaluator, &progress)?;
+
+    let mut sweep = Sweep::new(network, Writer::new(bytes, &graph, &places), statistics, &evaluator, job.per_channel);
+    (0..graph.node.len()).try_for_each(|index| sweep.visit(index))?;
     let Sweep { network, writer, products, .. } = sweep;
     if products == 0 {
-        let error = ImportError::new(job.path, "it has no f32 convolution or matrix product to quantise");
-        return Err(error.next_step("give the model as exported in float32"));
+        return Err(nothing_to_do(job.path));
     }
     let model = writer.finish(shell.ir_version, &graph, &network.constants);
+    drop((graph, network));
 
-    let input_shapes = inputs.iter().map(|(name, samples)| (Some(name.clone()), samples[0].shape().to_vec())).collect();
-    let options = Options { input_shapes, ..Options::default() };
-    let run = |file| {
-        evaluator.import(onnx::decode(job.path, file)?, &options).map(|program| evaluate::run(&program, &inputs))
+    let program = evaluator.import(onnx::decode(job.path, model.clone())?, job.options)?;
+    let mut found = vec![ByName::new(); expected.len()];
+    for (sample, found) in job.samples.iter().zip(&mut found) {
+        evaluate::run(&program, sample, |name, value| _ = found.insert(name.into(), value.clone()));
+    }
+    let agreement = |name: &String| {
+        let [expected, found] =
+            [&expected, &found].map(|samples| Vec::from_iter(samples.iter().map(|it| it[name].clone())));
+        Agreement::of(name, &expected, &found)
     };
-    // The user's own file, since the sweep's values would hide a mistake in folding or equalising.
-    let results = run(bytes)?.into_iter().zip(run(model.clone())?);
-    let outputs = network.outputs.iter().zip(results).map(|(name, (float, found))| Agreement::of(name, &float, &found));
-    Ok(Quantized { model, products, outputs: outputs.collect() })
+    Ok(Quantized {
+        model,
+        products,
+        outputs: job.program.results().iter().map(agreement).collect(),
+        compared: expected.len(),
+    })
 }
 
-/// The model without its graph, and the graph.
-fn decode(job: &Job, bytes: Bytes) -> Result<(proto::Model, proto::Graph), ImportError> {
-    let mut model = onnx::decode(job.path, bytes)?;
+/// Whether [`quantize`] takes this file, as far as can be told without running it.
+pub fn accepts(path: &Path) -> bool {
+    let Ok((_, _, graph)) = read(path) else { return false };
+    let constants = graph.node.iter().flat_map(|node| &node.attribute).flat_map(|attribute| &attribute.t);
+    let matrices = graph.initializer.iter().chain(constants).filter(|tensor| tensor.dims.len() > 1);
+    let floats = Vec::from_iter(matrices.filter_map(|tensor| tensor.dtype().ok()).filter(|dtype| dtype.is_float()));
+    !floats.is_empty() && floats.iter().all(|&dtype| dtype == DType::F32)
+}
+
+fn nothing_to_do(path: &Path) -> ImportError {
+    let error = ImportError::new(path, "it has no f32 Conv, ConvTranspose, Gemm or MatMul to quantise");
+    error.next_step("give the model as exported in float32, before any optimiser fused it")
+}
+
+/// The file, its model without the graph, and the graph.
+fn read(path: &Path) -> Result<(Bytes, proto::Model, proto::Graph), ImportError> {
+    let bytes = Bytes::from(file::read(path, file::BINARY_LIMIT).map_err(|error| ImportError::new(path, error))?);
+    let mut model = onnx::decode(path, bytes.clone())?;
     let graph = model.graph.take().unwrap_or_default();
     let is_quantised = |op_type: &str| op_type.ends_with("uantizeLinear") || op_type.starts_with("QLinear");
     if let Some(node) = graph.node.iter().find(|node| is_quantised(&node.op_type)) {
-        let error = ImportError::new(job.path, format!("it is quantised already: it has a {}", node.op_type));
+        let error = ImportError::new(path, format!("it is quantised already: it has a {}", node.op_type));
         return Err(error.next_step("compile it as it is, or give the float model"));
     }
     if let Some(node) = graph.node.iter().find(|node| node.kind() != "Constant" && writer::has_external_data(node)) {
         let cause = format!("the {} '{}' holds a tensor whose data is in another file", node.op_type, node.name);
-        return Err(ImportError::new(job.path, cause).next_step("save the model as one file"));
+        return Err(ImportError::new(path, cause).next_step("save the model as one file"));
     }
-    if let Some(opset) = model.opset(proto::is_standard).filter(|&opset| job.per_channel && opset < PER_CHANNEL_OPSET) {
-        let error = ImportError::new(job.path, format!("opset {opset} has no per-channel scales"));
+    if !graph.node.iter().any(is_product) {
+        return Err(nothing_to_do(path));
+    }
+    if let Some(opset) = model.opset(proto::is_standard).filter(|&opset| opset < OLDEST_OPSET) {
+        let error = ImportError::new(path, format!("opset {opset} has no quantised values"));
         return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
     }
-    Ok((model, graph))
+    Ok((bytes, model, graph))
 }

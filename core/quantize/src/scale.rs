@@ -3,6 +3,8 @@
 const LARGEST: f32 = 127.0;
 const BINS: usize = 2048;
 const CANDIDATES: usize = 128;
+/// A peak so many times the median one costs the other channels two bits.
+const STANDING_OUT: f32 = 4.0;
 
 /// The scale that clips nothing.
 pub fn covering(values: impl Iterator<Item = f32>) -> f32 {
@@ -31,6 +33,15 @@ pub fn least_error(values: impl Iterator<Item = (f32, f32)> + Clone) -> f32 {
     };
     let candidates = (1..=CANDIDATES).rev().map(|step| widest * step as f32 / CANDIDATES as f32);
     candidates.map(|scale| (scale, error(scale))).min_by(|a, b| a.1.total_cmp(&b.1)).map_or(widest, |best| best.0)
+}
+
+/// A factor for each channel that shrinks those with high peaks, or `None` if no peak stands out.
+pub fn smoothing(peaks: &[f32]) -> Option<Vec<f32>> {
+    let mut sorted = Vec::from_iter(peaks.iter().copied().filter(|&peak| peak > 0.0));
+    sorted.sort_by(f32::total_cmp);
+    let (usual, highest) = (*sorted.get(sorted.len() / 2)?, *sorted.last()?);
+    // The root shares the outliers between the values and the weights.
+    (highest > STANDING_OUT * usual).then(|| peaks.iter().map(|peak| (usual / peak).min(1.0).sqrt()).collect())
 }
 
 /// What `QuantizeLinear` makes of a value.

@@ -1,4 +1,4 @@
-//! Arithmetic on a tensor's values over all the samples.
+//! Arithmetic on a tensor's values.
 
 use merlin_buffer::{DType, Tensor, TensorType};
 
@@ -11,31 +11,32 @@ pub fn float_tensor(shape: &[usize], values: impl Iterator<Item = f32>) -> Tenso
     Tensor::from_bytes(TensorType::new(shape, DType::F32), bytes).expect("there is a value for each element")
 }
 
-/// Changes each value, knowing its position along `axis`.
-pub fn map_channels(samples: &mut [Tensor], axis: usize, change: impl Fn(f32, usize) -> f32) {
-    for sample in samples {
-        let changed = with_channels(sample, axis).map(|(value, channel)| change(value, channel));
-        *sample = float_tensor(sample.shape(), changed);
+/// Where a layer's input and result have their channels.
+#[derive(Clone, Copy)]
+pub enum Channels {
+    Second,
+    Last,
+}
+
+impl Channels {
+    /// How many there are, and how many values in a row belong to one.
+    pub fn of(self, shape: &[usize]) -> (usize, usize) {
+        let axis = if let Self::Second = self { 1 } else { shape.len() - 1 };
+        (shape[axis], shape[axis + 1..].iter().product())
     }
-}
 
-/// Folds the values at each position along `axis`, starting from zero.
-pub fn fold_channels(samples: &[Tensor], axis: usize, step: impl Fn(f64, f64) -> f64) -> Vec<f64> {
-    let mut totals = vec![0.0; samples[0].shape()[axis]];
-    for (value, channel) in samples.iter().flat_map(|sample| with_channels(sample, axis)) {
-        totals[channel] = step(totals[channel], value.into());
+    /// Folds each channel's values, starting from zero.
+    pub fn fold(self, values: &[f32], shape: &[usize], step: impl Fn(f64, f64) -> f64) -> Vec<f64> {
+        let (count, run) = self.of(shape);
+        let mut totals = vec![0.0; count];
+        for (values, channel) in values.chunks(run).zip((0..count).cycle()) {
+            totals[channel] = values.iter().fold(totals[channel], |total, &value| step(total, value.into()));
+        }
+        totals
     }
-    totals
-}
 
-/// The mean of `measure` at each position along `axis`.
-pub fn channel_means(samples: &[Tensor], axis: usize, measure: impl Fn(f64) -> f64) -> Vec<f64> {
-    let sums = fold_channels(samples, axis, |sum, value| sum + measure(value));
-    let count = (samples.len() * samples[0].ty().elements() / sums.len()) as f64;
-    sums.into_iter().map(|sum| sum / count).collect()
-}
-
-fn with_channels(tensor: &Tensor, axis: usize) -> impl Iterator<Item = (f32, usize)> {
-    let run = tensor.ty().strides()[axis];
-    floats(tensor).zip((0..tensor.shape()[axis]).cycle().flat_map(move |channel| std::iter::repeat_n(channel, run)))
+    pub fn means(self, values: &[f32], shape: &[usize]) -> Vec<f64> {
+        let sums = self.fold(values, shape, |sum, value| sum + value);
+        sums.iter().map(|sum| sum / (values.len() / sums.len()) as f64).collect()
+    }
 }

@@ -5,7 +5,7 @@ use crate::values::float_tensor;
 use bytes::Bytes;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 use merlin_import::onnx::proto::tag::*;
-use merlin_import::onnx::proto::{self, Attribute, AttributeKind, Graph, Model, Node, ValueInfo};
+use merlin_import::onnx::proto::{self, Attribute, Graph, Model, Node, ValueInfo};
 use prost::Message;
 use std::collections::{HashMap, HashSet};
 
@@ -24,9 +24,12 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn new(file: Bytes, decoded: &Graph) -> Self {
+    /// The nodes of `decoded` have these `places` in the file.
+    pub fn new(file: Bytes, decoded: &Graph, places: &[usize]) -> Self {
         let mut model = Fields::of([file]);
-        let graph = Fields::of(model.take(MODEL_GRAPH));
+        let mut graph = Fields::of(model.take(MODEL_GRAPH));
+        let nodes = graph.take(GRAPH_NODE);
+        graph.append(GRAPH_NODE, places.iter().map(|&place| nodes[place].clone()));
         let values = decoded.with_subgraphs().into_iter().flat_map(Graph::names);
         let names = values.chain(decoded.node.iter().map(|node| &node.name)).cloned();
         let taken = names.chain(graph.get(GRAPH_VALUE_INFO).map(|value: ValueInfo| value.name)).collect();
@@ -52,14 +55,19 @@ impl Writer {
         self.convert("DequantizeLinear", stem, &integers, &grid, result);
     }
 
+    /// Defines `result` as `source` times a factor for each position along its last axis.
+    pub fn multiply(&mut self, source: &str, factors: &[f32], result: &str) {
+        let factors = self.constant(result, "factors", &float_tensor(&[factors.len()], factors.iter().copied()));
+        self.convert("Mul", result, source, &[factors], result);
+    }
+
     /// Stores integers with one scale, or one for each position along `axis`. Returns the name of their real values.
     pub fn dequantized(&mut self, stem: &str, integers: &Tensor, scales: &[f32], axis: usize) -> String {
         let grid = self.grid(stem, scales, integers.dtype());
         let (source, result) = (self.constant(stem, "quantized", integers), self.fresh_name(stem, "dequantized"));
         let node = self.convert("DequantizeLinear", stem, &source, &grid, &result);
         if scales.len() > 1 {
-            let (name, kind) = ("axis".into(), AttributeKind::Int as i32);
-            node.attribute.push(Attribute { name, kind, i: axis as i64, ..Attribute::default() });
+            node.attribute.push(Attribute::int("axis", axis as i64));
         }
         result
     }

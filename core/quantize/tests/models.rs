@@ -50,7 +50,10 @@ fn check(shape: &[usize], nodes: &[Node]) {
     let (path, options) = (file.path(), Options { input_shapes: vec![(None, shape.into())], ..Options::default() });
     let program = onnx::import(path, &options).unwrap().verify().unwrap();
     let samples: Vec<_> = (3..11).map(|seed| vec![values(shape, seed)]).collect();
-    let quantized = quantize(&Job { path, program: &program, samples: &samples, per_channel: false }, &|_, _| {});
+    let quantized = quantize(
+        &Job { path, program: &program, options: &options, samples: &samples, per_channel: false, excluded: &[] },
+        &|_, _| {},
+    );
     let model = quantized.unwrap().model;
     assert!(model.ends_with(UNKNOWN_FIELD));
 

@@ -1,6 +1,7 @@
 //! The stages of a plugin whose executables also run on simulators that are not ours.
 
 use crate::{Board, SIMULATOR, fit, timing};
+use merlin_buffer::passes::forms;
 use merlin_codegen::{Record, artifact};
 use merlin_plugin::external::{self, COMMAND, Simulator};
 use merlin_plugin::{Context, Description, Error, Execution, Result, Run, TargetOption};
@@ -16,7 +17,7 @@ pub fn description_with(simulators: &[&str], mut options: Vec<TargetOption>, lat
         simulators: [&[SIMULATOR], simulators, &[COMMAND]].concat().into_iter().map(String::from).collect(),
         options,
         links_kernels: true,
-        keeps: vec![merlin_buffer::passes::forms::UPDATE.into()],
+        keeps: [forms::UPDATE, forms::SCAN, forms::RESCALE].map(String::from).into(),
         ..crate::description()
     }
 }

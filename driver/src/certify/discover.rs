@@ -18,7 +18,7 @@ const MODEL: &str = "model";
 /// The cases at or under these paths, in a fixed order and each once.
 pub fn discover(session: &Session, paths: &[PathBuf]) -> Result<Vec<Case>> {
     let sources = &session.description().sources;
-    let extensions = ["onnx", "mlir", "json"].into_iter().chain(sources.iter().map(String::as_str)).collect();
+    let extensions = merlin_import::MODEL_KINDS.into_iter().chain(sources.iter().map(String::as_str)).collect();
     let mut search = Search { extensions, seen: HashMap::new(), cases: Vec::new() };
     for path in paths {
         let is_capsule_file = path.is_file() && (path.ends_with(CAPSULE_FILE) || path.ends_with(INTERFACE));

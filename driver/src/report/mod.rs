@@ -31,6 +31,9 @@ pub struct Report {
     pub package: Option<Identity>,
     pub samples: usize,
     pub generated_inputs: Vec<String>,
+    /// What was done to each input that did not fit as it was.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub adjusted_inputs: Vec<String>,
     pub outputs: Vec<Output>,
     pub metrics: Metrics,
     /// Whether there are `cycles`, and they come from a model and not from RTL.
@@ -199,6 +202,7 @@ impl Report {
             package: None,
             samples: samples.values.len(),
             generated_inputs: samples.generated.clone(),
+            adjusted_inputs: samples.adjustments.clone(),
             outputs: program.results().iter().map(output).collect(),
             metrics: [("macs".into(), macs), ("macs_on_accelerator".into(), offloaded)].into(),
             cycles_estimated: false,

@@ -2,13 +2,13 @@
 
 use super::body;
 use super::fields::{Fields, Result};
-use crate::generic::Generic;
-use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Update, Window, ZeroPoints};
-use crate::{Accumulation, Command, Op, Scalar};
+use crate::generic::{Binary, Generic};
+use crate::op::{Contract, Convolve, Pool, PoolKind, Scan, Stage, Update, Window, ZeroPoints};
+use crate::{Accumulation, Command, CommandBuffer, Op, Scalar};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-pub const OPCODES: [&str; 6] = ["CONTRACT", "CONVOLVE", "POOL", "VIEW", "GENERIC", "UPDATE"];
+pub const OPCODES: [&str; 7] = ["CONTRACT", "CONVOLVE", "POOL", "VIEW", "GENERIC", "UPDATE", "SCAN"];
 
 /// One of a buffer's `commands`, whatever its opcode.
 #[derive(Default)]
@@ -106,9 +106,25 @@ fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Resu
             base: operands.need("base")?,
             slices: operands.need("slices")?,
             starts: operands.need("starts")?,
+            combine: attributes.take::<String>("combine")?.as_deref().map(combination).transpose()?,
         }),
+        "SCAN" => {
+            let step = CommandBuffer::from_json(&attributes.need::<Value>("step")?.to_string());
+            let step = step.map_err(|error| format!("`step`: {error}"))?.verify();
+            Op::Scan(Scan {
+                initial: operands.need("initial")?,
+                sequence: operands.need("sequence")?,
+                shared: numbered(operands, "in", 0)?,
+                step: step.map_err(|error| format!("`step`: {error}"))?.into(),
+            })
+        }
         _ => return Err(format!("`{opcode}` is none of {}; `merlin_upstream` reads upstream's", OPCODES.join(", "))),
     })
+}
+
+fn combination(name: &str) -> Result<Binary> {
+    let found = Update::COMBINATIONS.into_iter().find(|(known, _)| *known == name);
+    found.map(|(_, op)| op).ok_or_else(|| format!("`combine`: expected add, mul, min or max, found {name:?}"))
 }
 
 impl From<&Command> for Entry {
@@ -164,7 +180,15 @@ fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static
             operands.put("base", &op.base);
             operands.put("slices", &op.slices);
             operands.put("starts", &op.starts);
+            attributes.put("combine", Update::COMBINATIONS.iter().find(|it| Some(it.1) == op.combine).map(|it| it.0));
             "UPDATE"
+        }
+        Op::Scan(op) => {
+            operands.put("initial", &op.initial);
+            operands.put("sequence", &op.sequence);
+            op.shared.iter().enumerate().for_each(|(index, name)| operands.put(&format!("in{index}"), name));
+            attributes.put("step", op.step.buffer().to_json().parse::<Value>().expect("a buffer prints as JSON"));
+            "SCAN"
         }
     }
 }
@@ -211,6 +235,12 @@ fn read_stage(value: Value) -> Result<Stage> {
         "bias" => Stage::Bias(fields.need(&name)?),
         "scale" => Stage::Scale(fields.need::<Vec<Scalar>>(&name)?.iter().map(|x| x.as_f64() as f32).collect()),
         "shift" => Stage::Shift(fields.need(&name)?),
+        "rescale" => {
+            inner = fields.object(&name)?;
+            let pairs = inner.need::<Vec<(i32, u32)>>("multipliers")?;
+            let multipliers = pairs.into_iter().map(|(factor, shift)| crate::Multiplier { factor, shift }).collect();
+            Stage::Rescale(crate::Rescale { multipliers, rounds_twice: inner.need("rounds_twice")? })
+        }
         "offset" => Stage::Offset(fields.need(&name)?),
         "clamp" => {
             inner = fields.object(&name)?;
@@ -232,6 +262,11 @@ fn write_stage(stage: &Stage) -> Value {
         Stage::Bias(name) => fields.put("bias", name),
         Stage::Scale(factors) => fields.put("scale", Vec::from_iter(factors.iter().map(|&x| Scalar::Float(x.into())))),
         Stage::Shift(shift) => fields.put("shift", shift),
+        Stage::Rescale(rescale) => {
+            inner.put("multipliers", Vec::from_iter(rescale.multipliers.iter().map(|it| (it.factor, it.shift))));
+            inner.put("rounds_twice", rescale.rounds_twice);
+            fields.put("rescale", inner.0);
+        }
         Stage::Offset(offset) => fields.put("offset", offset),
         Stage::Clamp { min, max } => {
             inner.put("min", min);

@@ -131,6 +131,7 @@ fn read_params(mut fields: Fields) -> Result<Params> {
     Ok(Params {
         stimulus_range: fields.take("stimulus_range")?,
         console_value_cap: fields.take("console_value_cap")?,
+        empty_inputs: fields.take("empty_inputs")?.unwrap_or_default(),
         extra: fields.0,
     })
 }
@@ -139,5 +140,6 @@ fn write_params(params: &Params) -> Fields {
     let mut fields = Fields::default();
     fields.put("stimulus_range", params.stimulus_range);
     fields.put("console_value_cap", params.console_value_cap);
+    fields.put("empty_inputs", (!params.empty_inputs.is_empty()).then_some(&params.empty_inputs));
     fields.with(&params.extra)
 }

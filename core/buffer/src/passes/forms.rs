@@ -11,13 +11,21 @@ pub const UPDATE: &str = "update";
 pub const SEVERAL_RESULTS: &str = "several-results";
 /// A contraction with [narrow sums](crate::Accumulation::narrow).
 pub const NARROW_SUMS: &str = "narrow-sums";
-pub const ALL: [&str; 3] = [UPDATE, SEVERAL_RESULTS, NARROW_SUMS];
+/// [`Op::Scan`].
+pub const SCAN: &str = "scan";
+/// [`Stage::Rescale`](crate::op::Stage::Rescale).
+pub const RESCALE: &str = "rescale";
+pub const ALL: [&str; 5] = [UPDATE, SEVERAL_RESULTS, NARROW_SUMS, SCAN, RESCALE];
 
 /// As a nest, each element of an update looks at every slice.
 const MOST_UPDATE_STEPS: usize = 1 << 30;
 
 pub(super) fn expand(buffer: &mut CommandBuffer, keeps: &[String]) -> Result<(), PassError> {
-    let [updates, splits, sums] = ALL.map(|form| !keeps.iter().any(|kept| kept == form));
+    let [updates, splits, sums, scans, rescales] = ALL.map(|form| !keeps.iter().any(|kept| kept == form));
+    if scans { super::scans::unroll(buffer) } else { super::scans::lower_steps(buffer, keeps) }?;
+    if rescales {
+        super::rescales::expand(buffer);
+    }
     for command in std::mem::take(&mut buffer.commands) {
         let ty = |name: &str| &buffer.tensors[name].ty;
         match (&command.op, command.accumulation.narrow) {
@@ -72,7 +80,7 @@ fn yielding(nest: &Generic, position: usize) -> Generic {
     nest
 }
 
-/// Each element takes its value from the last slice that covers it.
+/// Each element meets every slice that covers it, in order.
 fn search(op: &Update, [base, slices, starts]: [&TensorType; 3]) -> Generic {
     let (rank, mut init, mut body) = (base.shape.len(), Body::default(), Body::default());
     let original = init.read(base.dtype, &op.base, Affine::identity(rank));
@@ -93,6 +101,7 @@ fn search(op: &Update, [base, slices, starts]: [&TensorType; 3]) -> Generic {
     }
     let new = body.push(base.dtype, Expr::Lookup { tensor: op.slices.clone(), at });
     let so_far = body.push(base.dtype, Expr::Accumulator(0));
+    let new = op.combine.map_or(new, |combine| body.binary(combine, so_far, new));
     let next = body.select(covers, new, so_far);
     Generic { reduce: vec![starts.shape[0]], init: init.yielding(original), body: body.yielding(next) }
 }

@@ -12,7 +12,7 @@ use std::collections::{HashMap, HashSet};
 pub enum PassError {
     #[error("the pass {} is faulty: {cause}", one_line(.pass))]
     Faulty { pass: String, cause: String },
-    #[error("{}: the target has no {form}, and as a loop nest this one would {cause}", one_line(.layer))]
+    #[error("{}: the target has no {form}, and without one this would {cause}", one_line(.layer))]
     TooLarge { layer: String, form: &'static str, cause: String },
 }
 

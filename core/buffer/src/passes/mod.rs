@@ -16,7 +16,9 @@ mod pads;
 mod recognise;
 mod repeats;
 mod requantize;
+mod rescales;
 mod rewriter;
+mod scans;
 mod selections;
 mod signs;
 mod sink;
@@ -34,6 +36,7 @@ pub use requantize::{reachable, refit_flat, scaled};
 pub use rewriter::{Rewriter, StandIn};
 pub use selections::Selection;
 pub use signs::unsigned;
+pub use transposes::transposed;
 
 use crate::Verified;
 use serde::{Deserialize, Serialize};

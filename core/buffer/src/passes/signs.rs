@@ -75,7 +75,8 @@ impl Twins {
             Op::Contract(Contract { lhs, rhs, zero_points, epilogue })
             | Op::Convolve(Convolve { input: lhs, weights: rhs, zero_points, epilogue, .. }) => {
                 self.restate_operands(rewriter, [lhs, rhs], zero_points);
-                let is_requantised = is_unsigned && epilogue.iter().any(|stage| matches!(stage, Stage::Scale(_)));
+                let is_requantised =
+                    is_unsigned && epilogue.iter().any(|stage| matches!(stage, Stage::Scale(_) | Stage::Rescale(_)));
                 let mut op = (is_inner || is_requantised).then(|| command.op.clone())?;
                 lower_epilogue(epilogue_of(&mut op)?).map(|()| op)
             }

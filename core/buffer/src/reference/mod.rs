@@ -3,8 +3,13 @@
 
 mod nest;
 pub mod scalar;
+mod scan;
 mod sums;
 mod update;
+
+pub use sums::finish;
+
+pub(crate) use scan::steps as scan_steps;
 
 use crate::op::{Stage, Window};
 use crate::{ByTensor, Command, Op, Tensor, TensorType, Verified};
@@ -70,6 +75,7 @@ pub fn evaluate_all(command: &Command, results: &[&TensorType], operand: Operand
         Op::View { src } => operand(src).reshaped(&result.shape[..]).expect("the verifier compares element counts"),
         Op::Generic(op) => return nest::evaluate(op, results, operand),
         Op::Update(op) => update::evaluate(op, operand),
+        Op::Scan(op) => scan::evaluate(op, result, operand),
     }]
 }
 
@@ -92,5 +98,6 @@ pub fn steps<'t>(command: &Command, result: &TensorType, operand: &dyn Fn(&str) 
         Op::Generic(op) => product(&[result.elements(), product(&op.reduce)]),
         Op::View { .. } => 1,
         Op::Update(op) => result.elements() + operand(&op.slices).elements(),
+        Op::Scan(op) => scan::steps(op, result.shape[0]),
     }
 }

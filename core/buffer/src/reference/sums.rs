@@ -31,6 +31,11 @@ pub(super) fn pool(op: &Pool, result: &TensorType, input: &Tensor) -> Tensor {
     Tensor::from_fn(result.clone(), |index| pooled.values[index])
 }
 
+/// Takes `[N, H, W, C]` sums that were computed elsewhere through an epilogue.
+pub fn finish(sums: &Tensor, epilogue: &[Stage], result: &TensorType, operand: Operands) -> Tensor {
+    Image { shape: nhwc(sums), dtype: sums.dtype(), values: sums.values().collect() }.finish(epilogue, result, operand)
+}
+
 fn nhwc(tensor: &Tensor) -> [usize; 4] {
     std::array::from_fn(|axis| tensor.shape()[axis])
 }
@@ -162,6 +167,9 @@ impl Image {
                 Scalar::Float(if dtype.is_float() { product } else { product.round_ties_even() }.into()).cast(dtype)
             }),
             Stage::Shift(shift) => self.map(|x, _| Scalar::Int((x.as_i64() + (1 << (shift - 1))) >> shift)),
+            Stage::Rescale(rescale) => self.map(|x, channel| {
+                Scalar::Int(rescale.of_channel(channel).apply(x.as_i64() as i32, rescale.rounds_twice).into())
+            }),
             Stage::Offset(offset) => self.map(|x, _| narrow(Scalar::Int(x.as_i64() + i64::from(*offset)), dtype)),
             Stage::Clamp { min, max } => self.map(|x, _| {
                 let x = min.map_or(x, |min| binary(Binary::Max, dtype, x, min));

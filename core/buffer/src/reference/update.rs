@@ -1,6 +1,6 @@
 //! Replaces slices of a tensor.
 
-use super::Operands;
+use super::{Operands, scalar};
 use crate::op::Update;
 use crate::{Tensor, TensorType};
 
@@ -16,7 +16,15 @@ pub(super) fn evaluate(op: &Update, operand: Operands) -> Tensor {
             let room = base.shape()[axis] - slice.shape[axis];
             (start.clamp(0, room as i64) as usize + inside) * strides[axis]
         });
-        bytes[place.sum::<usize>() * size..][..row.len()].copy_from_slice(row);
+        let old = &mut bytes[place.sum::<usize>() * size..][..row.len()];
+        let Some(combine) = op.combine else {
+            old.copy_from_slice(row);
+            continue;
+        };
+        let ty = TensorType::new([columns], base.dtype());
+        let before = Tensor::from_bytes(ty.clone(), old.to_vec()).expect("it is one row");
+        let new = |at| scalar::binary(combine, ty.dtype, before.get(at), slices.get(number * columns + at));
+        old.copy_from_slice(Tensor::from_fn(ty.clone(), new).bytes());
     }
     Tensor::from_bytes(base.ty().clone(), bytes).expect("the size is that of `base`")
 }

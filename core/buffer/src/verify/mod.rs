@@ -141,6 +141,10 @@ impl Verified {
                 let pixels: usize = op.window.positions([input[1], input[2]]).unwrap_or_default().iter().product();
                 [input[0] * pixels, self.type_of(&op.weights).elements()]
             }
+            Op::Scan(op) => {
+                let each = op.step.commands().iter().map(|it| op.step.macs(it)).fold(0, u64::saturating_add);
+                return each.saturating_mul(self.type_of(&op.sequence).shape[0] as u64);
+            }
             _ => [0, 0],
         };
         sums_by_depth.into_iter().map(|count| count as u64).product()

@@ -1,7 +1,7 @@
 //! The shapes and types of ops. A front end that infers types shares the public rules.
 
 use super::{Check, Types, ensure, limits, nest};
-use crate::op::{Contract, Convolve, Stage, Update, Window, ZeroPoints};
+use crate::op::{Contract, Convolve, Scan, Stage, Update, Window, ZeroPoints};
 use crate::{Accumulation, Command, DType, Op, Scalar, TensorType};
 
 pub const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
@@ -29,6 +29,7 @@ pub(super) fn check(command: &Command, results: &[&TensorType], types: Types) ->
         }
         Op::Generic(op) => return nest::check(op, results, types),
         Op::Update(op) => update(op, dst, types)?,
+        Op::Scan(op) => scan(op, dst, types)?,
     };
     ensure!(shape == dst.shape, "the result has shape {shape:?}, but is declared {dst}");
     Ok(())
@@ -61,7 +62,31 @@ fn update(op: &Update, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
     let suits = slices.dtype == base.dtype && slices.shape.first() == Some(&count) && fits(&slices.shape[1..]);
     ensure!(suits, "`{}` is {slices}, which is not {count} slices of {base}", op.slices);
     ensure!(dst.dtype == base.dtype, "`{}` is {base}, but the result is {dst}", op.base);
+    let is_known = |combine| base.dtype != DType::I1 && Update::COMBINATIONS.iter().any(|it| it.1 == combine);
+    ensure!(op.combine.is_none_or(is_known), "an update combines only numbers, by add, mul, min or max");
     Ok(base.shape.clone())
+}
+
+fn scan(op: &Scan, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
+    let (state, sequence, step) = (types(&op.initial), types(&op.sequence), &op.step);
+    let (&steps, item) =
+        sequence.shape.split_first().ok_or_else(|| format!("`{}` has no axis to follow", op.sequence))?;
+    let item = TensorType::new(item, sequence.dtype);
+    let given = [state, &item].into_iter().chain(op.shared.iter().map(|name| types(name)));
+    ensure!(
+        given.eq(step.inputs().iter().map(|name| step.type_of(name))),
+        "its step must take the state {state}, the item {item}, and then the shared tensors"
+    );
+    let gives_state = matches!(step.results(), [result] if step.type_of(result) == state) && dst.dtype == state.dtype;
+    ensure!(gives_state, "its step must give one {state}, which the result holds for each step");
+    let is_plain =
+        |it: &Command| !matches!(it.op, Op::Scan(_)) && it.further.is_empty() && it.accumulation.narrow.is_none();
+    ensure!(
+        step.commands().iter().all(is_plain) && step.buffer().checks.is_empty(),
+        "its step may have no scans, checks, several results or narrow sums"
+    );
+    ensure!(crate::reference::scan_steps(op, steps) <= limits::STEPS, "it takes over {} steps", limits::STEPS);
+    Ok([&[steps], &state.shape[..]].concat())
 }
 
 fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
@@ -69,6 +94,7 @@ fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
     let columns = shape[shape.len() - 1];
     let sums = sum_type([&op.lhs, &op.rhs], &op.zero_points, columns, dst, types)?;
     check_stage_count(op.epilogue.len())?;
+    check_order(&op.epilogue)?;
     for stage in &op.epilogue {
         ensure!(!matches!(stage, Stage::MaxPool { .. }), "only a convolution can pool");
         check_stage(stage, sums, columns, types)?;
@@ -89,6 +115,7 @@ fn convolve(op: &Convolve, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
     let sums = sum_type([&op.input, weights], &op.zero_points, filters, dst, types)?;
     let mut shape = swept(image, &op.window, filters, depth)?;
     check_stage_count(op.epilogue.len())?;
+    check_order(&op.epilogue)?;
     for stage in &op.epilogue {
         check_stage(stage, sums, filters, types)?;
         if let Stage::MaxPool { window, .. } = stage {
@@ -134,6 +161,14 @@ pub fn check_stage_count(count: usize) -> Check {
     Ok(())
 }
 
+fn check_order(stages: &[Stage]) -> Check {
+    let Some(at) = stages.iter().position(|stage| matches!(stage, Stage::Rescale(_))) else { return Ok(()) };
+    let may_follow = |stage: &Stage| matches!(stage, Stage::Offset(_) | Stage::Clamp { .. } | Stage::MaxPool { .. });
+    ensure!(matches!(stages[..at], [] | [Stage::Bias(_)]), "only a bias may come before a rescale");
+    ensure!(stages[at + 1..].iter().all(may_follow), "only offsets, clamps and pools may follow a rescale");
+    Ok(())
+}
+
 fn check_stage(stage: &Stage, sums: DType, channels: usize, types: Types) -> Check {
     match stage {
         Stage::Bias(name) => check_bias(name, sums, channels, types)?,
@@ -147,6 +182,18 @@ fn check_stage(stage: &Stage, sums: DType, channels: usize, types: Types) -> Che
         }
         Stage::Shift(_) | Stage::Offset(_) if sums.is_float() => return Err("floats take no shift or offset".into()),
         Stage::Shift(shift) => ensure!((1..=62).contains(shift), "a shift of {shift} is not from 1 to 62"),
+        Stage::Rescale(crate::Rescale { multipliers, .. }) => {
+            ensure!(!sums.is_float(), "floats take no rescale");
+            ensure!(
+                [1, channels].contains(&multipliers.len()),
+                "there are {} multipliers for {channels} channels",
+                multipliers.len()
+            );
+            ensure!(
+                multipliers.iter().all(|it| it.is_valid()),
+                "a multiplier needs a factor of 0 or at least 2^29, and a shift from 16 to 62"
+            );
+        }
         Stage::Offset(_) => {}
         Stage::Clamp { min, max } => min.iter().chain(max).try_for_each(|&x| check_value("the bound", x, sums))?,
         Stage::MaxPool { pad_value, .. } => check_value("the padding", *pad_value, sums)?,

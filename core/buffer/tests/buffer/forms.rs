@@ -1,4 +1,4 @@
-//! Updates, several results and narrow sums: their values, their rules, and the nests that can replace them.
+//! The forms that a target may keep: their values, their rules, and the nests that can replace them.
 
 use crate::programs::edited;
 use crate::{command, holding, parse, program, tensor};
@@ -82,4 +82,53 @@ fn elements_under_a_byte_are_packed() {
     let codes = Tensor::from_fn(TensorType::new([3], DType::F6E3M2), |index| Scalar::Int([0x3F, 0x01, 0x2A][index]));
     assert_eq!(codes.bytes()[..], [0x7F, 0xA0, 0x02]);
     assert_eq!(Vec::from_iter(codes.values().map(Scalar::as_i64)), [0x3F, 0x01, 0x2A]);
+}
+
+fn rescale_and_scan() -> Value {
+    let sum = ["%0 = read.i8 in0[d0]", "%1 = read.i8 in1[d0]", "%2 = add.i8 %0, %1", "yield %2"];
+    let mut step = program(
+        json!({"a": tensor("i8", &[2]), "b": tensor("i8", &[2]), "c": tensor("i8", &[2])}),
+        &[command("GENERIC", "in0=a in1=b dst=c", json!({"body": sum}))],
+    );
+    step["outputs"] = json!(["c"]);
+    let tensors = json!({
+        "x": holding("i8", &[1, 3, 2, 1], json!([-9, -2, 2, 1, 100, 0])), "w": holding("i8", &[1, 1, 1, 2], json!([1, -1])),
+        "y": tensor("i8", &[1, 3, 1, 2]), "rows": tensor("i8", &[3, 2]),
+        "start": holding("i8", &[2], json!([0, 1])), "totals": tensor("i8", &[3, 2]),
+    });
+    // Just under a quarter, and two.
+    let rescale = json!({"multipliers": [[2061584302, 33], [1073741824, 29]], "rounds_twice": true});
+    let stages = json!([{"rescale": rescale}, {"offset": 3}, {"clamp": {"max": 20}}, {"maxpool": {"size": [1, 2], "pad_value": 0}}]);
+    let commands = [
+        command("CONVOLVE", "input=x weights=w dst=y", json!({"size": [1, 1], "epilogue": stages})),
+        command("VIEW", "src=y dst=rows", json!({})),
+        command("SCAN", "initial=start sequence=rows dst=totals", json!({"step": step})),
+    ];
+    let mut program = program(tensors, &commands);
+    program["outputs"] = json!(["y", "totals"]);
+    program
+}
+
+#[test]
+fn a_rescale_and_a_scan_have_their_values_whether_they_are_kept_or_not() {
+    let buffer = parse(&rescale_and_scan());
+    assert_eq!(CommandBuffer::from_json(&buffer.to_json()).unwrap().commands, buffer.commands);
+    let program = buffer.verify().unwrap();
+    let expected = "[i8[1, 3, 1, 2]: 2 20 4 1 20 3, i8[3, 2]: 2 21 6 22 26 25]";
+    assert_eq!(format!("{:?}", reference::run(&program, &[])), expected);
+    let [kept, plain] = [&forms::ALL[..], &[]].map(|keeps| lowered(&program, keeps).unwrap().buffer().to_json());
+    assert!(["rescale", "SCAN"].iter().all(|form| kept.contains(form) && !plain.contains(form)));
+}
+
+#[test]
+fn a_rescale_is_verified() {
+    for (from, to, expected) in [
+        ("1073741824,29", "1073741824,63", "a shift from 16 to 62"),
+        ("1073741824,29", "5,29", "a factor of 0 or"),
+        (r#"{"offset":3}"#, r#"{"shift":3}"#, "may follow a rescale"),
+        (r#"[{"rescale""#, r#"[{"shift":3},{"rescale""#, "only a bias may come before"),
+    ] {
+        let buffer = CommandBuffer::from_json(&edited(&rescale_and_scan(), from, to)).unwrap();
+        assert!(buffer.verify().unwrap_err().to_string().contains(expected), "{to}");
+    }
 }

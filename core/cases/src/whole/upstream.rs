@@ -140,7 +140,7 @@ fn stages(draft: &mut Draft, sums: &Tensor, operand: DType) -> (Epilogue, DType)
                 StageName::AccScale
             }
             Stage::Clamp { .. } => StageName::Relu,
-            Stage::Offset(_) | Stage::MaxPool { .. } => continue,
+            Stage::Offset(_) | Stage::Rescale(_) | Stage::MaxPool { .. } => continue,
         });
     }
     (Epilogue { stages: Some(names), ..epilogue }, dtype)

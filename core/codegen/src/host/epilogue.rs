@@ -3,10 +3,10 @@
 use super::Dense;
 use super::window::Reduction;
 use crate::LayerBuilder;
-use crate::ir::{Address, Arithmetic, Builder, Index, Value};
+use crate::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
 use merlin_buffer::generic::Binary;
 use merlin_buffer::op::{PoolKind, Stage};
-use merlin_buffer::{DType, Scalar};
+use merlin_buffer::{DType, Multiplier, Scalar};
 
 /// Takes dense `sums` of this shape and type through `stages` into the layer's result.
 ///
@@ -64,6 +64,10 @@ impl<'a> Epilogue<'a> {
                     let bytes: Vec<_> = factors.iter().flat_map(|factor| factor.to_le_bytes()).collect();
                     Some(Dense { address: layer.constant("scales", bytes), shape: vec![sums[3]], dtype: DType::F32 })
                 }
+                Stage::Rescale(rescale) => {
+                    let address = multipliers(layer, rescale.multipliers.iter().copied(), rescale.rounds_twice);
+                    Some(Dense { address, shape: vec![rescale.multipliers.len()], dtype })
+                }
                 _ => None,
             };
             steps.push(Step { stage, image, per_channel });
@@ -100,7 +104,8 @@ impl<'a> Epilogue<'a> {
         let Some((step, earlier)) = steps.split_last() else { return sum(code, at) };
         let dtype = self.dtype;
         let input = |code: &mut Builder, at: &[Index]| self.after(code, earlier, at, sum);
-        let per_channel = step.per_channel.as_ref().map(|values| code.read(values, &at[3..]));
+        let listed = step.per_channel.as_ref().filter(|_| !matches!(step.stage, Stage::Rescale(_)));
+        let per_channel = listed.map(|values| code.read(values, &at[3..]));
         match step.stage {
             Stage::Bias(_) => {
                 let (x, bias) = (input(code, at), code.cast(dtype, per_channel.expect("a bias has a tensor")));
@@ -120,6 +125,13 @@ impl<'a> Epilogue<'a> {
                 let shifted = code.binary(Binary::Shr, DType::I64, rounded, bits);
                 code.cast(dtype, shifted)
             }
+            Stage::Rescale(_) => {
+                let (x, table) = (input(code, at), step.per_channel.as_ref().expect("a rescale has a table"));
+                let entry = if table.shape == [1] { 0.into() } else { at[3].clone() };
+                let exact = rescaled(code, x, &table.address, &entry);
+                let short = code.saturate(DType::I16, exact);
+                code.cast(dtype, short)
+            }
             Stage::Offset(offset) => {
                 let x = input(code, at);
                 let shifted = add_wide(code, x, (*offset).into());
@@ -138,6 +150,26 @@ impl<'a> Epilogue<'a> {
             }
         }
     }
+}
+
+/// A table for [`rescaled`].
+pub fn multipliers(layer: &mut LayerBuilder, each: impl Iterator<Item = Multiplier>, rounds_twice: bool) -> Address {
+    let entries = each
+        .map(|it| it.terms(rounds_twice))
+        .flat_map(|[factor, shift, below, above]| [factor, shift, above, below - above]);
+    layer.constant("multipliers", entries.flat_map(i64::to_le_bytes).collect::<Vec<_>>())
+}
+
+/// An i32 times one of a table's [`multipliers`], as an i64. It takes no branch.
+pub fn rescaled(code: &mut Builder, x: Value, table: &Address, entry: &Index) -> Value {
+    let load = |term: usize| code.define(DType::I64, Compute::Load(table.plus((entry * 4 + term) * DType::I64.size())));
+    let [factor, shift, addend, if_negative] = [0, 1, 2, 3].map(load);
+    let (x, top) = (code.cast(DType::I64, x), code.integer(DType::I64, 63));
+    let (product, sign) = (code.arithmetic(Arithmetic::Mul, x, factor), code.binary(Binary::Shr, DType::I64, x, top));
+    let lowering = code.arithmetic(Arithmetic::And, sign, if_negative);
+    let addend = code.arithmetic(Arithmetic::Add, addend, lowering);
+    let rounded = code.arithmetic(Arithmetic::Add, product, addend);
+    code.binary(Binary::Shr, DType::I64, rounded, shift)
 }
 
 fn add_wide(code: &mut Builder, x: Value, addend: i64) -> Value {

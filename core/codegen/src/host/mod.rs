@@ -14,7 +14,7 @@ mod window;
 
 pub use dots::by_dot_products;
 pub use elementary::Tables;
-pub use epilogue::finish_sums;
+pub use epilogue::{finish_sums, multipliers, rescaled};
 pub(crate) use generic::{Product, overwritable, share_a_pass};
 pub use lanes::merge_loops;
 pub use quantise::{Quantisation, Reciprocal};
@@ -43,6 +43,7 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
             copy(&mut layer.code, &from, &to, program.type_of(src).bytes());
         }
         (Op::Update(op), _) => update::compile(layer, op),
+        (Op::Scan(_), _) => unreachable!("the kernel's builder compiles a scan's step"),
         (Op::Contract(_) | Op::Convolve(_), None) => unreachable!("these are contractions"),
     }
     Ok(())
@@ -58,6 +59,18 @@ pub(crate) fn copy(code: &mut Builder, from: &Address, to: &Address, bytes: usiz
             offsets(at).iter().zip(values).for_each(|(at, value)| code.store(to.plus(at), value));
         });
     }
+}
+
+/// Copies between two addresses that are each a multiple of `bytes` past an aligned one.
+pub(crate) fn copy_item(code: &mut Builder, from: &Address, to: &Address, bytes: usize) {
+    if bytes.is_multiple_of(DType::I64.size()) {
+        return copy(code, from, to, bytes);
+    }
+    let word = if bytes.is_multiple_of(DType::I32.size()) { DType::I32 } else { DType::U8 };
+    code.repeat("word", bytes / word.size(), |code, at| {
+        let value = code.define(word, Compute::Load(from.plus(&at * word.size())));
+        code.store(to.plus(at * word.size()), value);
+    });
 }
 
 /// A dense row-major tensor in memory.

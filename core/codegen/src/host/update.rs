@@ -22,7 +22,11 @@ pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'a Update) {
         code.nest(&slices.shape[1..], |code, inside| {
             let element = code.read(&slices, &[std::slice::from_ref(&slice), inside].concat());
             let at: Vec<_> = origin.iter().zip(inside).map(|(start, inside)| start.clone() + inside).collect();
-            code.write(&result, &at, element);
+            let combined = op.combine.map(|combine| {
+                let old = code.read(&result, &at);
+                code.binary(combine, result.dtype, old, element)
+            });
+            code.write(&result, &at, combined.unwrap_or(element));
         });
     });
 }

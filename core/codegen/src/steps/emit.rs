@@ -7,8 +7,10 @@ use super::sharing::Functions;
 use super::{Claim, CpuFeature, LayerError, Offer};
 use crate::arena::Lifetime;
 use crate::host;
-use crate::ir::{Address, Builder, Caller, Constant, Cpu, FunctionKind, Kernel, Layer, Marker, Placement, Prefetcher};
-use merlin_buffer::{Command, Verified};
+use crate::ir::{
+    Address, Builder, Caller, Constant, Cpu, Function, FunctionKind, Kernel, Layer, Marker, Placement, Prefetcher,
+};
+use merlin_buffer::{Command, Op, Verified};
 use std::collections::BTreeSet;
 
 pub(super) struct Emitter<'f, 'a> {
@@ -17,9 +19,29 @@ pub(super) struct Emitter<'f, 'a> {
     functions: Functions,
     cpu_feature: Option<&'a dyn CpuFeature>,
     pub prefetcher: Option<&'a dyn Prefetcher>,
+    /// The position of the command whose step this is. That one layer is charged with all of its cycles.
+    pub scan: Option<usize>,
     markers: BTreeSet<Marker>,
     layers: Vec<Layer>,
     calls: Vec<Call>,
+}
+
+/// A program's functions, and how to call them.
+pub(super) struct Emitted {
+    functions: Vec<Function>,
+    pub layers: Vec<Layer>,
+    pub calls: Vec<Call>,
+    pub constants: Vec<Constant>,
+    pub arena_bytes: usize,
+    cpu: Cpu,
+}
+
+impl Emitted {
+    pub fn into_kernel(self, entry: &str, program: &Verified) -> Kernel {
+        let Self { mut functions, layers, calls, constants, arena_bytes, cpu } = self;
+        functions.extend(calls::entry(entry, program, calls));
+        Kernel { entry: entry.to_owned(), layers, functions, constants, arena_bytes, cpu, ..Kernel::default() }
+    }
 }
 
 impl<'f, 'a> Emitter<'f, 'a> {
@@ -30,7 +52,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
         cpu_feature: Option<&'a dyn CpuFeature>,
     ) -> Self {
         let (markers, layers, calls) = Default::default();
-        Self { flow, memory, functions, cpu_feature, prefetcher: None, markers, layers, calls }
+        Self { flow, memory, functions, cpu_feature, prefetcher: None, scan: None, markers, layers, calls }
     }
 
     /// Adds the next region, whose body `write` gives.
@@ -44,6 +66,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
             command: first,
             code: Builder::default(),
             is_planned_for_loops: false,
+            is_in_scan: self.scan.is_some(),
             flow: self.flow,
             memory: &mut self.memory,
             cpu_feature: self.cpu_feature,
@@ -56,8 +79,10 @@ impl<'f, 'a> Emitter<'f, 'a> {
             note: None,
         };
         let placement = write(&mut layer)?;
-        if let Some(device) = self.prefetcher.filter(|_| placement != Placement::Accelerator && !layer.code.has_tasks())
-        {
+        // The functions that a scan calls use the device too.
+        let is_idle =
+            placement != Placement::Accelerator && !layer.code.has_tasks() && !matches!(first.op, Op::Scan(_));
+        if let Some(device) = self.prefetcher.filter(|_| is_idle) {
             layer.code.prefetch(device);
         }
         layer.check()?;
@@ -77,18 +102,20 @@ impl<'f, 'a> Emitter<'f, 'a> {
         Ok(())
     }
 
-    pub fn finish(mut self, entry: &str) -> Kernel {
+    /// Takes over the functions of a scan's step. None is shared, since a layer's function marks its start.
+    pub fn adopt(&mut self, step: &mut Emitted) {
+        self.functions.add_apart(std::mem::take(&mut step.functions));
+    }
+
+    pub fn finish(mut self) -> Emitted {
         self.copy_shared_results();
-        let mut functions = self.functions.into_list();
-        functions.extend(calls::entry(entry, self.flow.program, self.calls));
-        Kernel {
-            entry: entry.to_owned(),
+        Emitted {
+            functions: self.functions.into_list(),
             layers: self.layers,
-            functions,
+            calls: self.calls,
             constants: self.memory.constants,
             arena_bytes: self.memory.arena.size(),
             cpu: self.cpu_feature.map_or(Cpu::ROCKET, CpuFeature::cpu),
-            ..Kernel::default()
         }
     }
 
@@ -110,6 +137,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
     /// Returns the name of the function that is called, which may be an earlier one.
     fn call(&mut self, mut code: Builder, name: String, summary: &str, arguments: Vec<Storage>) -> String {
         code.insert_fences(Caller::Kernel);
+        let name = self.scan.map(|scan| format!("scan{scan}_{name}")).unwrap_or(name);
         let function = self.functions.add(code.finish(name, FunctionKind::Layer, summary));
         self.calls.push(Call { function: function.clone(), arguments });
         function
@@ -123,6 +151,7 @@ pub struct LayerBuilder<'k, 'a> {
     pub code: Builder,
     /// Whether the plan counted on the CPU's scalar loops for the region.
     pub(crate) is_planned_for_loops: bool,
+    is_in_scan: bool,
     flow: &'k Dataflow<'a>,
     memory: &'k mut Memory<'a>,
     cpu_feature: Option<&'a dyn CpuFeature>,
@@ -189,8 +218,10 @@ impl<'a> LayerBuilder<'_, 'a> {
 
     /// Turns to another of the region's commands, and charges it with the cycles from here on.
     pub fn begin(&mut self, command: &'a Command) {
-        let marker = self.marker(command);
-        self.code.mark(marker);
+        if !self.is_in_scan {
+            let marker = self.marker(command);
+            self.code.mark(marker);
+        }
         self.command = command;
     }
 
@@ -200,6 +231,9 @@ impl<'a> LayerBuilder<'_, 'a> {
     ///
     /// If the command is not in the region.
     pub fn marker(&mut self, command: &Command) -> Marker {
+        if self.is_in_scan {
+            self.mistake = Some(self.refusal("the target marks layers within a scan; take `scan` out of its `keeps`"));
+        }
         let number = self.commands.iter().position(|&position| self.flow.command(position).dst == command.dst);
         let marker = Marker(number.expect("a region marks only its own commands"));
         self.markers.push(marker);

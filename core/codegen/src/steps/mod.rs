@@ -6,6 +6,7 @@ mod dataflow;
 mod emit;
 mod layout;
 mod plan;
+mod scan;
 mod sharing;
 
 pub use claim::{Claim, CpuFeature, Decline, Offer, Unit};
@@ -15,8 +16,8 @@ pub use layout::Layout;
 use crate::host;
 use crate::ir::{Function, Kernel, Placement};
 use dataflow::Dataflow;
-use emit::Emitter;
-use merlin_buffer::{Command, Verified, one_line};
+use emit::{Emitted, Emitter};
+use merlin_buffer::{Command, Op, Verified, one_line};
 use plan::Plan;
 use sharing::Functions;
 
@@ -98,23 +99,53 @@ impl<'a> KernelBuilder<'a> {
                 "it has several results or narrow sums; take those out of the plugin's `keeps`",
             ));
         }
-        let mut flow = Dataflow::of(self.program);
-        let regions = claim::regions(&flow, &self.units, by_loops)?;
-        let Plan { regions, memory } = Plan::new(&mut flow, regions, by_loops)?;
-        let mut emitter = Emitter::new(&flow, memory, self.functions, self.cpu_feature);
-        emitter.prefetcher = self.units.iter().find_map(|unit| unit.prefetcher());
+        let machine = Machine { units: self.units, cpu_feature: self.cpu_feature, by_loops };
+        Ok(machine.emit(self.program, self.functions, None, &mut unclaimed)?.into_kernel(entry, self.program))
+    }
+}
+
+type Unclaimed<'u, 'a> = dyn FnMut(&mut LayerBuilder<'_, 'a>, Decline) -> Result<Placement, LayerError> + 'u;
+
+/// What a program, and the step of each of its scans, is compiled for.
+struct Machine<'a> {
+    units: Vec<&'a dyn Unit>,
+    cpu_feature: Option<&'a dyn CpuFeature>,
+    by_loops: bool,
+}
+
+impl<'a> Machine<'a> {
+    /// `scan` is the position of the command whose step the program is.
+    fn emit(
+        &self,
+        program: &'a Verified,
+        functions: Functions,
+        scan: Option<usize>,
+        unclaimed: &mut Unclaimed<'_, 'a>,
+    ) -> Result<Emitted, LayerError> {
+        let mut flow = Dataflow::of(program);
+        let regions = claim::regions(&flow, &self.units, self.by_loops)?;
+        let Plan { regions, memory } = Plan::new(&mut flow, regions, self.by_loops)?;
+        let mut emitter = Emitter::new(&flow, memory, functions, self.cpu_feature);
+        (emitter.prefetcher, emitter.scan) = (self.units.iter().find_map(|unit| unit.prefetcher()), scan);
         for region in regions {
+            if let Op::Scan(op) = &flow.command(region.commands[0]).op {
+                let step = self.emit(&op.step, Functions::new(Vec::new()), Some(region.commands[0]), unclaimed);
+                let mut step = step.map_err(|error| LayerError::new(flow.command(region.commands[0]), error.reason))?;
+                emitter.adopt(&mut step);
+                emitter.region(&region.commands, |layer| Ok(scan::emit(layer, op, step)))?;
+                continue;
+            }
             emitter.region(&region.commands, |layer| match region.claim {
                 Ok(claim) => {
                     claim.emit(layer);
                     Ok(Placement::Accelerator)
                 }
                 Err(decline) => {
-                    layer.is_planned_for_loops = by_loops;
+                    layer.is_planned_for_loops = self.by_loops;
                     unclaimed(layer, decline)
                 }
             })?;
         }
-        Ok(emitter.finish(entry))
+        Ok(emitter.finish())
     }
 }

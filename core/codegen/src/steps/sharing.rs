@@ -38,6 +38,10 @@ impl Functions {
         name
     }
 
+    pub fn add_apart(&mut self, functions: Vec<Function>) {
+        self.list.extend(functions);
+    }
+
     pub fn into_list(self) -> Vec<Function> {
         self.list
     }

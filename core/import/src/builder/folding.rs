@@ -38,6 +38,11 @@ impl Builder {
         self.constant_value(value).cloned()
     }
 
+    /// Leaves a value to run time, with all that follows from it.
+    pub fn keep_unfolded(&mut self, value: &Value) {
+        self.foldable.remove(&value.name);
+    }
+
     /// Why [`Self::fold`] gave nothing.
     pub fn why_unfolded(&self, value: &Value) -> String {
         match self.foldable.contains_key(&value.name) {

@@ -5,11 +5,12 @@ pub mod functions;
 mod moves;
 mod nests;
 mod products;
+mod scans;
 mod terms;
 
-pub use nests::common_shape;
+pub use nests::{broadcast, common_shape};
 pub use products::Arithmetic;
-pub use terms::{Term, append_formula};
+pub use terms::{Formulas, Term, append_formula};
 
 use merlin_buffer::checks::{Check, Rule};
 use merlin_buffer::{
@@ -66,6 +67,8 @@ pub struct Builder {
     foldable: HashMap<String, usize>,
     folds_early: bool,
     folded_steps: usize,
+    /// A truth value, without which nothing that is now [required](Self::require) matters.
+    pub condition: Option<Value>,
 }
 
 impl Builder {
@@ -83,6 +86,10 @@ impl Builder {
     pub fn resume_layer(&mut self, layer: &str) {
         self.layer = layer.to_owned();
         self.layer_start = self.buffer.commands.len();
+    }
+
+    pub fn layer(&self) -> &str {
+        &self.layer
     }
 
     pub fn input(&mut self, name: &str, ty: TensorType) -> Result<Value> {
@@ -129,8 +136,22 @@ impl Builder {
         self.buffer.composites.push(Composite { name: name.into(), operands, results, attributes });
     }
 
+    /// Notes an input with no elements, which the program does not take. It comes after all those declared so far.
+    pub fn empty_input(&mut self, name: &str, ty: TensorType) -> Result<Value> {
+        check_shape(&ty)?;
+        let inputs = self.buffer.tensors.values().filter(|tensor| tensor.role == Some(Role::Input)).count();
+        let empty = &mut self.buffer.params.empty_inputs;
+        empty.push((inputs + empty.len(), name.to_owned()));
+        Ok(self.constant(name, Tensor::from_bytes(ty, Vec::new()).ok_or("it is not empty")?))
+    }
+
     /// Makes the current layer rely on a rule for every element of an integer value. A constant is checked now.
     pub fn require(&mut self, value: &Value, rule: Rule) -> Result<()> {
+        let allowed = if let Rule::IndexRange([low, _]) = rule { low as f64 } else { 1.0 };
+        let value = &match self.condition.clone() {
+            Some(condition) => self.formula([&condition, value], |[matters, value]| matters.select(value, allowed))?,
+            None => value.clone(),
+        };
         if let Some(constant) = self.constant_value(value) {
             let broken = constant.values().map(Scalar::as_i64).find(|&element| !rule.allows(element));
             return broken.map_or(Ok(()), |element| Err(rule.fault(element)));

@@ -41,7 +41,8 @@ impl Builder {
     }
 }
 
-fn broadcast(first: &[usize], second: &[usize]) -> Result<Vec<usize>> {
+/// The shape that two shapes broadcast to.
+pub fn broadcast(first: &[usize], second: &[usize]) -> Result<Vec<usize>> {
     let rank = first.len().max(second.len());
     let extent = |shape: &[usize], axis: usize| (axis + shape.len()).checked_sub(rank).map_or(1, |axis| shape[axis]);
     let common = |axis| match (extent(first, axis), extent(second, axis)) {

@@ -13,6 +13,13 @@ pub struct Arithmetic {
     pub dtype: DType,
 }
 
+impl Arithmetic {
+    /// The sums as they are, in this type.
+    pub fn plain(dtype: DType) -> Self {
+        Self { zero_points: ZeroPoints::default(), bias: None, stages: Vec::new(), dtype }
+    }
+}
+
 impl Builder {
     /// `[.., M, K]` by `[K, N]`, or by `[.., K, N]` with the same batch axes.
     pub fn contract(&mut self, lhs: &Value, rhs: &Value, arithmetic: Arithmetic) -> Result<Value> {

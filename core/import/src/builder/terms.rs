@@ -3,7 +3,7 @@
 use super::nests::{broadcast_read, common_shape};
 use super::{Builder, Result, Value};
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId, Unary};
-use merlin_buffer::{DType, Op, Scalar, TensorType, passes};
+use merlin_buffer::{DType, Multiplier, Op, Scalar, TensorType, passes};
 use std::cell::RefCell;
 use std::ops;
 
@@ -102,6 +102,16 @@ impl Formulas {
         self.read(value, broadcast_read(value, shape, |axis| axis), None)
     }
 
+    /// The element at computed coordinates, each clamped into its axis.
+    pub fn look_up<'n>(&'n self, value: &Value, at: &[Term<'n>]) -> Term<'n> {
+        self.push(value.dtype(), Expr::Lookup { tensor: value.name.clone(), at: at.iter().map(|it| it.id).collect() })
+    }
+
+    /// The element of `value` whose coordinates are the positions of these loops.
+    pub fn along(&self, value: &Value, loops: &[usize]) -> Term<'_> {
+        self.read(value, loops.iter().copied().map(Affine::of_loop).collect(), None)
+    }
+
     pub fn constant(&self, dtype: DType, value: Scalar) -> Term<'_> {
         self.push(dtype, Expr::Const(value))
     }
@@ -146,6 +156,11 @@ impl<'n> Term<'n> {
         value.beside(self)
     }
 
+    /// As [`Self::number`], for an integer that a float could not hold.
+    pub fn integer(self, value: i64) -> Self {
+        self.nest.constant(self.dtype(), Scalar::Int(value).cast(self.dtype()))
+    }
+
     pub fn cast(self, dtype: DType) -> Self {
         self.nest.append(|body| body.cast(dtype, self.id))
     }
@@ -157,7 +172,13 @@ impl<'n> Term<'n> {
 
     /// The entry of a list at this position.
     pub fn look_up(self, table: &Value) -> Self {
-        self.nest.push(table.dtype(), Expr::Lookup { tensor: table.name.clone(), at: vec![self.id] })
+        self.nest.look_up(table, &[self])
+    }
+
+    /// An integer times a multiplier, rounded twice, as an i64.
+    pub fn rescaled(self, multiplier: Multiplier) -> Self {
+        let terms = multiplier.terms(true).map(|term| self.nest.constant(DType::I64, Scalar::Int(term)).id);
+        self.nest.append(|body| body.rescaled(self.id, terms))
     }
 
     /// The u8 that is 128 more than this i8.

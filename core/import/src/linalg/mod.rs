@@ -13,6 +13,7 @@ mod module;
 mod nest;
 mod normalise;
 mod operations;
+mod quantization;
 mod region;
 mod slices;
 mod source;

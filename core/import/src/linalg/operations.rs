@@ -4,6 +4,7 @@ use super::interpreter::{Interpreter, Item};
 use super::memory::Step;
 use super::module::{attribute, block, integer, items, list, naturals};
 use super::nest::Nest;
+use super::quantization::{Per, dequantize, quantize};
 use super::region::assertion;
 use super::slices::{Slice, mixed};
 use super::{affine, types};
@@ -19,6 +20,11 @@ pub fn find(name: &str) -> Option<Handler> {
     Some(match name {
         "linalg.generic" => |this, op, x| this.generic(op, x),
         "linalg.softmax" => |this, op, x| this.softmax(op, x),
+        "quant_ext.dequantize_per_tensor" => |this, op, x| dequantize(this, op, x, Per::Tensor),
+        "quant_ext.dequantize_per_channel" => |this, op, x| dequantize(this, op, x, Per::Channel),
+        "quant_ext.dequantize_per_group" => |this, op, x| dequantize(this, op, x, Per::Group),
+        "quant_ext.quantize_per_tensor" => |this, op, x| quantize(this, op, x, Per::Tensor),
+        "quant_ext.quantize_per_channel" => |this, op, x| quantize(this, op, x, Per::Channel),
         "arith.constant" => |this, op, _| Ok(vec![this.constant(attribute(op, "value")?)?]),
         "memref.get_global" => |this, op, _| global(this, op, "name", "initial_value"),
         "ml_program.global_load" | "ml_program.global_load_const" => |this, op, _| global(this, op, "global", "value"),

@@ -7,11 +7,16 @@ mod node;
 mod operators;
 pub mod proto;
 mod scope;
-mod signature;
+pub(crate) mod signature;
 mod stream;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod tidy;
+
+pub use tidy::order;
+
+pub(crate) use operators::{Grid, Operand, apply, filled};
 
 use crate::{ImportError, Loaded, Options, file};
 use bytes::Bytes;
@@ -23,7 +28,7 @@ use std::fmt::Display;
 use std::fs::File;
 use std::path::Path;
 
-const OLDEST_OPSET: i64 = 11;
+const OLDEST_OPSET: i64 = 7;
 /// A later one may change what an operator means. This is the newest that `make test-onnx` checks.
 const NEWEST_OPSET: i64 = 29;
 /// onnxruntime's own operators, of which there has been one version.
@@ -52,10 +57,17 @@ pub fn decode(path: &Path, bytes: Bytes) -> Result<proto::Model, ImportError> {
     proto::Model::decode(bytes).map_err(|error| undecoded(path, error))
 }
 
+/// The tensor in a file of ONNX's test data.
+pub fn tensor(bytes: Bytes) -> Result<merlin_buffer::Tensor, String> {
+    let tensor = proto::Tensor::decode(bytes).map_err(|error| format!("this is not an ONNX tensor ({error})"))?;
+    tensors::constant(&tensor)
+}
+
 /// As [`load`], for a decoded model that stands for the file at `path`. The buffer shares its weights.
 pub fn load_model(path: &Path, model: proto::Model, options: &Options) -> Result<Loaded, ImportError> {
     let refusal = |cause: String| ImportError::new(path, cause);
     let (mut graph, functions, opset) = check_versions(path, model)?;
+    tidy::tidy(&mut graph, opset).map_err(refusal)?;
     inline::inline(&mut graph, &functions).map_err(refusal)?;
     operators::check_supported(&graph.node).map_err(|cause| {
         refusal(cause).next_step("replace these nodes, or cut the model before them with onnx.utils.extract_model")
@@ -100,6 +112,8 @@ fn check_versions(path: &Path, model: proto::Model) -> Result<(proto::Graph, Vec
     let (version, of_runtime) = (model.opset(proto::is_standard), model.opset(|domain| domain == RUNTIME_DOMAIN));
     let graph =
         model.graph.filter(|graph| !graph.output.is_empty()).ok_or_else(|| damaged(path, "it has no outputs"))?;
+    let is_foreign = |node: &proto::Node| !proto::is_standard(&node.domain);
+    let version = version.or((!graph.node.is_empty() && graph.node.iter().all(is_foreign)).then_some(NEWEST_OPSET));
     let version = version.ok_or_else(|| damaged(path, "it names no opset"))?;
     if version < OLDEST_OPSET {
         let error = ImportError::new(path, format!("opset {version} is too old"));

@@ -6,10 +6,33 @@ use super::tensors;
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::{Scalar, Tensor, limits};
 
-/// Operators that exporters apply to lists of sizes, which may be empty.
-const SHAPE_ARITHMETIC: &[&str] = &[
-    "Abs", "Add", "And", "Cast", "CastLike", "Ceil", "Div", "Equal", "Floor", "Greater", "Less", "Max", "Min", "Mod",
-    "Mul", "Neg", "Not", "Or", "Sub", "Where",
+/// Operators that exporters apply to lists of sizes, or to a decoder's first cache, which may be empty.
+const MAY_BE_EMPTY: &[&str] = &[
+    "Abs",
+    "Add",
+    "And",
+    "Cast",
+    "CastLike",
+    "Ceil",
+    "DequantizeLinear",
+    "Div",
+    "Equal",
+    "Exp",
+    "Floor",
+    "Greater",
+    "Less",
+    "Max",
+    "Min",
+    "Mod",
+    "Mul",
+    "Neg",
+    "Not",
+    "Or",
+    "QuantizeLinear",
+    "Sigmoid",
+    "Sub",
+    "Tanh",
+    "Where",
 ];
 
 /// The longest list of sizes, axes or scales. Only the parts of a `Split` come near it.
@@ -44,7 +67,7 @@ impl<'g> Node<'_, 'g> {
 
     pub fn input(&mut self, index: usize) -> Result<Value> {
         let value = self.any_input(index)?;
-        let is_refused = value.ty.elements() == 0 && !SHAPE_ARITHMETIC.contains(&self.proto.op_type.as_str());
+        let is_refused = value.ty.elements() == 0 && !MAY_BE_EMPTY.contains(&self.proto.op_type.as_str());
         if is_refused { Err(format!("'{}' is empty: {}", value.name, value.ty)) } else { Ok(value) }
     }
 
@@ -129,6 +152,32 @@ impl<'g> Node<'_, 'g> {
     pub fn string(&self, name: &str) -> Result<Option<String>> {
         let attribute = self.attribute(name, AttributeKind::String)?;
         Ok(attribute.map(|attribute| String::from_utf8_lossy(&attribute.s).into_owned()))
+    }
+
+    pub fn strings(&self, name: &str) -> Result<Vec<String>> {
+        let listed = self.listed(name, AttributeKind::Strings, |it| &it.strings)?;
+        Ok(listed.iter().map(|text| String::from_utf8_lossy(text).into_owned()).collect())
+    }
+
+    pub fn floats(&self, name: &str) -> Result<&'g [f32]> {
+        self.listed(name, AttributeKind::Floats, |it| &it.floats)
+    }
+
+    /// An attribute that must be given, and be at least 1.
+    pub fn count(&self, name: &str) -> Result<usize> {
+        let count = tensors::extent(self.int(name, 0)?).filter(|&count| count > 0);
+        count.ok_or_else(|| format!("attribute '{name}' is missing or out of range"))
+    }
+
+    /// Refuses these attributes unless they have their defaults, and these inputs if they are given.
+    pub fn refuse(&self, attributes: &[(&str, i64)], inputs: &[usize]) -> Result<()> {
+        for &(name, default) in attributes {
+            if self.int(name, default)? != default {
+                return Err(format!("attribute '{name}' is supported only as {default}"));
+            }
+        }
+        let given = inputs.iter().find_map(|&index| Some((index, self.input_name(index)?)));
+        given.map_or(Ok(()), |(index, name)| Err(format!("input {index}, '{name}', is not supported")))
     }
 
     pub fn tensor(&self, name: &str) -> Result<Option<Tensor>> {

@@ -65,6 +65,19 @@ pub struct Graph {
     pub input: Vec<ValueInfo>,
     #[prost(message, repeated, tag = "12")]
     pub output: Vec<ValueInfo>,
+    #[prost(message, repeated, tag = "15")]
+    pub sparse_initializer: Vec<SparseTensor>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct SparseTensor {
+    #[prost(message, optional, tag = "1")]
+    pub values: Option<Tensor>,
+    /// A flat position for each value, or a row of coordinates.
+    #[prost(message, optional, tag = "2")]
+    pub indices: Option<Tensor>,
+    #[prost(int64, repeated, tag = "3")]
+    pub dims: Vec<i64>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -105,12 +118,16 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub strings: Vec<Bytes>,
     /// An [`AttributeKind`].
     #[prost(int32, tag = "20")]
     pub kind: i32,
     /// Inside a function: the attribute of the call that gives the value.
     #[prost(string, tag = "21")]
     pub ref_attr_name: String,
+    #[prost(message, optional, boxed, tag = "22")]
+    pub sparse_tensor: Option<Box<SparseTensor>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -122,6 +139,7 @@ pub enum AttributeKind {
     Graph = 5,
     Floats = 6,
     Ints = 7,
+    Strings = 8,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -194,6 +212,25 @@ pub struct Dimension {
     pub dim_value: Option<i64>,
     #[prost(string, tag = "2")]
     pub dim_param: String,
+}
+
+impl Attribute {
+    pub fn int(name: &str, i: i64) -> Self {
+        Self { name: name.into(), kind: AttributeKind::Int as i32, i, ..Self::default() }
+    }
+
+    pub fn ints(name: &str, ints: impl IntoIterator<Item = i64>) -> Self {
+        Self {
+            name: name.into(),
+            kind: AttributeKind::Ints as i32,
+            ints: ints.into_iter().collect(),
+            ..Self::default()
+        }
+    }
+
+    pub fn text(name: &str, text: &'static str) -> Self {
+        Self { name: name.into(), kind: AttributeKind::String as i32, s: text.into(), ..Self::default() }
+    }
 }
 
 impl Graph {

@@ -1,10 +1,14 @@
 //! What each name of the graph stands for, as its nodes are translated in order.
 
-use super::operators::{Deferred, Operand};
+use super::operators::{Blocked, Deferred, Operand, unpacked};
+use super::tensors::Nibbles;
 use super::{proto, tensors};
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::TensorType;
 use std::collections::{HashMap, HashSet};
+
+/// More 4-bit integers than this stay packed until the program runs.
+const MOST_UNPACKED: usize = 4096;
 
 pub struct Scope<'g> {
     pub builder: Builder,
@@ -16,6 +20,11 @@ pub struct Scope<'g> {
     pub deferred: HashMap<&'g str, Deferred>,
     /// The first `QuantizeLinear` with each list of inputs.
     pub quantizers: HashMap<&'g [String], &'g proto::Node>,
+    /// What a product may read in place of each of these dequantised matrices.
+    pub blocked: HashMap<&'g str, Blocked>,
+    pub sequences: HashMap<&'g str, Vec<Value>>,
+    /// The constants that are 4-bit integers.
+    pub nibbles: HashMap<&'g str, &'g proto::Tensor>,
     values: HashMap<&'g str, Value>,
     initializers: HashMap<&'g str, &'g proto::Tensor>,
     readers: HashMap<&'g str, usize>,
@@ -36,7 +45,14 @@ impl<'g> Scope<'g> {
         }
         let names = graphs.iter().flat_map(|graph| graph.names());
         let initializers = graphs.iter().flat_map(|graph| &graph.initializer);
+        let of_node =
+            |node: &'g proto::Node| Some((node.output.first()?.as_str(), node.attribute("value")?.t.as_ref()?));
+        let constants = graphs.iter().flat_map(|graph| &graph.node).filter(|node| node.kind() == "Constant");
+        let constants = constants.filter_map(of_node).chain(initializers.clone().map(|it| (it.name.as_str(), it)));
         Self {
+            blocked: HashMap::new(),
+            sequences: HashMap::new(),
+            nibbles: constants.filter(|(_, it)| tensors::nibble_type(it.data_type.into()).is_some()).collect(),
             builder: Builder::new(names.cloned()).folding_early(),
             opset,
             dequantized: HashMap::new(),
@@ -66,9 +82,16 @@ impl<'g> Scope<'g> {
         if let Some(value) = self.values.get(name) {
             return Ok(value.clone());
         }
-        let tensor = self.initializers.get(name).ok_or_else(|| format!("no earlier node or input defines '{name}'"))?;
-        let tensor = tensors::constant(tensor).map_err(|cause| format!("initializer '{name}': {cause}"))?;
-        let value = self.builder.constant(name, tensor);
+        if self.sequences.contains_key(name) {
+            return Err(format!("'{name}' is a sequence, but only tensors are supported here"));
+        }
+        let tensor =
+            *self.initializers.get(name).ok_or_else(|| format!("no earlier node or input defines '{name}'"))?;
+        let of_initializer = |cause| format!("initializer '{name}': {cause}");
+        let value = match Nibbles::of(tensor).map_err(of_initializer)?.filter(|it| it.ty.elements() > MOST_UNPACKED) {
+            Some(nibbles) => unpacked(&mut self.builder, &nibbles, name)?,
+            None => self.builder.constant(name, tensors::constant(tensor).map_err(of_initializer)?),
+        };
         self.values.insert(name, value.clone());
         Ok(value)
     }
@@ -81,7 +104,10 @@ impl<'g> Scope<'g> {
     }
 
     pub fn declare_input(&mut self, name: &'g str, ty: TensorType) -> Result<()> {
-        self.define(name, |builder| builder.input(name, ty))
+        self.define(
+            name,
+            |builder| if ty.elements() == 0 { builder.empty_input(name, ty) } else { builder.input(name, ty) },
+        )
     }
 
     pub fn define(&mut self, name: &'g str, value: impl FnOnce(&mut Builder) -> Result<Value>) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::{proto, tensors};
 use crate::builder::Result;
-use crate::{Options, shape_advice};
+use crate::{ImageAxes, Options, shape_advice};
 use indexmap::{IndexMap, IndexSet};
 use merlin_buffer::TensorType;
 use std::fmt;
@@ -34,7 +34,9 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
     let mut known = flags.clone();
     let mut shapes = Vec::new();
     for ((input, sizes), given) in inputs.iter().zip(&declared).zip(given_shapes(inputs, options)?) {
-        shapes.push(match (sizes, given) {
+        let given = given
+            .map(|at| completed(sizes.as_deref(), &options.input_shapes[at].1, options.images.contains(&at), &flags));
+        shapes.push(match (sizes, given.as_deref()) {
             (Some(sizes), Some(given)) if sizes.iter().any(|size| size.name().is_some()) => {
                 let shape = sample_shape(sizes, given, &flags).map_err(|cause| of_input(input, &cause))?;
                 for (name, &extent) in sizes.iter().zip(shape).filter_map(|(size, at)| Some((size.name()?, at))) {
@@ -64,34 +66,39 @@ pub fn input_types(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Ve
     inputs.iter().zip(&declared).zip(shapes).map(|((input, sizes), shape)| input_type(input, sizes, shape)).collect()
 }
 
-/// Holds a computed output to as much of its type as the model declares.
+/// Holds a computed output to its declared element type. Declared shapes are often stale, and onnxruntime ignores them too.
 pub fn check_output(output: &proto::ValueInfo, found: &TensorType) -> Result<()> {
     if found.elements() == 0 {
         return Err(format!("it is empty: {found}"));
     }
-    let Some(declared) = tensor_type(output) else { return Ok(()) };
-    if let Some(dtype) = tensors::dtype(declared.elem_type.into()).ok().filter(|&dtype| dtype != found.dtype) {
-        return Err(format!("it is declared as {dtype}, but the graph computes {found}"));
-    }
-    match sizes(output).filter(|sizes| !fits(sizes, &found.shape, &IndexMap::new())) {
-        Some(sizes) => Err(format!("it is declared as {}, but the graph computes {found}", describe(&sizes))),
+    let declared = tensor_type(output).filter(|it| it.elem_type != 0).map(|it| tensors::dtype(it.elem_type.into()));
+    match declared.transpose()?.filter(|&dtype| dtype != found.dtype) {
+        Some(dtype) => Err(format!("it is declared as {dtype}, but the graph computes {found}")),
         None => Ok(()),
     }
 }
 
-/// Named shapes go to their inputs, and the others to the inputs that are left, in order.
-fn given_shapes<'o>(inputs: &[&proto::ValueInfo], options: &'o Options) -> Result<Vec<Option<&'o [usize]>>> {
-    let names: Vec<&String> = inputs.iter().map(|input| &input.name).collect();
-    let mut named = options.input_shapes.iter().filter_map(|(name, _)| name.as_ref());
-    if let Some(name) = named.find(|name| !names.contains(name)) {
+/// Named shapes go to their inputs, and the others to the inputs that are left, in order. Each is a place in the options.
+fn given_shapes(inputs: &[&proto::ValueInfo], options: &Options) -> Result<Vec<Option<usize>>> {
+    let (names, shapes): (Vec<&String>, _) = (inputs.iter().map(|input| &input.name).collect(), &options.input_shapes);
+    if let Some(name) = shapes.iter().filter_map(|(name, _)| name.as_ref()).find(|name| !names.contains(name)) {
         return Err(format!("the program has no input named {name:?}; its inputs are {names:?}"));
     }
-    let mut unnamed = options.input_shapes.iter().filter(|(name, _)| name.is_none());
-    let given = |input: &String| {
-        let named = options.input_shapes.iter().find(|(name, _)| name.as_ref() == Some(input));
-        named.or_else(|| unnamed.next()).map(|(_, shape)| shape.as_slice())
-    };
+    let mut unnamed = (0..shapes.len()).filter(|&at| shapes[at].0.is_none());
+    let given =
+        |input: &String| shapes.iter().position(|(name, _)| name.as_ref() == Some(input)).or_else(|| unnamed.next());
     Ok(names.into_iter().map(given).collect())
+}
+
+/// The shape that an image will have, or that an array has once a missing batch axis is added.
+fn completed(sizes: Option<&[Size]>, given: &[usize], is_image: bool, flags: &IndexMap<&str, usize>) -> Vec<usize> {
+    let wanted: Vec<_> = sizes.unwrap_or_default().iter().map(|size| size.extent(flags)).collect();
+    let batched = [&[1], given].concat();
+    match (ImageAxes::of(&wanted), given) {
+        (Some(axes), &[rows, columns]) if is_image => axes.fixed(&wanted, [rows, columns]),
+        _ if sizes.is_some_and(|sizes| fits(sizes, &batched, flags)) => batched,
+        _ => given.to_vec(),
+    }
 }
 
 /// Only the number of axes tells a set of samples from one sample, so a file's first axis can fix an open batch.

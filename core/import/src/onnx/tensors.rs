@@ -1,7 +1,7 @@
 //! ONNX's element types and constants.
 
 use super::proto;
-use crate::builder::{Result, check_shape};
+use crate::builder::{Result, check_shape, check_table};
 use crate::file::allocate;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, limits};
 
@@ -20,6 +20,37 @@ const ELEMENT_TYPES: [(i32, DType); 12] = [
     (16, DType::Bf16),
 ];
 
+/// `uint4` and `int4`, which are held in these types.
+const NIBBLE_TYPES: [(i32, DType); 2] = [(21, DType::U8), (22, DType::I8)];
+
+/// The type that holds one element, if the code is that of a 4-bit integer.
+pub fn nibble_type(code: i64) -> Option<DType> {
+    NIBBLE_TYPES.into_iter().find(|&(known, _)| i64::from(known) == code).map(|(_, dtype)| dtype)
+}
+
+/// 4-bit integers, two to a byte with the first in its low half.
+#[derive(Clone)]
+pub struct Nibbles {
+    pub packed: Tensor,
+    /// Of the values, with a byte for each.
+    pub ty: TensorType,
+}
+
+impl Nibbles {
+    /// `None` for a tensor of another type.
+    pub fn of(tensor: &proto::Tensor) -> Result<Option<Self>> {
+        let Some(dtype) = nibble_type(tensor.data_type.into()) else { return Ok(None) };
+        let ty = checked_type(&tensor.dims, dtype)?;
+        let packed = data(tensor, TensorType::new([ty.elements().div_ceil(2)], DType::U8))?;
+        Ok(Some(Self { packed, ty }))
+    }
+
+    pub fn get(&self, index: usize) -> i8 {
+        let byte = self.packed.bytes()[index / 2] << (4 - index % 2 * 4);
+        if self.ty.dtype == DType::I8 { byte as i8 >> 4 } else { (byte >> 4) as i8 }
+    }
+}
+
 pub fn dtype(code: i64) -> Result<DType> {
     let found = ELEMENT_TYPES.into_iter().find(|&(known, _)| i64::from(known) == code);
     found.map(|(_, dtype)| dtype).ok_or_else(|| format!("ONNX element type {code} is not supported"))
@@ -30,6 +61,10 @@ fn code(dtype: DType) -> i32 {
 }
 
 impl proto::Tensor {
+    pub fn dtype(&self) -> Result<DType> {
+        dtype(self.data_type.into())
+    }
+
     pub fn new(name: &str, value: &Tensor) -> Self {
         let dims = value.shape().iter().map(|&extent| extent as i64).collect();
         let raw_data = Some(value.bytes().clone());
@@ -54,12 +89,43 @@ pub fn integers(shape: &[usize], values: &[i64]) -> Tensor {
     Tensor::from_fn(TensorType::new(shape, DType::I64), |index| Scalar::Int(values[index]))
 }
 
-/// Raw data is shared with the message, not copied.
+/// Raw data is shared with the message, not copied. 4-bit integers get a byte each.
 pub fn constant(tensor: &proto::Tensor) -> Result<Tensor> {
-    let shape: Option<Vec<usize>> = tensor.dims.iter().copied().map(extent).collect();
-    let shape = shape.ok_or_else(|| format!("{:?} is not a shape", tensor.dims))?;
-    let ty = TensorType::new(shape, dtype(tensor.data_type.into())?);
-    check_shape(&ty)?;
+    match Nibbles::of(tensor)? {
+        Some(nibbles) => Ok(Tensor::from_fn(nibbles.ty.clone(), |index| Scalar::Int(nibbles.get(index).into()))),
+        None => data(tensor, checked_type(&tensor.dims, dtype(tensor.data_type.into())?)?),
+    }
+}
+
+/// The tensor with its zeros written out.
+pub fn dense(sparse: &proto::SparseTensor) -> Result<proto::Tensor> {
+    let (values, indices) = sparse.values.as_ref().zip(sparse.indices.as_ref()).ok_or("it lacks values or indices")?;
+    let (name, values, indices) = (&values.name, constant(values)?, constant(indices)?);
+    let (ty, count) = (checked_type(&sparse.dims, values.dtype())?, values.ty().elements());
+    check_table(&ty)?;
+    let (extents, strides) = match *indices.shape() {
+        [listed] if listed == count => (vec![ty.elements()], vec![1]),
+        [listed, rank] if (listed, rank) == (count, ty.shape.len()) => (ty.shape.clone(), ty.strides()),
+        _ => return Err(format!("the indices {} do not fit {count} values of {ty}", indices.ty())),
+    };
+    let (mut bytes, size) = (vec![0; ty.bytes()], ty.dtype.size());
+    for (number, value) in values.bytes().chunks(size).enumerate() {
+        let along = |axis: usize| {
+            let index = extent(indices.get(number * extents.len() + axis).as_i64()).filter(|&it| it < extents[axis]);
+            index.map(|index| index * strides[axis]).ok_or_else(|| format!("value {number} lies outside {ty}"))
+        };
+        bytes[(0..extents.len()).map(along).sum::<Result<usize>>()? * size..][..size].copy_from_slice(value);
+    }
+    Ok(proto::Tensor::new(name, &Tensor::from_bytes(ty, bytes).expect("the size is that of the type")))
+}
+
+fn checked_type(dims: &[i64], dtype: DType) -> Result<TensorType> {
+    let shape: Option<Vec<usize>> = dims.iter().copied().map(extent).collect();
+    let ty = TensorType::new(shape.ok_or_else(|| format!("{dims:?} is not a shape"))?, dtype);
+    check_shape(&ty).map(|()| ty)
+}
+
+fn data(tensor: &proto::Tensor, ty: TensorType) -> Result<Tensor> {
     let bytes = match &tensor.raw_data {
         Some(raw) => raw.clone(),
         None => typed_data(tensor, ty.dtype)?.into(),

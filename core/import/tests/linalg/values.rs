@@ -176,3 +176,16 @@ fn composed_functions_of_doubles_neither_cancel_nor_overflow() {
         }
     }
 }
+
+#[test]
+fn upstreams_quantisation_rounds_to_even_and_scales_each_channel() {
+    let text = r#"func.func @f(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {
+        %s = arith.constant dense<[0.5, 2.0]> : tensor<2xf32>
+        %z = arith.constant dense<[1, 0]> : tensor<2xi32>
+        %q = "quant_ext.quantize_per_channel"(%x, %s, %z) <{axis = 1 : i64, quant_min = -7 : i64, quant_max = 7 : i64}>
+            : (tensor<2x2xf32>, tensor<2xf32>, tensor<2xi32>) -> tensor<2x2xi8>
+        %r = "quant_ext.dequantize_per_channel"(%q, %s, %z) <{axis = 1 : i64}>
+            : (tensor<2x2xi8>, tensor<2xf32>, tensor<2xi32>) -> tensor<2x2xf32>
+        return %r : tensor<2x2xf32> }"#;
+    check(text, &[(&[2, 2], &[1.25, 3., 9., -99.])], &[&[1., 4., 3., -14.]]);
+}

@@ -1,6 +1,7 @@
 //! Takes sums through their stages in registers, and stores them.
 
 use super::halves;
+use super::rescale::Multipliers;
 use super::source::Source;
 use crate::isa::{Fixed, Lanes, Operand, Vector, VectorCode};
 use merlin_buffer::generic::Comparison;
@@ -20,6 +21,7 @@ enum Step {
     Bias(Source),
     Scale { factors: Source, per_channel: bool },
     Shift(u32),
+    Rescale(Box<Multipliers>),
     Offset(i32),
     AtLeast(Scalar),
     AtMost(Scalar),
@@ -66,6 +68,12 @@ impl Epilogue {
                     steps.push(Step::Scale { factors, per_channel: scales.len() > 1 });
                 }
                 Stage::Shift(bits) => steps.push(Step::Shift(*bits)),
+                Stage::Rescale(rescale) => {
+                    let channels = layer.program().type_of(&layer.command.dst).as_matrix().1;
+                    let [least, most] = [i16::MIN, i16::MAX].map(|bound| Scalar::Int(bound.into()));
+                    let multipliers = Multipliers::new(layer, rescale, channels).into();
+                    steps.extend([Step::Rescale(multipliers), Step::AtLeast(least), Step::AtMost(most)]);
+                }
                 Stage::Offset(offset) => steps.push(Step::Offset(*offset)),
                 Stage::Clamp { min, max } => {
                     steps.extend(min.map(Step::AtLeast).into_iter().chain(max.map(Step::AtMost)))
@@ -73,7 +81,8 @@ impl Epilogue {
                 Stage::MaxPool { .. } => unreachable!("a pool is a pass of its own"),
             }
         }
-        let is_costly = |step: &Step| matches!(step, Step::Bias(_) | Step::Scale { .. } | Step::Shift(_));
+        let is_costly =
+            |step: &Step| matches!(step, Step::Bias(_) | Step::Scale { .. } | Step::Shift(_) | Step::Rescale(_));
         let cheap = steps.iter().rposition(is_costly).map_or(0, |last| last + 1);
         let mut ending = Ending::NONE;
         if result.dtype.size() == 1 {
@@ -164,6 +173,7 @@ fn apply(v: &mut Lanes, step: &Step, rows: &mut [Vector], channel: &Index, narro
         Step::Shift(32..) => each(v, rows, |v, _| v.splat(ty, 0)),
         Step::Shift(bits) if narrows => each(v, rows, |v, x| v.clip(x, bits as i32, Fixed::NearestUp)),
         Step::Shift(bits) => each(v, rows, |v, x| v.rounding_shr(x, bits as i32, Fixed::NearestUp)),
+        Step::Rescale(ref multipliers) => multipliers.apply(v, rows, channel),
         Step::Offset(offset) => each(v, rows, |v, x| v.saturating_add(x, offset)),
         Step::AtLeast(bound) if ty.element.is_float() => each(v, rows, |v, x| replace(v, x, Comparison::Le, bound)),
         Step::AtMost(bound) if ty.element.is_float() => each(v, rows, |v, x| replace(v, x, Comparison::Ge, bound)),

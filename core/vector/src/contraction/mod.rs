@@ -7,6 +7,7 @@ mod epilogue;
 mod halves;
 mod pixels;
 mod pool;
+mod rescale;
 mod source;
 mod tile;
 mod tiling;

@@ -35,6 +35,7 @@ table! {
         add                 "vadd    vadd     vfadd~"
         sub                 "vsub    vsub     vfsub~"
         mul                 "vmul    vmul     vfmul~"
+        mul_high            "vmulh   vmulhu"
         /// An integer divided by zero has every bit set.
         div                 "vdiv    vdivu    vfdiv~"
         rem                 "vrem    vremu"
@@ -115,6 +116,12 @@ impl Lanes<'_> {
     /// `sum + s * x`, where the factors are signed and half as wide as `sum`.
     pub fn widening_mul_add(&mut self, sum: Vector, s: impl Into<Operand>, x: Vector) -> Vector {
         self.multiply_into(sum.expect(x.ty.widened(), "vwmacc"), Row("vwmacc"), s.into(), x)
+    }
+
+    /// The product of signed fractions, with ties upwards.
+    pub fn fractional_mul(&mut self, a: Vector, b: Vector) -> Vector {
+        let instruction = Instruction::new(format!("vsmul_vv_{}", a.ty), "vsmul", [a.into(), b.into()]);
+        self.emit(a.ty, instruction.rounding(Rounding::Fixed(Fixed::NearestUp)))
     }
 
     fn binary(&mut self, row: Row, a: Vector, b: Operand) -> Vector {

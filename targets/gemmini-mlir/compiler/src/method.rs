@@ -3,7 +3,7 @@
 use crate::operands::Operands;
 use crate::problem::{Correction, Readout};
 use crate::readout::{Store, buries};
-use crate::rounding::{Bracket, Dither, Reach, Requantisation, SATURATING};
+use crate::rounding::{Bracket, Dither, Factor, Reach, Requantisation, SATURATING};
 
 /// Where a smaller share of the values needs mending, most filters have no dither.
 const WORTH_DITHERING: f64 = 0.001;
@@ -21,8 +21,8 @@ pub struct Method {
     pub fine_scales: Vec<f32>,
     /// The [`Bracket::raises`] of each filter that has a bracket, or of all.
     pub raises: Vec<u8>,
-    /// The [odd](crate::odd) filters, with their scales.
-    pub odd: Vec<(usize, f32)>,
+    /// The [odd](crate::odd) filters, with their factors.
+    pub odd: Vec<(usize, Factor)>,
     pub is_turned: bool,
 }
 
@@ -38,9 +38,9 @@ impl Method {
         let can_turn = store.scales.is_some() && operands.are_known() && !operands.op.batched_weights;
         let reaches = || operands.reaches().ok_or("its zero point needs a constant bias, and sums that cannot wrap");
         let mut methods = match store.readout {
-            _ if store.offset == 0 => vec![Self::plain(store)],
-            Readout::Scaled { scale, relu } => {
-                let method = Self::for_one_scale(store, scale, relu, &reaches()?);
+            _ if store.is_plain() => vec![Self::plain(store)],
+            Readout::Scaled { relu, .. } => {
+                let method = Self::for_one_scale(store, relu, &reaches()?);
                 vec![method.ok_or("no store has the roundings of its scale and zero point")?]
             }
             _ => {
@@ -60,9 +60,9 @@ impl Method {
         if methods.is_empty() { Err("no store has the roundings of its scales and zero point") } else { Ok(methods) }
     }
 
-    fn for_one_scale(store: Store, scale: f32, relu: bool, reaches: &[Reach]) -> Option<Self> {
+    fn for_one_scale(store: Store, relu: bool, reaches: &[Reach]) -> Option<Self> {
         let reach = reaches.iter().copied().reduce(|(low, high), (least, most)| (low.min(least), high.max(most)))?;
-        let layer = Requantisation::new(scale, store.offset, reach);
+        let layer = Requantisation::new(store.factors[0], store.offset, reach);
         let with = |shift, scale| Self {
             shifts: vec![shift],
             ..Self::plain(Store { readout: Readout::Scaled { scale, relu }, ..store.clone() })
@@ -87,8 +87,9 @@ impl Method {
         let mut method = Self { correction: Correction::Bracket, addends: vec![1], ..Self::plain(store) };
         let offset = method.store.offset;
         for (filter, (scale, &reach)) in method.store.scales.iter_mut().flatten().zip(reaches).enumerate() {
-            let bracket = Bracket::of(&Requantisation::new(*scale, offset, reach)).unwrap_or_else(|| {
-                method.odd.push((filter, *scale));
+            let factor = method.store.factors[filter];
+            let bracket = Bracket::of(&Requantisation::new(factor, offset, reach)).unwrap_or_else(|| {
+                method.odd.push((filter, factor));
                 // Both stores then write zeros, so nothing is mended.
                 Bracket { shift: 0, scale: 0.0, raises: [0; 32] }
             });
@@ -104,14 +105,14 @@ impl Method {
         let mut method = Self { correction: Correction::Dither { scale: None }, is_turned: true, ..Self::plain(store) };
         let offset = method.store.offset;
         for (filter, (scale, &reach)) in method.store.scales.iter_mut().flatten().zip(reaches).enumerate() {
-            let layer = Requantisation::new(*scale, offset, reach);
+            let layer = Requantisation::new(method.store.factors[filter], offset, reach);
             let dither = match Bracket::of(&layer) {
                 Some(exact) if exact.is_exact() => {
                     Dither { shift: exact.shift, fine: 0.0, addend: 0, scale: exact.scale }
                 }
                 bracket => Dither::of(&layer).or_else(|| {
                     let Bracket { shift, scale, raises } = bracket?;
-                    method.odd.push((filter, scale));
+                    method.odd.push((filter, layer.factor));
                     method.raises.extend(raises);
                     // The upper store comes first.
                     Some(Dither { shift: shift.wrapping_add(1), fine: 0.0, addend: -1, scale })

@@ -8,11 +8,12 @@ use crate::layer::{floats, words};
 use crate::mend::Mender;
 use crate::method::Method;
 use crate::problem::Correction;
+use crate::rounding::Factor;
 use crate::schedule::Schedule;
 use merlin_buffer::DType::{F32, I8, I32, I64};
 use merlin_buffer::generic::Binary;
-use merlin_codegen::LayerBuilder;
 use merlin_codegen::ir::{Address, Arithmetic, Builder, Compute, Index, Value};
+use merlin_codegen::{LayerBuilder, host};
 
 /// Sums that are scaled side by side, to hide the latency of the floats.
 const LANES: usize = 4;
@@ -30,7 +31,7 @@ pub fn cost(method: &Method) -> u64 {
 pub struct OddFilters<'m> {
     pub memory: Odd,
     method: &'m Method,
-    /// The `raises` or the scale of each.
+    /// The `raises` or the factor of each.
     constants: Address,
     /// Each filter has a `run` of values in each of so many tiles.
     tiles: usize,
@@ -46,10 +47,7 @@ impl<'m> OddFilters<'m> {
         };
         let (constants, bytes) = match problem.correction {
             Correction::Dither { .. } => (layer.constant("raises", method.raises.clone()), 1),
-            _ => (
-                floats(layer, method.odd.iter().map(|odd| odd.1)),
-                I32.size() * if problem.is_turned { 1 } else { schedule.dim },
-            ),
+            _ => (factors(layer, method), I32.size() * if problem.is_turned { 1 } else { schedule.dim }),
         };
         let before = |filter: usize| method.odd.partition_point(|odd| odd.0 < filter);
         let tile_filters = schedule.tiling.filter_blocks * schedule.dim;
@@ -77,7 +75,8 @@ impl<'m> OddFilters<'m> {
                 return Mender::of_run([turned, odd.kept.plus(kept)], *run, self.constants.plus(number * 32))
                     .emit(code);
             }
-            let scale = code.define(F32, Compute::Load(self.constants.plus(number * F32.size())));
+            let is_float = matches!(self.method.odd[0].1, Factor::Float(_));
+            let scale = is_float.then(|| code.define(F32, Compute::Load(self.constants.plus(&number * F32.size()))));
             let column = code.bind("column", &filter % problem.filters % band.dim);
             let places = |value: Index| match problem.is_turned {
                 true => (odd.kept.plus((&kept + &value) * I32.size()), turned.plus(value)),
@@ -90,22 +89,27 @@ impl<'m> OddFilters<'m> {
                 code.repeat_rolled("value", groups, |code, group| {
                     let (sums, results): (Vec<_>, Vec<_>) =
                         (0..lanes).map(|lane| places(&group * lanes + (first + lane))).unzip();
-                    let levels = self.levels(code, sums, scale);
+                    let levels = self.levels(code, sums, scale, &number);
                     results.into_iter().zip(levels).for_each(|(result, level)| code.store(result, level));
                 });
             }
         });
     }
 
-    fn levels(&self, code: &mut Builder, sums: Vec<Address>, scale: Value) -> Vec<Value> {
+    /// Without a scale, the odd filter of this number has a multiplier.
+    fn levels(&self, code: &mut Builder, sums: Vec<Address>, scale: Option<Value>, number: &Index) -> Vec<Value> {
         let store = &self.method.store;
         let least = i64::from(if store.readout.activation() == Activation::Relu { 0 } else { i8::MIN });
         let mut lanes: Vec<_> = sums.into_iter().map(|sum| code.define(I32, Compute::Load(sum))).collect();
         let mut each =
             |step: &dyn Fn(&mut Builder, Value) -> Value| lanes.iter_mut().for_each(|lane| *lane = step(code, *lane));
-        each(&|code, sum| code.cast(F32, sum));
-        each(&|code, sum| code.arithmetic(Arithmetic::Mul, sum, scale));
-        each(&|code, scaled| code.nearest_i32(scaled));
+        if let Some(scale) = scale {
+            each(&|code, sum| code.cast(F32, sum));
+            each(&|code, sum| code.arithmetic(Arithmetic::Mul, sum, scale));
+            each(&|code, scaled| code.nearest_i32(scaled));
+        } else {
+            each(&|code, sum| host::rescaled(code, sum, &self.constants, number));
+        }
         // The lower limit often binds, and a comparison with zero needs no branch.
         let above = i64::from(store.offset) - least;
         for (op, constant) in [(Binary::Add, above), (Binary::Max, 0), (Binary::Min, 127 - least), (Binary::Add, least)]
@@ -118,4 +122,11 @@ impl<'m> OddFilters<'m> {
         each(&|code, level| code.cast(I8, level));
         lanes
     }
+}
+
+fn factors(layer: &mut LayerBuilder, method: &Method) -> Address {
+    let factors = method.odd.iter().map(|odd| odd.1);
+    let Factor::Fixed { rounds_twice, .. } = method.odd[0].1 else { return floats(layer, factors.map(Factor::scale)) };
+    let multiplier = |factor| if let Factor::Fixed { multiplier, .. } = factor { Some(multiplier) } else { None };
+    host::multipliers(layer, factors.filter_map(multiplier), rounds_twice)
 }

@@ -2,8 +2,9 @@
 
 use crate::isa::POOL_LIMIT;
 use crate::problem::{Pool, Readout};
-use merlin_buffer::DType;
+use crate::rounding::Factor;
 use merlin_buffer::op::{Stage, Window};
+use merlin_buffer::{DType, Rescale};
 use merlin_gemmini_hardware::Features;
 
 pub const NO_FULL_WIDTH: &str = "this Gemmini cannot store int32 sums (no ACC_READ_FULL_WIDTH)";
@@ -15,13 +16,20 @@ pub struct Store {
     pub readout: Readout,
     /// For [`Readout::PerFilter`].
     pub scales: Option<Vec<f32>>,
+    /// What the program multiplies by, in each filter or in all.
+    pub factors: Vec<Factor>,
     /// A zero point, added before any ReLU. The hardware adds none, so it takes a [`Method`](crate::method::Method).
     pub offset: i32,
     pub pool: Option<(Window, [Pool; 2])>,
 }
 
 impl Store {
-    pub const SUMS: Self = Self { readout: Readout::Sums, scales: None, offset: 0, pool: None };
+    pub const SUMS: Self = Self { readout: Readout::Sums, scales: None, factors: Vec::new(), offset: 0, pool: None };
+
+    /// Whether the scales alone give the program's values.
+    pub fn is_plain(&self) -> bool {
+        self.offset == 0 && self.factors.iter().all(|factor| matches!(factor, Factor::Float(_)))
+    }
 
     /// Fails with what the hardware lacks for this store.
     pub fn supported(&self, features: &Features) -> Result<(), &'static str> {
@@ -41,16 +49,23 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
         DType::I8 => {}
         _ => return None,
     }
-    let (mut scales, mut relu, mut offset, mut pool) = (None, false, 0, None);
+    let (mut factors, mut relu, mut offset, mut pool) = (Vec::new(), false, 0, None);
     for (position, stage) in stages.iter().enumerate() {
-        let scaled_later =
-            stages[position..].iter().any(|stage| matches!(stage, Stage::Scale(_) | Stage::Offset(..=-1 | 1..)));
+        let scaled_later = stages[position..]
+            .iter()
+            .any(|stage| matches!(stage, Stage::Scale(_) | Stage::Rescale(_) | Stage::Offset(..=-1 | 1..)));
         match stage {
             // A positive scale keeps order and zero, so it commutes with a ReLU and with this pooling.
-            Stage::Scale(factors)
-                if (scales, offset) == (None, 0) && factors.iter().all(|x| x.is_normal() && *x > 0.0) =>
+            Stage::Scale(scales)
+                if factors.is_empty() && offset == 0 && scales.iter().all(|x| x.is_normal() && *x > 0.0) =>
             {
-                scales = Some(&factors[..]);
+                factors = scales.iter().copied().map(Factor::Float).collect();
+            }
+            Stage::Rescale(Rescale { multipliers, rounds_twice }) => {
+                factors = multipliers
+                    .iter()
+                    .map(|&multiplier| Factor::Fixed { multiplier, rounds_twice: *rounds_twice })
+                    .collect();
             }
             Stage::Offset(0) => {}
             // Saturation is the only ReLU that can stand at a zero point.
@@ -72,17 +87,26 @@ pub fn exact_store(stages: &[Stage], result: DType) -> Option<Store> {
             _ => return None,
         }
     }
+    let is_fixed = matches!(factors[..], [Factor::Fixed { .. }, ..]);
+    if is_fixed && offset.unsigned_abs() > MOST_FIXED_OFFSET {
+        return None;
+    }
+    if factors.iter().all(|factor| *factor == factors[0]) {
+        factors.resize(1, Factor::Float(1.0));
+    }
+    let scales: Vec<f32> = factors.iter().map(|factor| factor.scale()).collect();
     let pool = match pool {
-        Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu, scales.unwrap_or(&[]))?)),
+        Some((window, pad_value)) => Some((window, hardware_pool(&window, pad_value, relu, &scales)?)),
         None => None,
     };
-    Some(match scales.unwrap_or(&[1.0]) {
-        [scale, rest @ ..] if rest.iter().all(|other| other == scale) => {
-            Store { readout: Readout::Scaled { scale: *scale, relu }, scales: None, offset, pool }
-        }
-        scales => Store { readout: Readout::PerFilter { relu }, scales: Some(scales.to_vec()), offset, pool },
+    Some(match scales[..] {
+        [scale] => Store { readout: Readout::Scaled { scale, relu }, scales: None, factors, offset, pool },
+        _ => Store { readout: Readout::PerFilter { relu }, scales: Some(scales), factors, offset, pool },
     })
 }
+
+/// Up to this offset, what a rescale saturates to 16 bits is still beyond 8.
+const MOST_FIXED_OFFSET: u32 = 1 << 14;
 
 /// The sum that stands for a pool's padding. It leaves room for a correction.
 pub const LEAST: i32 = i32::MIN / 2;

@@ -10,6 +10,7 @@ mod offsets;
 mod pairs;
 mod pools;
 pub mod recipe;
+mod signs;
 #[cfg(test)]
 mod tests;
 
@@ -19,3 +20,4 @@ pub use interleave::interleave_rows;
 pub use offsets::fold_offsets;
 pub use pairs::tabulate_pairs;
 pub use pools::{POOL_LIMIT, convolve_pools};
+pub use signs::split_signs;

@@ -3,7 +3,7 @@
 use crate::instance;
 use merlin_buffer::passes::Accuracy::{Exact, OneStep};
 use merlin_gemmini_lowering::{
-    convolve_pools, fold_offsets, interleave_rows, spread_depthwise, tabulate_floats, tabulate_pairs,
+    convolve_pools, fold_offsets, interleave_rows, split_signs, spread_depthwise, tabulate_floats, tabulate_pairs,
 };
 use merlin_plugin::OwnPass;
 
@@ -20,8 +20,9 @@ macro_rules! pass {
     };
 }
 
-pub const ALL: [OwnPass; 6] = [
+pub const ALL: [OwnPass; 7] = [
     pass!("fold-offsets", OneStep, |_, it| fold_offsets(it)),
+    pass!("split-signs", Exact, |context, it| split_signs(it, instance::hardware(context.target)?.dim)),
     pass!("convolve-pools", Exact, |context, it| if instance::hardware(context.target)?.features.pooling {
         convolve_pools(it);
     }),

@@ -24,7 +24,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Asinh" => row(1, &[], |node| in_f64(node, functions::asinh)),
         "Atan" => row(1, &[], |node| in_f64(node, functions::atan)),
         "Atanh" => row(1, &[], |node| in_f64(node, functions::atanh)),
-        "BatchNormalization" => row(5, &["epsilon", "momentum", "training_mode"], normalization::batch),
+        "BatchNormalization" => row(5, &["epsilon", "momentum", "spatial", "training_mode"], normalization::batch),
         "BitShift" => row(2, &["direction"], elementwise::shift),
         // The attributes other than `to` concern only 8-bit floats.
         "Cast" => row(1, &["round_mode", "saturate", "to"], elementwise::cast),
@@ -37,7 +37,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "CumProd" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Mul, 1)),
         "CumSum" => row(2, &["exclusive", "reverse"], |node| reductions::cumulative(node, Binary::Add, 0)),
         "Div" => row(2, &[], elementwise::divide),
-        "Elu" => row(1, &["alpha"], functions::elu),
+        "Elu" => row(1, &["alpha"], |node| functions::named(node, "Elu")),
         "Equal" => row(2, &[], |node| compare(node, Comparison::Eq)),
         "Erf" => row(1, &[], |node| of_float(node, |x| x.unary(Unary::Erf))),
         "Exp" => row(1, &[], |node| of_float(node, |x| x.exp())),
@@ -47,7 +47,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Greater" => row(2, &[], |node| compare(node, Comparison::Gt)),
         "GreaterOrEqual" => row(2, &[], |node| compare(node, Comparison::Ge)),
         "GroupNormalization" => row(3, &["epsilon", "num_groups", "stash_type"], normalization::group),
-        "HardSigmoid" => row(1, &["alpha", "beta"], functions::hard_sigmoid),
+        "HardSigmoid" => row(1, &["alpha", "beta"], |node| functions::named(node, "HardSigmoid")),
         "HardSwish" => row(1, &[], |node| of_float(node, functions::hard_swish)),
         "Hardmax" => row(1, &["axis"], reductions::hardmax),
         "InstanceNormalization" => row(3, &["epsilon"], normalization::instance),
@@ -73,7 +73,9 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Or" | "BitwiseOr" => row(2, &[], |node| bitwise(node, Binary::Or)),
         "PRelu" => row(2, &[], elementwise::prelu),
         "Pow" => row(2, &[], elementwise::pow),
-        "RMSNormalization" => row(2, &["axis", "epsilon", "stash_type"], normalization::root_mean_square),
+        "RMSNormalization" | "SimplifiedLayerNormalization" => {
+            row(2, &["axis", "epsilon", "stash_type"], normalization::root_mean_square)
+        }
         "Reciprocal" => row(1, &[], |node| of_float(node, |x| x.recip())),
         "ReduceL1" => row(2, REDUCE, |node| reduce(node, reductions::l1)),
         "ReduceL2" => row(2, REDUCE, |node| reduce(node, reductions::l2)),
@@ -102,7 +104,7 @@ pub fn operator(qualified_type: &str) -> Option<Operator> {
         "Swish" => row(1, &["alpha"], |node| functions::swish(node, 1.0)),
         "Tan" => row(1, &[], |node| in_f64(node, tan)),
         "Tanh" => row(1, &[], |node| of_float(node, |x| x.tanh())),
-        "ThresholdedRelu" => row(1, &["alpha"], functions::thresholded_relu),
+        "ThresholdedRelu" => row(1, &["alpha"], |node| functions::named(node, "ThresholdedRelu")),
         "Where" => row(3, &[], elementwise::select),
         "Xor" | "BitwiseXor" => row(2, &[], |node| bitwise(node, Binary::Xor)),
         "com.microsoft.BiasGelu" => row(2, &[], |node| after_bias(node, functions::exact_gelu)),

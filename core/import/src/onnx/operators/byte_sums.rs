@@ -51,7 +51,7 @@ pub fn window_mean(node: &mut Node, window: Window, divisor: usize) -> Result<Op
         return Ok(None);
     }
     let weights = ones(node.builder(), &[&[channels, 1], size].concat(), divisor);
-    product(node, Product::Conv { window, groups: channels }, [input, weights])
+    product(node, Product::Conv { window, groups: channels, depth: None }, [input, weights])
 }
 
 /// An image times a value for each of its channels, as in squeeze-and-excite. Only a quantisation of it is offered.
@@ -65,8 +65,11 @@ pub fn offer_scaling(node: &mut Node, factors: [&Value; 2]) -> Result<()> {
         && [&[1, channels, 1, 1][..], &[channels, 1, 1]].contains(&gains.shape())
     {
         let weights = gains.view(node.builder(), &[channels, 1, 1, 1])?;
-        let scaled =
-            product(node, Product::Conv { window: Window::dense([1, 1]), groups: channels }, [image, weights])?;
+        let scaled = product(
+            node,
+            Product::Conv { window: Window::dense([1, 1]), groups: channels, depth: None },
+            [image, weights],
+        )?;
         offer(node, scaled);
     }
     Ok(())

@@ -64,7 +64,7 @@ pub fn bilinear(node: &mut Node, factors: [usize; 2], rule: &str) -> Result<Opti
     let total: i64 = [down, across].iter().map(|blur| blur.weights.iter().sum::<i64>()).product();
     let weights = node.builder().unnamed_constant(weights);
     let operands = [repeated, fractions(node.builder(), weights, total as usize)];
-    let blur = Product::Conv { window: Window::dense([rows, columns]), groups: shape[1] };
+    let blur = Product::Conv { window: Window::dense([rows, columns]), groups: shape[1], depth: None };
     let Some(blurred) = product(node, blur, operands)? else { return Ok(None) };
     let reals = blurred.reals(node.builder())?;
     offer(node, Some(blurred));

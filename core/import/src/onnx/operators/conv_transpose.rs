@@ -3,7 +3,7 @@
 use super::Node;
 use super::operand::{Grid, Operand};
 use super::products::{Product, convolution, groups};
-use super::window::{AutoPad, Slide, as_window, counted_sizes, image_extents, stated_slides};
+use super::window::{AutoPad, Slide, counted_sizes, image_extents, stated_slides};
 use crate::builder::{Builder, Result, Value};
 use merlin_buffer::Scalar;
 use merlin_buffer::generic::{Affine, Body, Expr};
@@ -19,10 +19,10 @@ pub fn conv_transpose(node: &mut Node) -> Result<Value> {
     let (image, weights) = (Operand::of_input(node, 0)?, Operand::of_input(node, 1)?);
     let slides = stated_slides(node, &image.values, Some(image_extents(&weights.values)?))?;
     let dense: Vec<Slide> = slides.iter().map(|&slide| Slide { stride: 1, before: 0, after: 0, ..slide }).collect();
-    let (window, groups) = (as_window(&dense)?, groups(node)?);
+    let groups = groups(node)?;
     let stretches = stretches(node, image_extents(&image.values)?, &slides)?;
     let operands = [stretched(node.builder(), image, &stretches)?, mirrored(node.builder(), &weights, groups)?];
-    convolution(node, Product::Conv { window, groups }, operands)
+    convolution(node, Product::sliding(&dense, groups)?, operands)
 }
 
 fn stretches(node: &Node, image: &[usize], slides: &[Slide]) -> Result<Vec<Stretch>> {
@@ -87,12 +87,7 @@ fn mirrored(builder: &mut Builder, weights: &Operand, groups: usize) -> Result<O
     let cells = window.iter().product();
     let grouped = weights.view(builder, &[groups, channels / groups, filters, cells])?;
     let mut swapped = grouped.transpose(builder, &[0, 2, 1, 3])?;
-    let reverse = |builder: &mut Builder, value: &Value| {
-        let mut at = Affine::identity(value.rank());
-        at[value.rank() - 1] =
-            Affine { terms: vec![(value.rank() - 1, -1)], offset: value.ty.as_matrix().1 as i64 - 1 };
-        builder.read_at(value, value.shape(), at)
-    };
+    let reverse = |builder: &mut Builder, value: &Value| builder.reversed(value, value.rank() - 1);
     swapped.values = reverse(builder, &swapped.values)?;
     swapped.grid = swapped.grid.map(|grid| grid.each(builder, reverse)).transpose()?;
     swapped.view(builder, &[&[groups * filters, channels / groups], window].concat())

@@ -64,8 +64,10 @@ pub fn einsum(node: &mut Node) -> Result<Value> {
                 let operand = arranged(node.builder(), term, &labels, &size)?;
                 operand.view(node.builder(), &groups.map(|group| size(group).iter().product()))
             });
-        let (product, labels) =
-            (multiply(node, Product::Matrix, [lhs?, rhs?], None, Overflow::Never)?.0, [batch, rows, columns].concat());
+        let (product, labels) = (
+            multiply(node.builder(), Product::Matrix, [lhs?, rhs?], None, Overflow::Never)?.0,
+            [batch, rows, columns].concat(),
+        );
         result = Term { operand: node.builder().view(&product, &size(&labels))?.into(), labels };
     }
     arranged(node.builder(), &result, &output, &size)?.reals(node.builder())

@@ -91,6 +91,11 @@ fn convert(node: &mut Node, dtype: DType) -> Result<Value> {
 /// Where the bounds cross, the upper one wins.
 pub fn clip(node: &mut Node) -> Result<Value> {
     let (input, low, high) = (node.any_input(0)?, node.optional_input(1)?, node.optional_input(2)?);
+    // Before opset 11 the bounds were attributes, and so always floats.
+    let dtype = Some(input.dtype()).filter(|_| node.scope.opset < 11);
+    let [low, high] =
+        [low, high].map(|it| it.map(|it| node.builder().cast(&it, dtype.unwrap_or(it.dtype()))).transpose());
+    let (low, high) = (low?, high?);
     low.iter().chain(&high).try_for_each(|bound| check_same_dtype(&input, bound))?;
     let builder = node.builder();
     match (&low, &high) {

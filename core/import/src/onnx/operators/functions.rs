@@ -1,6 +1,7 @@
 //! Activations and other functions of one float, in forms that neither overflow nor cancel.
 
 use super::Node;
+use super::activation::Activation;
 use super::elementwise::{arithmetic, sign};
 use crate::builder::functions::{exp_m1, ln_1p, tan};
 use crate::builder::{Result, Term, Value};
@@ -29,19 +30,16 @@ fn number(node: &Node, name: &str, default: f32) -> Result<f64> {
     node.float(name, default).map(f64::from)
 }
 
+/// An activation whose parameters are the attributes `alpha` and `beta`.
+pub fn named(node: &mut Node, name: &str) -> Result<Value> {
+    let given = |name| node.proto.attribute(name).map(|_| node.float(name, 0.0)).transpose();
+    let parameters = [given("alpha")?, given("beta")?];
+    let activation = Activation::named(name, |at| parameters[at])?;
+    of_float(node, |x| activation.of(x))
+}
+
 pub fn leaky_relu(node: &mut Node) -> Result<Value> {
-    let alpha = number(node, "alpha", 0.01)?;
-    of_float(node, |x| x.is(Lt, 0.0).select(x * alpha, x))
-}
-
-pub fn thresholded_relu(node: &mut Node) -> Result<Value> {
-    let alpha = number(node, "alpha", 1.0)?;
-    of_float(node, |x| x.is(Gt, alpha).select(x, 0.0))
-}
-
-pub fn elu(node: &mut Node) -> Result<Value> {
-    let alpha = number(node, "alpha", 1.0)?;
-    of_float(node, |x| x.is(Lt, 0.0).select(exp_m1(x) * alpha, x))
+    named(node, "LeakyRelu")
 }
 
 pub fn selu(node: &mut Node) -> Result<Value> {
@@ -52,11 +50,6 @@ pub fn selu(node: &mut Node) -> Result<Value> {
 pub fn celu(node: &mut Node) -> Result<Value> {
     let alpha = number(node, "alpha", 1.0)?;
     of_float(node, |x| x.max(0.0) + (exp_m1(x / alpha) * alpha).min(0.0))
-}
-
-pub fn hard_sigmoid(node: &mut Node) -> Result<Value> {
-    let (alpha, beta) = (number(node, "alpha", 0.2)?, number(node, "beta", 0.5)?);
-    of_float(node, |x| (x * alpha + beta).min(1.0).max(0.0))
 }
 
 pub fn hard_swish(x: Term) -> Term {

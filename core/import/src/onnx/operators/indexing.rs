@@ -6,12 +6,9 @@ use super::Node;
 use crate::builder::{Result, Value};
 use crate::onnx::node::shape_of;
 use merlin_buffer::checks::Rule;
-use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
-use merlin_buffer::op::Update;
-use merlin_buffer::{DType, Op, Scalar, Tensor, TensorType, limits};
+use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, NodeId};
+use merlin_buffer::{DType, Scalar};
 use std::ops::Range;
-
-const MOST_SCATTER_STEPS: usize = 1 << 30;
 
 pub fn gather(node: &mut Node) -> Result<Value> {
     let data = node.any_input(0)?;
@@ -31,16 +28,23 @@ pub fn gather(node: &mut Node) -> Result<Value> {
 }
 
 pub fn gather_elements(node: &mut Node) -> Result<Value> {
+    let (data, indices, axis) = along_an_axis(node)?;
+    let rank = data.rank();
+    let mut body = Body::default();
+    let index = read_index(&mut body, &indices, loops(0..rank), data.shape()[axis]);
+    let at = [positions(&mut body, 0..axis), vec![index], positions(&mut body, axis + 1..rank)].concat();
+    look_up(node, &data, indices.shape(), body, at)
+}
+
+/// The data, the indices and the axis of an operator that has an index for each element.
+pub fn along_an_axis(node: &mut Node) -> Result<(Value, Value, usize)> {
     let data = node.input(0)?;
     let (rank, axis) = (data.rank(), node.axis("axis", 0, data.rank(), data.rank())?);
     let indices = indices(node, &data.shape()[axis..=axis])?;
     if indices.rank() != rank || (0..rank).any(|other| other != axis && indices.shape()[other] > data.shape()[other]) {
         return Err(misfit(&indices, &data));
     }
-    let mut body = Body::default();
-    let index = read_index(&mut body, &indices, loops(0..rank), data.shape()[axis]);
-    let at = [positions(&mut body, 0..axis), vec![index], positions(&mut body, axis + 1..rank)].concat();
-    look_up(node, &data, indices.shape(), body, at)
+    Ok((data, indices, axis))
 }
 
 pub fn gather_nd(node: &mut Node) -> Result<Value> {
@@ -56,65 +60,6 @@ pub fn gather_nd(node: &mut Node) -> Result<Value> {
     at.extend(read_tuple(&mut body, &tuples, 0..outer.len(), sizes));
     at.extend(positions(&mut body, outer.len()..shape.len()));
     look_up(node, &data, &shape, body, at)
-}
-
-/// With a reduction, each element searches all the index tuples for its own coordinates.
-pub fn scatter_nd(node: &mut Node) -> Result<Value> {
-    let (data, tuples, updates) = (node.input(0)?, node.any_input(1)?, node.any_input(2)?);
-    let (&depth, outer) = tuples.shape().split_last().ok_or_else(|| misfit(&tuples, &data))?;
-    let (sizes, slice) = data.shape().split_at_checked(depth).ok_or_else(|| misfit(&tuples, &data))?;
-    let (dtype, rank) = (data.dtype(), data.rank());
-    let expected = TensorType::new([outer, slice].concat(), dtype);
-    if updates.ty != expected {
-        return Err(format!("the updates must be {expected}, not {}", updates.ty));
-    }
-    let combine = match node.string("reduction")?.as_deref() {
-        None | Some("none") => None,
-        Some("add") if dtype == DType::I1 => Some(Binary::Or),
-        Some("add") => Some(Binary::Add),
-        Some("mul") => Some(Binary::Mul),
-        Some("max") => Some(Binary::Max),
-        Some("min") => Some(Binary::Min),
-        Some("mean") => return Err("the reduction 'mean' is not supported; scatter sums and divide them".into()),
-        Some(other) => return Err(format!("attribute 'reduction' has the unknown value '{other}'")),
-    };
-    let count = TensorType::new(outer, dtype).elements();
-    if count == 0 {
-        return Ok(data);
-    }
-    let is_update = combine.is_none() && depth > 0 && rank < limits::RANK;
-    if !is_update && count.saturating_mul(data.ty.elements()) > MOST_SCATTER_STEPS {
-        return Err(format!("{count} updates of {} are too many; use Concat or Where for this", data.ty));
-    }
-    let tuples = indices(node, sizes)?;
-    let tuples = node.builder().view(&tuples, &[count, depth])?;
-    if is_update {
-        let builder = node.builder();
-        let extents = Tensor::from_fn(TensorType::new([depth], DType::I64), |axis| Scalar::Int(sizes[axis] as i64));
-        let extents = builder.unnamed_constant(extents);
-        let starts = builder.formula([&tuples, &extents], |[index, extent]| {
-            let index = index.cast(DType::I64);
-            index.is(Comparison::Lt, 0.0).select(index + extent, index)
-        })?;
-        let slices = builder.view(&updates, &[&[count], &vec![1; depth][..], slice].concat())?;
-        return builder.push(Op::Update(Update { base: data.name, slices: slices.name, starts: starts.name }), data.ty);
-    }
-    let updates = node.builder().view(&updates, &[&[count], slice].concat())?;
-
-    let mut init = Body::default();
-    let original = init.read(dtype, &data.name, loops(0..rank));
-    let mut body = Body::default();
-    let so_far = body.push(dtype, Expr::Accumulator(0));
-    let update = body.read(dtype, &updates.name, [loops(rank..rank + 1), loops(depth..rank)].concat());
-    let mut next = combine.map_or(update, |op| body.binary(op, so_far, update));
-    for (index, own) in
-        read_tuple(&mut body, &tuples, rank..rank + 1, sizes).into_iter().zip(positions(&mut body, 0..depth))
-    {
-        let is_here = body.compare(Comparison::Eq, index, own);
-        next = body.select(is_here, next, so_far);
-    }
-    let nest = Generic { reduce: vec![count], init: init.yielding(original), body: body.yielding(next) };
-    node.builder().push(Op::Generic(nest), data.ty)
 }
 
 pub fn one_hot(node: &mut Node) -> Result<Value> {
@@ -156,7 +101,7 @@ pub fn trilu(node: &mut Node) -> Result<Value> {
 }
 
 /// The second operand, whose elements index axes of these sizes in turn.
-fn indices(node: &mut Node, sizes: &[usize]) -> Result<Value> {
+pub fn indices(node: &mut Node, sizes: &[usize]) -> Result<Value> {
     let indices = node.any_input(1)?;
     if !matches!(indices.dtype(), DType::I32 | DType::I64) {
         return Err(format!("the indices must be of i32 or i64, not {}", indices.ty));
@@ -175,7 +120,7 @@ fn indices(node: &mut Node, sizes: &[usize]) -> Result<Value> {
 }
 
 /// A negative index counts from the end.
-fn within(size: usize) -> Rule {
+pub fn within(size: usize) -> Rule {
     Rule::IndexRange([-(size as i64), size as i64 - 1])
 }
 
@@ -208,6 +153,6 @@ pub fn positions(body: &mut Body, range: Range<usize>) -> Vec<NodeId> {
     range.map(|axis| body.push(DType::I64, Expr::Index(axis))).collect()
 }
 
-fn misfit(indices: &Value, data: &Value) -> String {
+pub fn misfit(indices: &Value, data: &Value) -> String {
     format!("the indices {} do not fit {}", indices.ty, data.ty)
 }

@@ -8,32 +8,12 @@ use crate::onnx::tensors::extent;
 use merlin_buffer::generic::{Affine, Body, Comparison, Expr, NodeId};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
-/// Each element of a join tests every part, so more parts than this are joined in a tree.
-const MOST_PARTS: usize = 8;
-
 pub fn concat(node: &mut Node) -> Result<Value> {
     let first = node.any_input(0)?;
     let axis = node.axis("axis", 0, first.rank(), first.rank())?;
     let mut parts = (0..node.proto.input.len()).map(|index| node.any_input(index)).collect::<Result<Vec<_>>>()?;
     parts.retain(|part| part.ty.elements() > 0);
-    if parts.is_empty() { join_empty(node, first, axis) } else { concatenate(node.builder(), parts, axis) }
-}
-
-/// Joins one or more parts, none of them empty.
-pub fn concatenate(builder: &mut Builder, mut parts: Vec<Value>, axis: usize) -> Result<Value> {
-    let model = parts[0].clone();
-    let agrees = |part: &Value| {
-        (part.dtype(), part.rank()) == (model.dtype(), model.rank())
-            && axis < part.rank()
-            && part.shape().iter().zip(model.shape()).enumerate().all(|(at, (one, other))| at == axis || one == other)
-    };
-    if let Some(odd) = parts.iter().find(|part| !agrees(part)) {
-        return Err(format!("cannot join {} and {} along axis {axis}", model.ty, odd.ty));
-    }
-    while parts.len() > 1 {
-        parts = parts.chunks(MOST_PARTS).map(|group| join(builder, group, axis)).collect::<Result<_>>()?;
-    }
-    Ok(parts.remove(0))
+    if parts.is_empty() { join_empty(node, first, axis) } else { node.builder().concatenate(parts, axis) }
 }
 
 fn join_empty(node: &mut Node, first: Value, axis: usize) -> Result<Value> {
@@ -42,31 +22,6 @@ fn join_empty(node: &mut Node, first: Value, axis: usize) -> Result<Value> {
         shape[axis] += node.any_input(index)?.shape().get(axis).unwrap_or(&0);
     }
     node.builder().view(&first, &shape)
-}
-
-fn join(builder: &mut Builder, parts: &[Value], axis: usize) -> Result<Value> {
-    if let [only] = parts {
-        return Ok(only.clone());
-    }
-    let (dtype, mut shape) = (parts[0].dtype(), parts[0].shape().to_vec());
-    shape[axis] = 0;
-    let mut body = Body::default();
-    let position = body.push(DType::I64, Expr::Index(axis));
-    let mut element = None;
-    for part in parts {
-        let start = shape[axis] as i64;
-        shape[axis] += part.shape()[axis];
-        let mut at = Affine::identity(shape.len());
-        at[axis].offset = -start;
-        let outside = Some(Scalar::Int(0).cast(dtype));
-        let own = body.push(dtype, Expr::Read { tensor: part.name.clone(), at, outside });
-        element = Some(element.map_or(own, |earlier| {
-            let start = body.constant(DType::I64, Scalar::Int(start));
-            let has_begun = body.compare(Comparison::Ge, position, start);
-            body.select(has_begun, own, earlier)
-        }));
-    }
-    builder.generate(&shape, body.yielding(element.expect("a group has parts")))
 }
 
 pub fn split(node: &mut Node) -> Result<Value> {
@@ -86,11 +41,7 @@ pub fn split(node: &mut Node) -> Result<Value> {
     if sizes.len() != count || sizes.iter().sum::<usize>() != total {
         return Err(format!("cannot split axis {axis} of {} into {count} parts of sizes {sizes:?}", input.ty));
     }
-    let part = |node: &mut Node, start: usize, size: usize| {
-        let (mut shape, mut at) = (input.shape().to_vec(), Affine::identity(input.rank()));
-        (shape[axis], at[axis].offset) = (size, start as i64);
-        node.builder().read_at(&input, &shape, at)
-    };
+    let part = |node: &mut Node, start: usize, size: usize| node.builder().slice(&input, axis, start..start + size);
     let mut start = sizes[0];
     for (index, &size) in sizes.iter().enumerate().skip(1) {
         let value = part(node, start, size)?;

@@ -1,6 +1,10 @@
 //! The table of operators. Each is one function, in the file of its family.
 
+mod activation;
 mod arithmetic_table;
+mod attention;
+mod attention_inputs;
+mod blocked;
 mod byte_norm;
 mod byte_softmax;
 mod byte_sums;
@@ -11,10 +15,13 @@ mod deferred;
 mod einsum;
 mod elementwise;
 mod functions;
+mod fused;
+mod grid_sample;
 mod indexing;
 mod integer_product;
 mod integers;
 mod layout;
+mod linear_models;
 mod normalization;
 mod operand;
 mod pooling;
@@ -22,18 +29,25 @@ mod product_table;
 mod products;
 mod qoperators;
 mod quantization;
+mod recurrent;
 mod reductions;
 mod resize;
+mod rotary;
+mod scatter;
+mod sequence_table;
+mod sequences;
 mod shapes;
+mod top_k;
 mod window;
 
+pub use blocked::{Blocked, unpacked};
 pub use deferred::Deferred;
-pub use operand::Operand;
+pub use operand::{Grid, Operand, filled};
 
 use super::node::Node;
 use super::proto;
 use super::scope::Scope;
-use crate::builder::{Result, Value};
+use crate::builder::{Builder, Result, Value};
 use indexmap::IndexMap;
 use std::collections::HashSet;
 
@@ -57,14 +71,16 @@ fn operator(node: &proto::Node) -> Option<Operator> {
         "Gather" => row(2, &["axis"], indexing::gather),
         "GatherElements" => row(2, &["axis"], indexing::gather_elements),
         "GatherND" => row(2, &["batch_dims"], indexing::gather_nd),
+        "GridSample" => row(2, &["align_corners", "mode", "padding_mode"], grid_sample::grid_sample),
         "Identity" => row(1, &[], |node| node.any_input(0)),
         "If" => row(1, &["else_branch", "then_branch"], control::branch),
         "OneHot" => row(3, &["axis"], indexing::one_hot),
         "Pad" => row(4, &["mode"], layout::pad),
         "Range" => row(3, &["stash_type"], shapes::range),
         "Reshape" => row(2, &["allowzero"], shapes::reshape),
-        "Resize" => row(4, resize::ATTRIBUTES, resize::resize),
-        "ScatterND" => row(3, &["reduction"], indexing::scatter_nd),
+        "Resize" | "Upsample" => row(4, resize::ATTRIBUTES, resize::resize),
+        "ScatterND" => row(3, &["reduction"], scatter::scatter_nd),
+        "Scatter" | "ScatterElements" => row(3, &["axis", "reduction"], scatter::scatter_elements),
         "Shape" => row(1, &["end", "start"], shapes::shape),
         "Size" => row(1, &[], shapes::size),
         "Slice" => row(5, &[], layout::slice),
@@ -72,10 +88,19 @@ fn operator(node: &proto::Node) -> Option<Operator> {
         "Split" => row(2, &["axis", "num_outputs", "split"], layout::split),
         "Squeeze" => row(2, &["axes"], shapes::squeeze),
         "Tile" => row(2, &[], layout::tile),
+        "TopK" => row(2, &["axis", "largest", "sorted"], top_k::top_k),
         "Transpose" => row(1, &["perm"], shapes::transpose),
         "Trilu" => row(2, &["upper"], indexing::trilu),
         "Unsqueeze" => row(2, &["axes"], shapes::unsqueeze),
-        other => arithmetic_table::operator(other).or_else(|| product_table::operator(other)),
+        other => [
+            arithmetic_table::operator,
+            product_table::operator,
+            sequence_table::operator,
+            fused::operator,
+            linear_models::operator,
+        ]
+        .into_iter()
+        .find_map(|table| table(other)),
     }
 }
 
@@ -102,7 +127,8 @@ pub fn translate<'g>(scope: &mut Scope<'g>, proto: &'g proto::Node) -> Result<()
     if let Some(repeated) = proto.attribute.iter().find(|given| !names.insert(&given.name)) {
         return Err(format!("attribute '{}' is given twice", repeated.name));
     }
-    let (output, others) = proto.output.split_first().filter(|(name, _)| !name.is_empty()).ok_or("it has no output")?;
+    let named = proto.output.split_first().filter(|_| proto.output.iter().any(|name| !name.is_empty()));
+    let (output, others) = named.ok_or("it has no output")?;
     scope.builder.begin_layer(proto.label(), &proto.op_type);
     let value = (operator.translate)(&mut Node { scope, proto })?;
     if let Some(other) =
@@ -110,6 +136,43 @@ pub fn translate<'g>(scope: &mut Scope<'g>, proto: &'g proto::Node) -> Result<()
     {
         return Err(format!("its output '{other}' is not supported"));
     }
+    if output.is_empty() || scope.sequences.contains_key(output.as_str()) {
+        return Ok(());
+    }
     scope.define(output, |builder| builder.name(value, output))?;
     quantization::follow(&mut Node { scope, proto })
+}
+
+/// One operator by itself, for another front end. With a grid, its result is quantised.
+pub fn apply(
+    builder: &mut Builder,
+    (op_type, attributes): (&str, &[proto::Attribute]),
+    operands: &[Option<Operand>],
+    grid: Option<&Grid>,
+) -> Result<Value> {
+    const RESULT: &str = "result";
+    let input = operands.iter().enumerate().map(|(at, it)| it.as_ref().map(|_| at.to_string()).unwrap_or_default());
+    let (name, op_type, attribute) = (builder.layer().into(), op_type.into(), attributes.to_vec());
+    let node = proto::Node {
+        name,
+        op_type,
+        attribute,
+        input: input.collect(),
+        output: vec![RESULT.into()],
+        ..Default::default()
+    };
+    let graph =
+        proto::Graph { node: vec![node], output: vec![proto::ValueInfo::new(RESULT, None)], ..Default::default() };
+    let (mut scope, proto) = (Scope::new(&graph, super::NEWEST_OPSET), &graph.node[0]);
+    scope.builder = std::mem::take(builder);
+    for (name, operand) in proto.input.iter().zip(operands).filter_map(|(name, it)| Some((name, it.as_ref()?))) {
+        let reals = operand.reals(&mut scope.builder)?;
+        scope.dequantized.extend(operand.grid.as_ref().map(|_| (reals.name.clone(), operand.clone())));
+        scope.define(name, |_| Ok(reals))?;
+    }
+    let mut node = Node { scope: &mut scope, proto };
+    let result = (operator(proto).expect("front ends name known operators").translate)(&mut node)?;
+    let result = grid.map_or(Ok(result.clone()), |grid| deferred::quantize(&mut node, RESULT, &result, grid));
+    *builder = scope.builder;
+    result
 }

@@ -32,9 +32,7 @@ pub fn layer(node: &mut Node) -> Result<Value> {
 pub fn root_mean_square(node: &mut Node) -> Result<Value> {
     let (input, axes) = trailing_axes(node)?;
     let (wide, scale) = (stashed(node, &input)?, node.float_input(1)?);
-    let squares = reductions::sum_of(node.builder(), &wide, &axes, |x| x * x)?;
-    let factor = inverse_deviation(node, &squares, count(&input, &axes))?;
-    let normal = node.builder().formula([&wide, &factor], |[x, factor]| (x * factor).cast(scale.dtype()))?;
+    let normal = by_root_mean_square(node, &wide, &axes, scale.dtype())?;
     let result = scale_and_shift(node.builder(), &normal, &scale, None)?;
     offer_on_bytes(node, (input.shape(), &axes), false, &scale, None)?;
     named(node, "rms_norm", &[&input, &scale], axes.len(), result)
@@ -65,7 +63,32 @@ fn named(node: &mut Node, name: &str, operands: &[&Value], axes: usize, result: 
 }
 
 fn epsilon(node: &mut Node) -> Result<f64> {
-    node.float("epsilon", 1e-5).map(f64::from)
+    let usual =
+        if node.proto.op_type.starts_with("Skip") || node.proto.op_type.starts_with("Embed") { 1e-12 } else { 1e-5 };
+    node.float("epsilon", usual).map(f64::from)
+}
+
+/// A layer or RMS normalisation of the last axis, for the operators that end in one.
+pub fn of_rows(
+    node: &mut Node,
+    input: &Value,
+    subtracts_mean: bool,
+    (scale, bias): (&Value, Option<&Value>),
+) -> Result<Value> {
+    let (wide, axes) = (node.builder().cast(input, input.dtype().of_sums())?, [input.rank().saturating_sub(1)]);
+    let normal = if subtracts_mean {
+        let (mean, factor) = statistics(node, &wide, &axes)?;
+        standardize(node.builder(), &wide, &mean, &factor, input.dtype())?
+    } else {
+        by_root_mean_square(node, &wide, &axes, input.dtype())?
+    };
+    scale_and_shift(node.builder(), &normal, scale, bias)
+}
+
+fn by_root_mean_square(node: &mut Node, input: &Value, axes: &[usize], dtype: DType) -> Result<Value> {
+    let squares = reductions::sum_of(node.builder(), input, axes, |x| x * x)?;
+    let factor = inverse_deviation(node, &squares, count(input, axes))?;
+    node.builder().formula([input, &factor], |[x, factor]| (x * factor).cast(dtype))
 }
 
 pub fn instance(node: &mut Node) -> Result<Value> {
@@ -98,6 +121,7 @@ fn in_groups(node: &mut Node, input: &Value, groups: usize, scales: usize) -> Re
 }
 
 pub fn batch(node: &mut Node) -> Result<Value> {
+    node.refuse(&[("spatial", 1)], &[])?;
     let input = node.float_input(0)?;
     let wide = stashed(node, &input)?;
     // A vector is a batch with one channel.

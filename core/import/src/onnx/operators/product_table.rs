@@ -1,7 +1,7 @@
 //! The table's rows for products, pools and quantised operators.
 
 use super::{
-    Node, Operator, conv_transpose, einsum, functions, pooling, products, qoperators, quantization, reductions,
+    Node, Operator, blocked, conv_transpose, einsum, functions, pooling, products, qoperators, quantization, reductions,
 };
 use crate::builder::{Result, Value};
 use merlin_buffer::generic::Binary;
@@ -41,6 +41,9 @@ pub(super) fn operator(qualified_type: &str) -> Option<Operator> {
         "com.microsoft.DequantizeLinear" => row(3, &["axis"], quantization::dequantize),
         "com.microsoft.DynamicQuantizeMatMul" => row(5, &[], qoperators::dynamic_matmul),
         "com.microsoft.MatMulIntegerToFloat" => row(7, &[], qoperators::matmul_integer_to_float),
+        "com.microsoft.MatMulNBits" => {
+            row(6, &["K", "N", "accuracy_level", "bits", "block_size", "weight_prepacked"], blocked::matmul)
+        }
         "com.microsoft.QGemm" => row(9, &["alpha", "transA", "transB"], qoperators::gemm),
         "com.microsoft.QLinearAdd" => row(8, &[], |node| qoperators::arithmetic(node, Binary::Add)),
         "com.microsoft.QLinearAveragePool" => row(5, QLINEAR_POOL, qoperators::average_pool),

@@ -4,30 +4,46 @@ use super::Node;
 use super::deferred::{self, Work};
 use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Operand, spread, spreads_over};
-use super::window::{as_window, channels_last, image_extents, slides};
-use crate::builder::{Arithmetic, Builder, Result, Value};
+use super::window::{Slide, as_window, channels_last, image_extents, slides};
+use crate::builder::{Arithmetic, Builder, Result, Value, broadcast};
 use crate::onnx::tensors::extent;
-use merlin_buffer::DType;
-use merlin_buffer::generic::Binary;
+use merlin_buffer::generic::{Affine, Binary};
 use merlin_buffer::op::{Window, ZeroPoints};
+use merlin_buffer::{DType, Scalar};
 
 /// How a product pairs the elements of its operands, whether they are floats or integers.
 #[derive(Clone, Copy)]
 pub enum Product {
-    /// An image by weights, both with channels first and one or two axes after them.
-    Conv { window: Window, groups: usize },
+    /// An image by weights, both with channels first and up to three axes after them. `depth` is the first of three.
+    Conv { window: Window, groups: usize, depth: Option<Slide> },
     /// Matrices, whose batch axes broadcast.
     Matrix,
 }
 
 impl Product {
     pub fn of_conv(node: &Node, [image, weights]: [&Value; 2]) -> Result<Self> {
-        let window = as_window(&slides(node, image, Some(image_extents(weights)?))?)?;
-        Ok(Self::Conv { window, groups: groups(node)? })
+        Self::sliding(&slides(node, image, Some(image_extents(weights)?))?, groups(node)?)
+    }
+
+    pub fn sliding(slides: &[Slide], groups: usize) -> Result<Self> {
+        let (depth, plane) = match slides {
+            [depth, plane @ ..] if plane.len() == 2 => (Some(*depth), plane),
+            _ => (None, slides),
+        };
+        Ok(Self::Conv { window: as_window(plane)?, groups, depth })
     }
 
     pub fn emit(self, builder: &mut Builder, [lhs, rhs]: [&Value; 2], arithmetic: Arithmetic) -> Result<Value> {
-        if let Self::Conv { window, groups } = self {
+        if let Self::Conv { window, groups, depth: Some(depth) } = self {
+            let planes = stacked_planes(builder, lhs, depth, Scalar::Int(arithmetic.zero_points.lhs.into()))?;
+            let [filters, channels, taps, rows, columns] = rhs.extents()?;
+            let weights = builder.view(rhs, &[filters, channels * taps, rows, columns])?;
+            let result = Self::Conv { window, groups, depth: None }.emit(builder, [&planes, &weights], arithmetic)?;
+            let (batch, shape) = (lhs.shape()[0], result.shape());
+            let result = builder.view(&result, &[&[batch, shape[0] / batch], &shape[1..]].concat())?;
+            return builder.transpose(&result, &[0, 2, 1, 3, 4]);
+        }
+        if let Self::Conv { window, groups, .. } = self {
             let weights = builder.transpose(rhs, &(2..rhs.rank()).chain([1, 0]).collect::<Vec<_>>())?;
             let weights = builder.view(&weights, &[window.size[0], window.size[1], rhs.shape()[1], rhs.shape()[0]])?;
             return channels_last(builder, lhs, |builder, image| {
@@ -60,6 +76,18 @@ impl Product {
     }
 }
 
+/// `[N, C, D, H, W]` as an image for each position along `D`, whose channels are the planes that the window covers there.
+fn stacked_planes(builder: &mut Builder, volume: &Value, depth: Slide, padding: Scalar) -> Result<Value> {
+    let [batch, channels, planes, rows, columns] = volume.extents()?;
+    let positions = depth.positions(planes)?;
+    let plane =
+        Affine { terms: vec![(1, depth.stride as i64), (3, depth.dilation as i64)], offset: -(depth.before as i64) };
+    let at = vec![Affine::of_loop(0), Affine::of_loop(2), plane, Affine::of_loop(4), Affine::of_loop(5)];
+    let shape = [batch, positions, channels, depth.size, rows, columns];
+    let stacked = builder.tabulate(&shape, |nest| nest.read(volume, at, Some(padding)))?;
+    builder.view(&stacked, &[batch * positions, channels * depth.size, rows, columns])
+}
+
 pub fn groups(node: &Node) -> Result<usize> {
     Ok(extent(node.int("group", 1)?).filter(|&groups| groups > 0).ok_or("attribute 'group' is out of range")?)
 }
@@ -74,7 +102,7 @@ pub fn conv(node: &mut Node) -> Result<Value> {
 pub fn convolution(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Value> {
     let bias = optional_operand(node, 2)?;
     let bias = bias.map(|bias| as_bias(node.builder(), product, &operands[1], &bias)).transpose()?;
-    let (reals, integers) = multiply(node, product, operands, bias, Overflow::Never)?;
+    let (reals, integers) = multiply(node.builder(), product, operands, bias, Overflow::Never)?;
     offer(node, integers);
     Ok(reals)
 }
@@ -89,12 +117,31 @@ pub fn as_bias(builder: &mut Builder, product: Product, weights: &Operand, bias:
 }
 
 pub fn matmul(node: &mut Node) -> Result<Value> {
+    let (lhs, rhs) = (node.any_input(0)?, node.any_input(1)?);
+    if let Some(zeros) = product_of_nothing(node.builder(), &lhs, &rhs)? {
+        return Ok(zeros);
+    }
+    if let Some(weights) = node.input_name(1).and_then(|name| node.scope.blocked.get(name)).cloned() {
+        return weights.multiply(node.builder(), &lhs);
+    }
     let operands = [Operand::of_input(node, 0)?, Operand::of_input(node, 1)?];
     with_vectors(node, operands, |node, matrices, reshaped| {
-        let (reals, integers) = multiply(node, Product::Matrix, matrices, None, Overflow::Never)?;
+        let (reals, integers) = multiply(node.builder(), Product::Matrix, matrices, None, Overflow::Never)?;
         offer(node, integers.filter(|_| !reshaped));
         Ok(reals)
     })
+}
+
+/// The product of two stacks of matrices, if one of them is empty.
+fn product_of_nothing(builder: &mut Builder, lhs: &Value, rhs: &Value) -> Result<Option<Value>> {
+    let ([lhs_batch @ .., rows, depth], [rhs_batch @ .., rhs_depth, columns]) = (lhs.shape(), rhs.shape()) else {
+        return Ok(None);
+    };
+    if lhs.ty.elements().min(rhs.ty.elements()) > 0 || depth != rhs_depth {
+        return Ok(None);
+    }
+    let shape = [broadcast(lhs_batch, rhs_batch)?, vec![*rows, *columns]].concat();
+    builder.tabulate(&shape, |nest| nest.constant(lhs.dtype(), Scalar::Int(0).cast(lhs.dtype()))).map(Some)
 }
 
 /// Runs `product` with a vector as a row on the left or a column on the right, and drops that axis again.
@@ -121,7 +168,7 @@ pub fn gemm(node: &mut Node) -> Result<Value> {
     let addend = optional_operand(node, 2)?.filter(|_| beta != 0.0);
     let addend = addend.map(|addend| addend.times(node.builder(), beta)).transpose()?;
     with_vectors(node, operands, |node, matrices, reshaped| {
-        let (reals, integers) = multiply(node, Product::Matrix, matrices, addend, Overflow::Never)?;
+        let (reals, integers) = multiply(node.builder(), Product::Matrix, matrices, addend, Overflow::Never)?;
         offer(node, integers.filter(|_| !reshaped));
         Ok(reals)
     })
@@ -145,13 +192,12 @@ pub fn gemm_operands(node: &mut Node, [lhs, rhs]: [Operand; 2]) -> Result<[Opera
 
 /// The real result, and the integer product that computes it, if there is one.
 pub fn multiply(
-    node: &mut Node,
+    builder: &mut Builder,
     product: Product,
     operands: [Operand; 2],
     addend: Option<Operand>,
     overflow: Overflow,
 ) -> Result<(Value, Option<IntegerProduct>)> {
-    let builder = node.builder();
     let addend_type = addend.as_ref().map(|addend| addend.values.ty.clone());
     let mut integers = IntegerProduct::of(builder, product, operands.each_ref(), overflow)?;
     if let Some(addend) = &addend {
@@ -168,6 +214,11 @@ pub fn multiply(
         }
     }
     Ok((reals, integers))
+}
+
+/// The real product of two matrices within a larger operator.
+pub fn plain(builder: &mut Builder, matrices: [Operand; 2], bias: Option<Value>) -> Result<Value> {
+    Ok(multiply(builder, Product::Matrix, matrices, bias.map(Operand::from), Overflow::Wraps)?.0)
 }
 
 fn as_they_are(

@@ -2,9 +2,9 @@
 
 use super::integer_product::{IntegerProduct, Overflow};
 use super::operand::{Grid, Operand, filled};
-use super::products::{Product, as_bias, gemm_operands, multiply, with_vectors};
-use super::quantization::fitted_grid;
-use super::{Node, byte_sums, deferred, layout, pooling};
+use super::products::{Product, as_bias, gemm_operands, multiply, plain, with_vectors};
+use super::quantization::fitted;
+use super::{Node, byte_sums, deferred, pooling};
 use crate::builder::{Result, Value};
 use merlin_buffer::DType;
 use merlin_buffer::generic::{Binary, Unary};
@@ -29,7 +29,7 @@ pub fn gemm(node: &mut Node) -> Result<Value> {
     let bias = in_units_of_sums(node, 6, &operands)?;
     match node.input_name(7) {
         Some(_) => requantized(node, Product::Matrix, operands, bias, 7),
-        None => Ok(multiply(node, Product::Matrix, operands, bias, Overflow::Wraps)?.0),
+        None => Ok(multiply(node.builder(), Product::Matrix, operands, bias, Overflow::Wraps)?.0),
     }
 }
 
@@ -51,8 +51,7 @@ pub fn matmul_integer_to_float(node: &mut Node) -> Result<Value> {
 
 pub fn dynamic_matmul(node: &mut Node) -> Result<Value> {
     let reals = node.float_input(0)?;
-    let grid = fitted_grid(node.builder(), &reals)?;
-    let lhs = Operand::on_grid(grid.quantize(node.builder(), &reals)?, grid)?;
+    let lhs = fitted(node.builder(), &reals)?;
     let rhs = operand(node, 1, Some(2), 3, Along::Columns)?;
     real_matmul(node, [lhs, rhs], 4)
 }
@@ -120,19 +119,25 @@ pub fn concat(node: &mut Node) -> Result<Value> {
         parts.push(quantized(node, &part, 0, dtype)?);
     }
     let axis = node.axis("axis", 0, parts[0].rank(), parts[0].rank())?;
-    layout::concatenate(node.builder(), parts, axis)
+    node.builder().concatenate(parts, axis)
 }
 
 /// The axis that a list of scales or zero points runs along.
 #[derive(Clone, Copy)]
-enum Along {
+pub enum Along {
     Nothing,
     Filters,
     Rows,
     Columns,
 }
 
-fn operand(node: &mut Node, index: usize, scale: Option<usize>, zero_point: usize, along: Along) -> Result<Operand> {
+pub fn operand(
+    node: &mut Node,
+    index: usize,
+    scale: Option<usize>,
+    zero_point: usize,
+    along: Along,
+) -> Result<Operand> {
     let values = node.input(index)?;
     let grid = Grid::read(node, scale, zero_point, values.dtype())?;
     let axis = match along {
@@ -192,7 +197,7 @@ fn requantized(
     scale: usize,
 ) -> Result<Value> {
     let grid = output_grid(node, scale, operands[0].values.dtype())?;
-    let (reals, integers) = multiply(node, product, operands, bias, Overflow::Wraps)?;
+    let (reals, integers) = multiply(node.builder(), product, operands, bias, Overflow::Wraps)?;
     let fused = integers.map(|integers| integers.requantized(node.builder(), &grid)).transpose()?.flatten();
     fused.map_or_else(|| grid.quantize(node.builder(), &reals), Ok)
 }
@@ -205,8 +210,6 @@ fn sums(node: &mut Node, product: Product, operands: [Operand; 2]) -> Result<Val
 }
 
 fn real_matmul(node: &mut Node, operands: [Operand; 2], bias: usize) -> Result<Value> {
-    let bias = node.optional_input(bias)?.map(Operand::from);
-    with_vectors(node, operands, |node, matrices, _| {
-        Ok(multiply(node, Product::Matrix, matrices, bias, Overflow::Wraps)?.0)
-    })
+    let bias = node.optional_input(bias)?;
+    with_vectors(node, operands, |node, matrices, _| plain(node.builder(), matrices, bias))
 }

@@ -3,6 +3,7 @@
 //! Every node is translated so that its float result exists. A product reads the integers behind its operands
 //! instead, and a `QuantizeLinear` emits the product again with an epilogue. What is left unread is dropped.
 
+use super::blocked::Blocked;
 use super::deferred::{self, Deferred, Work};
 use super::indexing::positions;
 use super::integers::follow_selections;
@@ -23,6 +24,8 @@ pub fn dequantize(node: &mut Node) -> Result<Value> {
     let operand = Operand::on_grid(integers, grid)?;
     let reals = operand.reals(node.builder())?;
     node.scope.dequantized.insert(node.output_name().to_owned(), operand);
+    let blocked = Blocked::of_dequantize(node)?;
+    node.scope.blocked.extend(blocked.map(|blocked| (node.proto.output[0].as_str(), blocked)));
     Ok(reals)
 }
 
@@ -31,7 +34,9 @@ pub fn quantize(node: &mut Node) -> Result<Value> {
     if !std::ptr::eq(first, node.proto) && first.attribute == node.proto.attribute {
         return node.scope.value(&first.output[0]);
     }
-    let (reals, stated) = (node.input(0)?, stated_dtype(node, "output_dtype")?);
+    let nibbles = tensors::nibble_type(node.int("output_dtype", 0)?);
+    let (reals, stated) =
+        (node.input(0)?, nibbles.map_or_else(|| stated_dtype(node, "output_dtype"), |it| Ok(Some(it)))?);
     let mut grid = stated_grid(node, &reals, stated.unwrap_or(DType::U8))?;
     let dtype = grid.zero_point.dtype();
     if stated.is_some_and(|stated| stated != dtype) {
@@ -40,7 +45,12 @@ pub fn quantize(node: &mut Node) -> Result<Value> {
     if let Some(precision) = stated_dtype(node, "precision")? {
         grid.scale = cast_scale(node.builder(), &grid.scale, precision)?;
     }
-    deferred::quantize(node, node.input_name(0).unwrap_or_default(), &reals, &grid)
+    let integers = deferred::quantize(node, node.input_name(0).unwrap_or_default(), &reals, &grid)?;
+    if nibbles.is_none() && !node.input_name(2).is_some_and(|name| node.scope.nibbles.contains_key(name)) {
+        return Ok(integers);
+    }
+    let least = if dtype == DType::I8 { -8.0 } else { 0.0 };
+    node.builder().formula([&integers], |[x]| x.max(least).min(least + 15.0))
 }
 
 pub fn dynamic_quantize(node: &mut Node) -> Result<Value> {
@@ -50,8 +60,13 @@ pub fn dynamic_quantize(node: &mut Node) -> Result<Value> {
     grid.quantize(node.builder(), &reals)
 }
 
-/// The u8 grid that spans the values and 0.
-pub fn fitted_grid(builder: &mut Builder, reals: &Value) -> Result<Grid> {
+/// The values on the u8 grid that spans them and 0.
+pub fn fitted(builder: &mut Builder, reals: &Value) -> Result<Operand> {
+    let grid = fitted_grid(builder, reals)?;
+    Operand::on_grid(grid.quantize(builder, reals)?, grid)
+}
+
+fn fitted_grid(builder: &mut Builder, reals: &Value) -> Result<Grid> {
     let [least, greatest] = [Binary::Min, Binary::Max].map(|op| {
         let flat = builder.view(reals, &[reals.ty.elements()])?;
         builder.iterate(&[], flat.shape(), [(DType::F32, Scalar::Float(0.0))], |nest, [so_far]| {

@@ -114,7 +114,7 @@ pub fn position(node: &mut Node, beats: Comparison) -> Result<Value> {
 }
 
 /// As in numpy, a NaN beats every number.
-fn find(builder: &mut Builder, input: &Value, axis: usize, beats: Comparison, last: bool) -> Result<Value> {
+pub fn find(builder: &mut Builder, input: &Value, axis: usize, beats: Comparison, last: bool) -> Result<Value> {
     let (mut shape, mut at) = (input.shape().to_vec(), Affine::identity(input.rank()));
     let length = std::mem::replace(&mut shape[axis], 1);
     let (offset, direction) = if last { (length as i64 - 1, -1) } else { (0, 1) };
@@ -133,14 +133,17 @@ pub fn softmax(node: &mut Node) -> Result<Value> {
         let input = input.view(node.builder(), &shape)?;
         offer(node, Work::Softmax(ByteSoftmax { input, axis }));
     }
-    along_rows(node, |builder, input, axis| {
-        let most = max(builder, input, &[axis])?;
-        let powers = builder.formula([input, &most], |[x, most]| (real(x) - real(most)).exp())?;
-        let sum = sum_of(builder, &powers, &[axis], |x| x)?;
-        let shares = builder.formula([&powers, &sum], |[power, sum]| (power / sum).cast(input.dtype()))?;
-        builder.composite("softmax", &[input], &shares, json!({"axis": axis as i64 - input.rank() as i64}));
-        Ok(shares)
-    })
+    along_rows(node, shares)
+}
+
+/// The softmax along one axis.
+pub fn shares(builder: &mut Builder, input: &Value, axis: usize) -> Result<Value> {
+    let most = max(builder, input, &[axis])?;
+    let powers = builder.formula([input, &most], |[x, most]| (real(x) - real(most)).exp())?;
+    let sum = sum_of(builder, &powers, &[axis], |x| x)?;
+    let shares = builder.formula([&powers, &sum], |[power, sum]| (power / sum).cast(input.dtype()))?;
+    builder.composite("softmax", &[input], &shares, json!({"axis": axis as i64 - input.rank() as i64}));
+    Ok(shares)
 }
 
 pub fn log_softmax(node: &mut Node) -> Result<Value> {
@@ -179,14 +182,26 @@ fn along_rows(node: &mut Node, rows: fn(&mut Builder, &Value, usize) -> Result<V
     builder.view(&result, input.shape())
 }
 
-/// CumSum and CumProd. A nest cannot read its own result, so each pass doubles the span that an element covers.
+/// CumSum and CumProd.
 pub fn cumulative(node: &mut Node, op: Binary, identity: i64) -> Result<Value> {
     let input = node.input(0)?;
     let [axis] = axes_of(&node.constant_ints(1)?, input.rank())?[..] else {
         return Err("the axis must be one number".into());
     };
     let (direction, is_exclusive) = (if node.flag("reverse")? { 1 } else { -1 }, node.flag("exclusive")?);
-    let (shape, outside, builder) = (input.shape(), Some(Scalar::Int(identity)), node.builder());
+    let totals = running(node.builder(), &input, (axis, direction), is_exclusive, (op, identity))?;
+    node.builder().cast(&totals, input.dtype())
+}
+
+/// Running totals, in a wide type. Earlier elements lie in `direction`. Each pass doubles the span that an element covers.
+pub fn running(
+    builder: &mut Builder,
+    input: &Value,
+    (axis, direction): (usize, i64),
+    is_exclusive: bool,
+    (op, identity): (Binary, i64),
+) -> Result<Value> {
+    let (shape, outside) = (input.shape(), Some(Scalar::Int(identity)));
     let earlier = |distance: i64| {
         let mut at = Affine::identity(shape.len());
         at[axis].offset = direction * distance;
@@ -194,11 +209,11 @@ pub fn cumulative(node: &mut Node, op: Binary, identity: i64) -> Result<Value> {
     };
     let dtype = wide(input.dtype());
     let mut total =
-        builder.tabulate(shape, |nest| nest.read(&input, earlier(is_exclusive.into()), outside).cast(dtype))?;
+        builder.tabulate(shape, |nest| nest.read(input, earlier(is_exclusive.into()), outside).cast(dtype))?;
     for pass in 0..shape[axis].next_power_of_two().ilog2() {
         total = builder.tabulate(shape, |nest| {
             nest.read(&total, earlier(1 << pass), outside).binary(op, nest.broadcast(&total, shape))
         })?;
     }
-    builder.cast(&total, input.dtype())
+    Ok(total)
 }

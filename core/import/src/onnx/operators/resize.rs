@@ -45,7 +45,8 @@ struct Filter {
 
 pub fn resize(node: &mut Node) -> Result<Value> {
     let input = node.input(0)?;
-    let rule_name = node.string("coordinate_transformation_mode")?.unwrap_or_else(|| "half_pixel".into());
+    let usual = if node.scope.opset < 11 { "asymmetric" } else { "half_pixel" };
+    let rule_name = node.string("coordinate_transformation_mode")?.unwrap_or_else(|| usual.into());
     let rule = rule(&rule_name).ok_or_else(|| unknown("coordinate_transformation_mode", &rule_name))?;
     let crops = rule_name == "tf_crop_and_resize";
     let mut stretches = stretches(node, &input, crops)?;
@@ -58,7 +59,7 @@ pub fn resize(node: &mut Node) -> Result<Value> {
 
     let mut value = match node.string("mode")?.as_deref() {
         None | Some("nearest") => nearest(node, &input, &shape, &stretches, rule)?,
-        Some(mode @ ("linear" | "cubic")) => {
+        Some(mode @ ("linear" | "bilinear" | "cubic")) => {
             let cubic = (mode == "cubic").then_some(node.float("cubic_coeff_a", -0.75)?.into());
             let filter =
                 Filter { cubic, antialias: node.flag("antialias")?, exclude_outside: node.flag("exclude_outside")? };
@@ -169,6 +170,14 @@ fn nearest(node: &mut Node, input: &Value, shape: &[usize], stretches: &[Stretch
     let mut body = Body::default();
     let mut at = positions(&mut body, 0..shape.len());
     for stretch in stretches {
+        // Before opset 11 this was left open, and these are onnxruntime's ways.
+        let round = if node.scope.opset >= 11 {
+            round
+        } else if stretch.scale < 1.0 {
+            f32::ceil
+        } else {
+            f32::floor
+        };
         let index = |x: usize| (round(rule(stretch, x as f32)) as i64).clamp(0, stretch.from as i64 - 1);
         at[stretch.axis] = tabulated(node.builder(), &mut body, stretch.axis, stretch.to, index)?;
     }

@@ -58,7 +58,7 @@ pub fn as_window(slides: &[Slide]) -> Result<Window> {
     let axes = match *slides {
         [columns] => [Slide::STILL, columns],
         [rows, columns] => [rows, columns],
-        _ => return Err(format!("the window has {} axes; only 1-D and 2-D ones are supported", slides.len())),
+        _ => return Err(format!("the window has {} axes; convolutions have up to three", slides.len())),
     };
     Ok(Window {
         size: axes.map(|axis| axis.size),

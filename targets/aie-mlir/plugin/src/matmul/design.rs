@@ -111,7 +111,7 @@ fn apply(out: &mut Body, stage: &Stage, value: String, operand: Option<String>) 
             let wide = out.resize(value, DType::I32, DType::I64);
             out.with("addi", &wide, offset, "i64")
         }
-        Stage::MaxPool { .. } => unreachable!("the host pools"),
+        Stage::MaxPool { .. } | Stage::Rescale(_) => unreachable!("the host pools and rescales"),
     };
     let confined = confine(out, &wide, DType::I32, "i64");
     out.resize(confined, DType::I64, DType::I32)

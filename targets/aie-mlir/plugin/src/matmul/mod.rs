@@ -71,7 +71,7 @@ impl Array {
         }
         let lhs = operand_type(program.type_of(op.input).dtype, &[op.zero_points.lhs])?;
         let rhs = operand_type(program.type_of(op.weights).dtype, &op.zero_points.rhs)?;
-        let pool = op.epilogue.iter().position(|stage| matches!(stage, Stage::MaxPool { .. }));
+        let pool = op.epilogue.iter().position(|stage| matches!(stage, Stage::MaxPool { .. } | Stage::Rescale(_)));
         let (stages, left_over) = op.epilogue.split_at(pool.unwrap_or(op.epilogue.len()));
         let result = program.type_of(&command.dst).dtype;
         let finishes = left_over.is_empty() && RESULT_TYPES.contains(&result);

@@ -40,7 +40,9 @@ impl Bracket {
         let mut brackets = tilted.flat_map(|scale| {
             let below = (f64::from(layer.offset) / f64::from(scale)).floor() as i64;
             // The nearer whole number is sometimes exact by itself.
-            [1, 0, -1].into_iter().filter_map(move |more| Self::checked(layer, below.saturating_add(more), scale))
+            [1, 0, -1, 2, -2]
+                .into_iter()
+                .filter_map(move |more| Self::checked(layer, below.saturating_add(more), scale))
         });
         brackets.next()
     }

@@ -12,11 +12,35 @@ mod dither;
 pub use bracket::{Bracket, SATURATING};
 pub use dither::Dither;
 
+use merlin_buffer::Multiplier;
+
 /// The least and the greatest sum that can arise.
 pub type Reach = (i64, i64);
 
-/// `saturate(round_even(f32(sum) * scale) + offset)`, for a positive scale.
+/// What the program multiplies a filter's sums by.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Factor {
+    /// Positive, and applied as a store would.
+    Float(f32),
+    Fixed {
+        multiplier: Multiplier,
+        rounds_twice: bool,
+    },
+}
+
+impl Factor {
+    /// The nearest that a store can have.
+    pub fn scale(self) -> f32 {
+        match self {
+            Self::Float(scale) => scale,
+            Self::Fixed { multiplier, .. } => (multiplier.real() as f32).max(f32::MIN_POSITIVE),
+        }
+    }
+}
+
+/// `saturate(sum * factor + offset)`.
 pub struct Requantisation {
+    pub factor: Factor,
     scale: f32,
     offset: i32,
     reach: Reach,
@@ -25,21 +49,24 @@ pub struct Requantisation {
 }
 
 impl Requantisation {
-    pub fn new(scale: f32, offset: i32, reach: Reach) -> Self {
-        let mut this = Self { scale, offset, reach, thresholds: Vec::new() };
+    pub fn new(factor: Factor, offset: i32, reach: Reach) -> Self {
+        let mut this = Self { factor, scale: factor.scale(), offset, reach, thresholds: Vec::new() };
         this.thresholds = (i8::MIN + 1..=i8::MAX).map(|level| (level, this.threshold(level))).collect();
         this
     }
 
     fn level(&self, sum: i64) -> i8 {
-        let scaled = (sum as f32 * self.scale).round_ties_even() as i32;
+        let scaled = match self.factor {
+            Factor::Float(scale) => (sum as f32 * scale).round_ties_even() as i32,
+            Factor::Fixed { multiplier, rounds_twice } => multiplier.apply(sum as i32, rounds_twice).into(),
+        };
         scaled.saturating_add(self.offset).clamp(i8::MIN.into(), i8::MAX.into()) as i8
     }
 
     fn threshold(&self, level: i8) -> i64 {
         let ideal = (f64::from(level) - f64::from(self.offset) - 0.5) / f64::from(self.scale);
-        // The conversion and the product each round by less than half of this share.
-        let doubt = 2.0 + ideal.abs() * f64::from(2.0 * f32::EPSILON);
+        // The conversion and the product each round by less than half of this share. A second rounding moves one sum.
+        let doubt = 3.0 + ideal.abs() * f64::from(2.0 * f32::EPSILON);
         let [mut low, mut high] = [-doubt, doubt].map(|by| ((ideal + by) as i64).clamp(self.reach.0, self.reach.1 + 1));
         while low < high {
             let middle = (low + high).div_euclid(2);
@@ -76,7 +103,11 @@ mod tests {
         (0..100).map(move |_| {
             let scale = 0.3 * 10f32.powf(-decades * random.f32());
             let reach = (300.0 / scale) as i64;
-            Requantisation::new(scale, if random.bool() { -128 } else { random.i32(-128..128) }, (-reach, reach))
+            Requantisation::new(
+                Factor::Float(scale),
+                if random.bool() { -128 } else { random.i32(-128..128) },
+                (-reach, reach),
+            )
         })
     }
 
@@ -99,9 +130,22 @@ mod tests {
     }
 
     #[test]
+    fn two_roundings_have_a_bracket_on_one_side_of_zero_only() {
+        let bracketed = |offset: i32| {
+            let twice = |case: Requantisation| {
+                let multiplier = Multiplier::nearest(f64::from(case.scale) * (1.0 + 2e-8)).unwrap();
+                Requantisation::new(Factor::Fixed { multiplier, rounds_twice: true }, offset, case.reach)
+            };
+            let found = cases(2.0).map(twice).filter_map(|case| Some((Bracket::of(&case)?, case)));
+            found.inspect(|(bracket, case)| check_every_sum(case, |sum| bracket.value(sum))).count()
+        };
+        assert!(bracketed(-128) >= 95 && bracketed(127) >= 95 && bracketed(5) <= 20);
+    }
+
+    #[test]
     fn a_dead_channel_needs_no_mending() {
         for (scale, offset, middle) in [(1e-9, -128, 0), (1e-9, 17, -2_000_000_000), (1e-6, 0, 2_000_000_000)] {
-            let case = Requantisation::new(scale, offset, (middle - 50_000, middle + 50_000));
+            let case = Requantisation::new(Factor::Float(scale), offset, (middle - 50_000, middle + 50_000));
             let bracket = Bracket::of(&case).unwrap();
             assert!(bracket.is_exact());
             check_every_sum(&case, |sum| bracket.value(sum));
@@ -110,13 +154,13 @@ mod tests {
 
     #[test]
     fn a_dither_has_the_ties_of_a_power_of_two() {
-        let case = Requantisation::new(1.0 / 64.0, 3, (-20_000, 20_000));
+        let case = Requantisation::new(Factor::Float(1.0 / 64.0), 3, (-20_000, 20_000));
         let dither = Dither::of(&case).unwrap();
         check_every_sum(&case, |sum| dither.value(sum));
     }
 
     #[test]
     fn thresholds_that_stray_both_ways_have_no_bracket() {
-        assert!(Bracket::of(&Requantisation::new(2.1083e-3, 19, (-3_000_000, 3_000_000))).is_none());
+        assert!(Bracket::of(&Requantisation::new(Factor::Float(2.1083e-3), 19, (-3_000_000, 3_000_000))).is_none());
     }
 }
