@@ -100,5 +100,5 @@ fn outliers_survive_quantising_and_nodes_can_be_left_out() {
     let all = sandbox.merlin(command).exits(0).json();
     assert!(all["products"] == 2 && all["outputs"][0]["relative_error"].as_f64().unwrap() < 0.06, "{all}");
     assert_eq!(sandbox.merlin(&format!("{command} --exclude sec*")).exits(0).json()["products"], 1);
-    sandbox.check_error(&format!("{command} --exclude third"), 1, &["no node is named 'third'", "--exclude"]);
+    sandbox.check_error(&format!("{command} --exclude third"), 1, &["no node is named 'third'"]);
 }

@@ -121,9 +121,9 @@ def products() -> Iterator[Case]:
         yield one(MS + "MatMulNBits", normal(1, rows, depth), codes, fixed(scales), **sizes)
         yield one(MS + "MatMulNBits", normal(rows, depth), codes, fixed(scales), zeros, None, normal(columns), **sizes)
     for (kind, low), rows, axis in itertools.product([(TensorProto.INT4, -8), (TensorProto.UINT4, 0)], [1, 6], [0, 1]):
-        blocks = (5, 67) if axis == 0 else (75, 5)
-        operands = {"x": normal(rows, 75), "s": fixed(normal(*blocks) / 16)}
-        operands |= {"q": nibbles(kind, whole(low, low + 16, 75, 67)), "z": nibbles(kind, whole(low, low + 16, *blocks))}
+        grid = (5, 67) if axis == 0 else (75, 5)
+        operands = {"x": normal(rows, 75), "s": fixed(normal(*grid) / 16)}
+        operands |= {"q": nibbles(kind, whole(low, low + 16, 75, 67)), "z": nibbles(kind, whole(low, low + 16, *grid))}
         weights_node = helper.make_node("DequantizeLinear", ["q", "s", "z"], ["w"], axis=axis, block_size=16)
         yield graph([weights_node, helper.make_node("MatMul", ["x", "w"], ["y"])], operands, atol=2e-4)
     there = helper.make_node("QuantizeLinear", ["x", "s", "z"], ["q"])
@@ -164,18 +164,20 @@ def attentions() -> Iterator[Case]:
     past = [None, None, normal(2, 1, 5, 8), normal(2, 4, 3, 4), normal(2, 4, 3, 4)]
     yield one(MS + "MultiHeadAttention", x, -x, 2 * x, *past, outputs="ykv", unidirectional=1, **heads)
     tables, grouped = [fixed(normal(20, 8)), fixed(normal(20, 8))], {"num_heads": 4, "kv_num_heads": 2, "atol": 2e-4}
-    for length, room, lasts, total, extra in [
+    steps: list[tuple[int, int, list[int], int, dict[str, Any]]] = [
         (5, 0, [4, 4], 5, {"do_rotary": 1}),
         (1, 6, [6, 3], 7, {"do_rotary": 1, "rotary_interleaved": 1}),
         (1, 9, [4, 2], 5, {"softcap": 2.0}),
         (3, 4, [6], 7, {"local_window_size": 3}),
-    ]:
+    ]
+    for length, room, lasts, total, extra in steps:
         batch = len(lasts)
         parts = [normal(batch, length, 16 * count) for count in (4, 2, 2)]
         rest = [normal(batch, 2, room, 16), normal(batch, 2, room, 16), np.array(lasts, np.int32), fixed(total, "i")]
         rest += tables * ("do_rotary" in extra)
-        for given in [parts, [np.concatenate(parts, -1), None, None]]:
-            yield one(MS + "GroupQueryAttention", *given, *rest, outputs="ykv", **grouped, **extra)
+        packed: list[Any] = [np.concatenate(parts, -1), None, None]
+        for operands in [parts, packed]:
+            yield one(MS + "GroupQueryAttention", *operands, *rest, outputs="ykv", **grouped, **extra)
     yield one(MS + "RotaryEmbedding", normal(2, 5, 32), whole(0, 20, 2, 5, dtype="i8"), *tables)
     partly = {"interleaved": 1, "num_heads": 3, "rotary_embedding_dim": 16}
     yield one(MS + "RotaryEmbedding", normal(2, 3, 5, 24), np.array([4]), *tables, **partly)

@@ -146,9 +146,7 @@ fn excluded(job: &Job, nodes: &[Node]) -> Result<HashSet<usize>, ImportError> {
         let found = Vec::from_iter((0..nodes.len()).filter(|&index| matches(nodes[index].label())));
         if found.is_empty() {
             let error = ImportError::new(job.path, format!("no node is named '{pattern}'"));
-            return Err(
-                error.next_step("give «exclude» a layer's name from the report, or the start of one and then *")
-            );
+            return Err(error.next_step("exclude a layer by its name in the report, or by the start of that and *"));
         }
         excluded.extend(found);
     }
