@@ -111,8 +111,9 @@ def arithmetic() -> Iterator[Case]:
         for name in ["RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1"]:
             yield Case(name, [x], [value(kind, 1)])
         yield Case("LEAKY_RELU", [x], [value(kind, 1)], "LeakyRelu", {"alpha": 0.2})
-        yield Case("HARD_SWISH", [x], [value(kind, 1)], steps=1)
-        yield Case("PRELU", [x, replace(value(kind, 1, 1, 16, scale=0.004), is_constant=True)], [value(kind, 1)], steps=1)
+        for scale in [0.003, 0.03, 0.3]:
+            yield Case("HARD_SWISH", [value(kind, 3000, scale=scale)], [value(kind, 1, scale=scale / 2)])
+        yield Case("PRELU", [x, replace(value(kind, 1, 1, 16, scale=0.004), is_constant=True)], [value(kind, 1)])
         for name in ["MAXIMUM", "MINIMUM"]:
             yield Case(name, [x, replace(x, values=row.values)], [like(x)])
         for name in ["LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "EQUAL", "NOT_EQUAL"]:

@@ -102,10 +102,10 @@ fn mistakes_are_named_with_their_line() {
 #[test]
 fn other_files_are_refused() {
     check_error(load_text("func.func @forward() { return }"), "returns nothing and writes to none");
-    check_error(load_files(&[("a.pt", "")], "a.pt"), "a.pt: this kind of file is not known; give an .onnx");
+    check_error(load_files(&[("a.bin", "")], "a.bin"), "a.bin: this kind of file is not known; give an .onnx");
     check_error(load_files(&[("a.json", "{\n\"a\"")], "a.json"), "a.json: line 2 column 3: this is not valid JSON");
     let sized = Options { dimensions: vec![("n".into(), 1)], ..Options::default() };
-    check_error(load(Path::new("."), &sized), "«dim» names the sizes of ONNX models only");
+    check_error(load(Path::new("."), &sized), "«dim» names the sizes of ONNX and TFLite models only");
     check_error(load_files(&[], ""), "the folder has no capsule.interface.mlir");
     check_error(load_files(&[("capsule.yaml", "interface_mlir: ../p.mlir")], ""), "in the capsule's own folder");
 }

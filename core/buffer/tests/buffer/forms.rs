@@ -115,7 +115,7 @@ fn a_rescale_and_a_scan_have_their_values_whether_they_are_kept_or_not() {
     assert_eq!(CommandBuffer::from_json(&buffer.to_json()).unwrap().commands, buffer.commands);
     let program = buffer.verify().unwrap();
     let expected = "[i8[1, 3, 1, 2]: 2 20 4 1 20 3, i8[3, 2]: 2 21 6 22 26 25]";
-    assert_eq!(format!("{:?}", reference::run(&program, &[])), expected);
+    assert_eq!(format!("{:?}", reference::run(&program, &program.default_inputs())), expected);
     let [kept, plain] = [&forms::ALL[..], &[]].map(|keeps| lowered(&program, keeps).unwrap().buffer().to_json());
     assert!(["rescale", "SCAN"].iter().all(|form| kept.contains(form) && !plain.contains(form)));
 }

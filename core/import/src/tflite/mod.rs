@@ -1,5 +1,6 @@
 //! Reads a TFLite model. Integer products, adds and pools follow its reference kernels; most else is an ONNX operator.
 
+mod activations;
 mod arithmetic;
 mod call;
 mod images;

@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::schema::Operator;
-use super::{arithmetic, images, moves, pools, products};
+use super::{activations, arithmetic, images, moves, pools, products};
 use crate::builder::{Result, Value};
 use merlin_buffer::generic::{Binary, Comparison};
 
@@ -45,7 +45,7 @@ const SUPPORTED: &[(i32, &str, Translation)] = &[
     (49, "SPLIT", |it| moves::split(it, false)),
     (50, "LOG_SOFTMAX", |it| it.on_reals("LogSoftmax", &[])),
     (53, "CAST", |it| it.builder.cast(&it.input(0)?, it.output.dtype()?)),
-    (54, "PRELU", |it| it.on_reals("PRelu", &[])),
+    (54, "PRELU", activations::prelu),
     (55, "MAXIMUM", |it| it.on_stored("Max", &[])),
     (56, "ARG_MAX", |it| pools::position(it, "ArgMax")),
     (57, "MINIMUM", |it| it.on_stored("Min", &[])),
@@ -99,7 +99,7 @@ const SUPPORTED: &[(i32, &str, Translation)] = &[
     (111, "ELU", |it| it.on_reals("Elu", &[])),
     (114, "QUANTIZE", |it| it.moved(0, [None; 2], None)),
     (116, "ROUND", |it| it.on_reals("Round", &[])),
-    (117, "HARD_SWISH", |it| it.on_reals("HardSwish", &[])),
+    (117, "HARD_SWISH", activations::hard_swish),
     (123, "SELECT_V2", |it| arithmetic::select(it, true)),
     (126, "BATCH_MATMUL", products::batch_matmul),
     (128, "CUMSUM", arithmetic::cumsum),

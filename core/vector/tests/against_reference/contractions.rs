@@ -128,6 +128,10 @@ fn integer_stages_saturate_as_the_reference_does() {
     let edges: Vec<_> = edges.map(Int).collect();
     let values = tensor(&[1, edges.len()], I32, &edges);
     let clamp = |min, max| Stage::Clamp { min: Some(Int(min)), max: Some(Int(max)) };
+    let rescale = |rounds_twice| {
+        let each = |channel: usize| merlin_buffer::Multiplier::nearest(3e4 * 0.5f64.powi(channel as i32 % 47)).unwrap();
+        Stage::Rescale(merlin_buffer::Rescale { multipliers: (0..edges.len()).map(each).collect(), rounds_twice })
+    };
     let mut program = Program::new(0);
     for stages in [
         &[Stage::Scale(vec![0.5]), Stage::Offset(100), clamp(-3, 110)][..],
@@ -135,6 +139,8 @@ fn integer_stages_saturate_as_the_reference_does() {
         &[Stage::Shift(1), clamp(300, 400), Stage::Offset(-290)],
         &[Stage::Offset(i32::MAX), Stage::Offset(-i32::MAX)],
         &[clamp(500, -500)],
+        &[rescale(true), Stage::Offset(7)],
+        &[rescale(false), Stage::Offset(-32700)],
         &[Stage::Shift(31)],
         &[Stage::Shift(32), Stage::Offset(1)],
     ] {

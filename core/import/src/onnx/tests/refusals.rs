@@ -93,10 +93,10 @@ fn bad_graphs() {
         "initializer 'c0': f32[3, 2, 3, 3] takes 216 bytes, but it has 144",
     );
     check(
-        &edited(|graph| graph.output[0].ty = graph.input[0].ty.clone()),
-        "output 'n0_out': it is declared as [1, 2, 4, 4], but the graph computes f32[1, 2, 2, 2]",
+        &edited(|graph| graph.output[0] = proto::ValueInfo::new("n0_out", Some(merlin_buffer::DType::I8))),
+        "output 'n0_out': it is declared as i8, but the graph computes f32[1, 2, 2, 2]",
     );
-    check(&Model { opset: 9, ..conv(&[]) }, "opset 9 is too old; export the model with opset 11 or later");
+    check(&Model { opset: 6, ..conv(&[]) }, "opset 6 is too old; export the model with opset 7 or later");
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use crate::subject::{Gemmini, on};
 use crate::{check_offloaded, cramped};
-use merlin_buffer::DType;
 use merlin_buffer::Scalar::Int;
 use merlin_buffer::op::{Stage, Window, ZeroPoints};
+use merlin_buffer::{DType, Multiplier, Rescale};
 use merlin_gemmini_compiler::Loops;
 use merlin_gemmini_hardware::Hardware;
 use merlin_testbed::cases::{Case, Form, Program, Subject};
@@ -71,6 +71,21 @@ fn the_stores_finish_every_kind_of_layer() {
         assert!(!layer.note.as_ref().is_some_and(|note| note.contains("CPU")), "{:?} {case:?}", layer.note);
     }
     check_offloaded(on(&hardware), Program::new(0), &cases);
+}
+
+#[test]
+fn scales_in_fixed_point_take_the_same_methods() {
+    let pool = [Stage::MaxPool { window: padded(3, 2), pad_value: Int(-128) }];
+    for (rounds_twice, shape, later) in [(true, 1, &pool[..]), (true, 4, &[]), (false, 0, &[])] {
+        let mut cases = every_method(&shapes()[shape], later);
+        for case in &mut cases {
+            let Stage::Scale(scales) = &case.stages[0] else { unreachable!("each starts with one") };
+            let multipliers = scales.iter().map(|&scale| Multiplier::nearest(scale.into()).unwrap()).collect();
+            case.stages[0] = Stage::Rescale(Rescale { multipliers, rounds_twice });
+        }
+        let program = if rounds_twice { Program::new(3) } else { Program::new(3).through_both_printers() };
+        check_offloaded(on(&Hardware::chipyard_default()), program, &cases);
+    }
 }
 
 #[test]
