@@ -31,7 +31,7 @@ ZOO = $(dir $(wildcard $(SHARED)/corpus/zoo/*/model.onnx))
 TINY = $(dir $(wildcard $(SHARED)/corpus/zoo/*/model.tflite))
 # These miss the cycles that the corpus wants; tests/end_to_end/budgets.rs holds them to their own.
 LATE = %/resnet18_per_channel/ %/mlperf_tiny_image_classification/ %/mlperf_tiny_visual_wake_words/
-DIFFERENTIAL := $(PYTHON) "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
+DIFFERENTIAL := $(PYTHON) tests/onnx/random_graphs.py "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
 # The random ONNX graphs that test-answers compares with onnxruntime.
 SEEDS ?= 0:30
 RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir
