@@ -32,7 +32,8 @@ impl Plugin for Aie {
             emits: vec![MLIR.into()],
             claims: source::EXTENSIONS.map(String::from).into(),
             simulators: vec!["builtin".into()],
-            passes: Pass::standard().iter().map(Pass::to_string).collect(),
+            // The tiles take u8 as it is, and restating it would leave the CPU a map to undo that.
+            passes: Pass::standard().iter().filter(|&&pass| pass != Pass::SignBytes).map(Pass::to_string).collect(),
             ..Description::default()
         })
     }
