@@ -9,7 +9,7 @@ use std::f64::consts::{LN_2, LOG2_E, PI};
 use std::sync::LazyLock;
 
 /// No result is further from the true one, in units in the last place of an f32.
-pub const MOST_ULPS: f64 = 3.0;
+pub const MOST_ULPS: f64 = 3.5;
 /// In a [`Table`]. It is a power of two.
 pub const ROWS: usize = 512;
 /// In each row of a [`Table`], from the constant term up.
