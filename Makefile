@@ -34,7 +34,7 @@ LATE = %/resnet18_per_channel/ %/mlperf_tiny_image_classification/ %/mlperf_tiny
 DIFFERENTIAL := $(PYTHON) tests/onnx/random_graphs.py "$(SHARED)/tools/differential.py" --merlin "$(MERLIN)"
 # The random ONNX graphs that test-answers compares with onnxruntime.
 SEEDS ?= 0:30
-RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir
+RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir core=saturn matrix=ime matrix=opu
 
 .PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-rvv corpus
 .NOTPARALLEL:
@@ -94,10 +94,12 @@ test-rvv: corpus build
 	for vlen in 128 256; do "$(MERLIN)" gate --target rvv --set vlen=$$vlen $(FLOAT_CAPSULES) || exit; done
 
 test-sizes: corpus setup build
-	for setting in dim=4 dim=8 dim=32 params=tests/programs/scratchpad_32k.h; do \
+	for setting in dim=4 dim=8 dim=32 params=tests/programs/scratchpad_32k.h cpu=vector; do \
 		$(CHECK) --set $$setting --offload "$(CAPSULES)"/* $(INT8_MODELS) || exit; \
 	done
 	for setting in $(RVV_VARIANTS); do $(CHECK_RVV) --set $$setting $(ALL_CASES) || exit; done
+	for setting in matrix=ime matrix=opu; do $(CHECK_RVV) --set $$setting $(REPORTS) $(TINY) $(ZOO) || exit; done
+	$(CHECK) --set cpu=vector --set timing=off $(FLOAT_MODELS) $(REPORTS) $(TINY) $(ZOO)
 
 test-full: lint test test-tutorial test-onnx test-corpus test-sizes test-install
 	$(CHECK) --cycles $(filter-out $(LATE),$(ZOO))

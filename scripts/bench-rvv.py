@@ -1,4 +1,4 @@
-"""Prints the RVV target's estimated cycles, all under one timing model.
+"""Prints the RVV target's estimated cycles, on each core and matrix unit.
 
 Models stand beside our plain loops as clang -O3 vectorises them, and products beside the limit of the multipliers.
 Flags after `--` go to every run: bench-rvv.py MERLIN MODELS -- --set vlen=128
@@ -16,6 +16,8 @@ from typing import Any
 
 MODELS = ["resnet18_int8_qdq_symmetric", "mobilenet_small_int8_qdq_per_channel", "transformer_block_int8_qdq_default"]
 SIDE = 256
+NETWORKS = ["models/resnet18_int8_qdq_symmetric", "zoo/mobilenetv2"]
+SETTINGS = ["core=x60", "matrix=ime", "core=saturn", "matrix=opu"]
 Json = dict[str, Any]
 
 
@@ -53,6 +55,13 @@ def compare_models(merlin: str, folder: Path, flags: list[str]) -> None:
         print(f"{name:42}{ours:14,}{plain:16,}{plain / ours:10.2f}", flush=True)
 
 
+def compare_cores(merlin: str, corpus: Path, flags: list[str]) -> None:
+    print(f"{'estimated cycles':42}", *(f"{setting:>14}" for setting in SETTINGS))
+    for name in NETWORKS:
+        reports = (run(merlin, [str(corpus / name), f"--set={setting}", *flags]) for setting in SETTINGS)
+        print(f"{name:42}", *(f"{report['metrics']['cycles']:14,}" for report in reports), flush=True)
+
+
 def compare_products(merlin: str, flags: list[str]) -> None:
     print(f"{f'{SIDE}x{SIDE}x{SIDE}, estimated cycles':42}{'ours':>14}{'limit':>16}{'share':>10}")
     for dtype, known in ((dtype, known) for dtype in ("i8", "f32") for known in (True, False)):
@@ -72,6 +81,7 @@ def main() -> None:
     parser.add_argument("flags", nargs="*")
     arguments = parser.parse_intermixed_args()
     compare_products(arguments.merlin, arguments.flags)
+    compare_cores(arguments.merlin, arguments.models.parent, arguments.flags)
     compare_models(arguments.merlin, arguments.models, arguments.flags)
 
 

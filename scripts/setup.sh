@@ -21,6 +21,7 @@ have_llvm clang && have_llvm ld.lld && have_llvm llvm-ar || packages="$packages 
 have_llvm mlir-translate || packages="$packages mlir-22-tools"
 if [ "${1-}" = --tests ]; then
     have riscv64-unknown-elf-gcc || packages="$packages gcc-riscv64-unknown-elf"
+    have riscv64-linux-gnu-gcc || packages="$packages gcc-riscv64-linux-gnu libc6-dev-riscv64-cross"
     have qemu-system-riscv64 || packages="$packages qemu-system-misc"
     have qemu-riscv64 || packages="$packages qemu-user"
     have make || packages="$packages make"

@@ -61,15 +61,35 @@ fn small_models_on_rvv_keep_their_budgets_and_take_a_third_of_clangs_time() {
 /// Its baseline takes minutes to simulate, so only `make bench` runs that.
 #[test]
 #[ignore = "needs the corpus"]
-fn resnet18_on_rvv_stays_near_the_limit_of_the_multipliers() {
-    let (all, _) = cycles("models/resnet18_int8_qdq_symmetric", "-t rvv --no-verify");
-    assert!(all <= 250_000_000, "{all}");
+fn whole_networks_on_rvv_keep_their_budgets() {
+    for (model, setting, budget) in [
+        ("models/resnet18_int8_qdq_symmetric", "matrix=none", 200_000_000),
+        ("models/resnet18_int8_qdq_symmetric", "matrix=ime", 42_000_000),
+        ("zoo/mobilenetv2", "matrix=ime", 28_000_000),
+    ] {
+        let (all, _) = cycles(model, &format!("-t rvv --set {setting}"));
+        assert!(all <= budget, "{model} with {setting}: {all}");
+    }
 }
 
 #[test]
-fn large_products_on_rvv_reach_85_percent_of_the_limit() {
+#[ignore = "needs the corpus"]
+fn vectors_beside_gemmini_halve_a_transformers_cycles() {
+    for model in ["zoo/minilm_dynamic", "zoo/whisper_encoder"] {
+        let [rocket, vector] =
+            ["rocket --no-verify", "vector"].map(|cpu| cycles(model, &format!("-t gemmini --set cpu={cpu}")).0);
+        assert!(2 * vector <= rocket, "{model}: {vector}, against {rocket} on Rocket");
+    }
+}
+
+#[test]
+fn large_products_on_rvv_keep_their_budgets() {
     let sandbox = Sandbox::new();
-    for (operands, sums) in [("i8", "i32"), ("f32", "f32")] {
+    for (operands, sums, flags, budget) in [
+        ("i8", "i32", "", 2_600_000),
+        ("f32", "f32", "", 5_000_000),
+        ("i8", "i32", "--set matrix=opu --set vlen=128 --set dlen=64", 570_000),
+    ] {
         let tensor = |dtype, role| json!({"shape": [256, 256], "dtype": dtype, "role": role});
         let buffer = json!({
             "abi_version": "0.2",
@@ -78,7 +98,7 @@ fn large_products_on_rvv_reach_85_percent_of_the_limit() {
             "commands": [{"opcode": "CONTRACT", "operands": {"lhs": "x", "rhs": "w", "dst": "y"}}],
         });
         sandbox.write("product.json", buffer.to_string());
-        let layer = &sandbox.merlin("run product.json -t rvv --json").exits(0).json()["layers"][0];
-        assert!(layer["utilisation"].as_f64() >= Some(0.85), "{operands}: {layer}");
+        let layer = &sandbox.merlin(&format!("run product.json -t rvv --json {flags}")).exits(0).json()["layers"][0];
+        assert!(layer["cycles"].as_u64().unwrap() <= budget, "{operands} {flags}: {layer}");
     }
 }

@@ -61,7 +61,8 @@ fn gemmini(batch: usize) -> Configuration {
     let loops = cycle(&["auto", "cisc", "risc"], batch);
     let isa = cycle(&["", "--set isa=0.7", "--set isa=current", "--set isa=0.7", "--set isa=current"], batch);
     let codegen = cycle(&["c", "c", "mlir", "c"], batch);
-    let flags = format!("--target gemmini {hardware} --set loops={loops} {isa} --set codegen={codegen}");
+    let cpu = cycle(&["", "", "", "--set cpu=vector", "", "", "--set cpu=vector --set core=saturn"], batch);
+    let flags = format!("--target gemmini {hardware} --set loops={loops} {isa} --set codegen={codegen} {cpu}");
     Configuration { flags, header, palette: Palette { types: TYPES, edge: dim } }
 }
 
@@ -71,7 +72,9 @@ fn rvv(batch: usize) -> Configuration {
     let vlen = cycle(&[256, 128, 1024, 512], batch);
     let codegen = cycle(&["c", "mlir", "c"], batch);
     let exact = cycle(&["", "", "--exact", "", ""], batch);
-    let flags = format!("--target rvv --set vlen={vlen} --set codegen={codegen} {exact}");
+    let unit = if vlen == 256 { "matrix=ime" } else { "matrix=opu" };
+    let core = cycle(&[unit, "zvfh=off", "core=saturn", "core=x60", unit, "core=x60", "zvfh=off"], batch);
+    let flags = format!("--target rvv --set vlen={vlen} --set codegen={codegen} --set {core} {exact}");
     Configuration { flags, header: String::new(), palette: Palette { types: TYPES, edge: vlen / 32 } }
 }
 

@@ -27,6 +27,32 @@ impl Generic {
             _ => None,
         })
     }
+
+    /// Whether it is a matrix product or a convolution for a result of this shape, whatever its order, start and types:
+    /// a sum of products of two elements, of which one serves several results.
+    pub fn is_product(&self, shape: &[usize]) -> bool {
+        let expr = |mut node: NodeId| loop {
+            match &self.body.nodes[node.0].expr {
+                Expr::Cast(operand) => node = *operand,
+                expr => break expr,
+            }
+        };
+        let operands = |of: &Expr, wanted: Binary| match *of {
+            Expr::Binary(op, a, b) if op == wanted => Some([expr(a), expr(b)]),
+            _ => None,
+        };
+        let is_shared = |at: &[Affine]| {
+            let follows = |axis: usize| at.iter().flat_map(|it| &it.terms).any(|term| term.0 == axis);
+            (0..shape.len()).any(|axis| shape[axis] > 1 && !follows(axis))
+        };
+        let total = self.body.yields.first().and_then(|&total| operands(expr(total), Binary::Add));
+        let (Some([Expr::Accumulator(0), term]) | Some([term, Expr::Accumulator(0)])) = total else { return false };
+        let Some([Expr::Read { at: a, .. }, Expr::Read { at: b, .. }]) = operands(term, Binary::Mul) else {
+            return false;
+        };
+        let is_summed = |at: &[Affine]| at.iter().flat_map(|it| &it.terms).any(|term| term.0 >= shape.len());
+        is_summed(a) && is_summed(b) && (is_shared(a) || is_shared(b))
+    }
 }
 
 /// Straight-line scalar code. A node refers only to earlier ones.

@@ -22,6 +22,7 @@ pub(crate) enum Contents {
 }
 
 /// Writes the file and `data.S` in `folder`. Each symbol names its pieces, which are aligned one after another.
+/// They are hidden, so that code which finds them by their distance can be part of a shared library.
 pub(crate) fn write(
     folder: &Path,
     symbols: impl Iterator<Item = (String, Vec<Constant>)>,
@@ -30,7 +31,7 @@ pub(crate) fn write(
     let mut data = io::BufWriter::new(File::create(folder.join(FILE))?);
     let (mut names, mut offset) = (String::new(), 0);
     for (symbol, pieces) in symbols {
-        names += &format!(".globl {symbol}\n.set {symbol}, {START} + {offset}\n");
+        names += &format!(".globl {symbol}\n.hidden {symbol}\n.set {symbol}, {START} + {offset}\n");
         for piece in pieces {
             let padded = piece.size().next_multiple_of(ALIGNMENT);
             data.write_all(&piece.bytes())?;
@@ -44,7 +45,8 @@ pub(crate) fn write(
         Contents::Room => ("nobits", format!(".zero {offset}")),
     };
     let section = format!(".section .rodata.data, \"a\", @{kind}\n.balign {ALIGNMENT}\n{START}:\n{body}\n");
-    fs::write(folder.join("data.S"), section + &names)
+    // Without this note, a linker for Linux makes the stack executable.
+    fs::write(folder.join("data.S"), section + &names + ".section .note.GNU-stack, \"\", @progbits\n")
 }
 
 /// Puts the folder's data in the room that an executable has for it. The linker drops room that no code names.

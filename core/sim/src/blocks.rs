@@ -1,8 +1,9 @@
 //! The cache of predecoded code. A block runs through untaken branches, up to the next jump.
 
 use crate::decode::decode;
-use crate::op::{Kind, Op};
+use crate::op::{Kind, Op, Scalars, field};
 use crate::timing::Usage;
+use crate::vector::IME_OPCODE;
 use crate::watch::Watcher;
 use crate::{Fault, Memory};
 use std::collections::HashMap;
@@ -29,11 +30,19 @@ pub(crate) struct Blocks {
     all: HashMap<u64, Block>,
     /// A direct-mapped index for the interpreter. Watched addresses stay out, so reaching one pauses it.
     recent: Box<[Block; RECENT_SLOTS]>,
+    /// Whether the vector unit takes `custom-1` from the coprocessor.
+    pub has_ime: bool,
 }
 
 impl Blocks {
     pub fn new() -> Self {
-        Self { ops: Vec::new(), usages: Vec::new(), all: HashMap::new(), recent: Box::new([VACANT; RECENT_SLOTS]) }
+        Self {
+            ops: Vec::new(),
+            usages: Vec::new(),
+            all: HashMap::new(),
+            recent: Box::new([VACANT; RECENT_SLOTS]),
+            has_ime: false,
+        }
     }
 
     pub fn clear(&mut self) {
@@ -71,18 +80,27 @@ impl Blocks {
         Ok(block)
     }
 
+    fn decode(&self, bits: u32, pc: u32, position: u8) -> Op {
+        let op = decode(bits, pc, position);
+        if self.has_ime && field(bits, 6, 0) == IME_OPCODE {
+            Op { kind: Kind::Vector(Scalars::None), ..op }
+        } else {
+            op
+        }
+    }
+
     fn translate(&mut self, pc: u64, memory: &Memory, watcher: &Watcher) -> Result<Block, Fault> {
         if self.ops.len() > MAX_OPS {
             self.clear();
         }
         let start = self.ops.len() as u32;
-        let mut op = decode(memory.fetch(pc)?, pc as u32, 0);
+        let mut op = self.decode(memory.fetch(pc)?, pc as u32, 0);
         while !op.kind.ends_block() {
             self.ops.push(op);
             let (next, position) = (op.next_pc(), op.position + 1);
             match memory.fetch(next) {
                 Ok(bits) if position < MAX_BLOCK_LENGTH && !watcher.stops_at(next) => {
-                    op = decode(bits, next as u32, position);
+                    op = self.decode(bits, next as u32, position);
                 }
                 // It takes the place of the last instruction, which is thereby counted once.
                 _ => {

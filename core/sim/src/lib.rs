@@ -44,3 +44,4 @@ pub use machine::{Event, EventKind, Exit, Machine};
 pub use memory::{MEMORY_BASE, MEMORY_LIMIT, Memory};
 pub use sharing::CoreAccess;
 pub use timing::{Answer, Core, LINE_BYTES, MemorySystem, Timing, Traffic, VectorActivity, VectorTiming};
+pub use vector::MatrixUnit;

@@ -5,7 +5,7 @@ use crate::elf::{self, Symbols};
 use crate::hart::{Hart, Pause};
 use crate::htif::{Htif, Request};
 use crate::timing::Model;
-use crate::vector::VectorUnit;
+use crate::vector::{MatrixUnit, VectorUnit};
 use crate::watch::{Edge, Watcher};
 use crate::{Coprocessor, Core, Error, Fault, Memory, MemorySystem, Timing, Traffic, VectorActivity, VectorTiming};
 use std::io::Write;
@@ -83,7 +83,14 @@ impl Machine {
 
     /// Gives the core the V extension, with registers of `vlen` bits. Without this, vector instructions are illegal.
     pub fn add_vector_unit(&mut self, vlen: u32) -> Result<(), Error> {
-        self.hart.vector = Some(Box::new(VectorUnit::new(vlen)?));
+        self.add_vector_unit_with(vlen, None)
+    }
+
+    /// Gives the core a vector unit that has a matrix unit too.
+    pub fn add_vector_unit_with(&mut self, vlen: u32, matrix: Option<MatrixUnit>) -> Result<(), Error> {
+        self.hart.vector = Some(Box::new(VectorUnit::new(vlen, matrix)?));
+        self.blocks.has_ime = matrix == Some(MatrixUnit::Ime);
+        self.blocks.clear();
         Ok(())
     }
 
@@ -98,9 +105,9 @@ impl Machine {
         self.start_timing(Core::Rocket, MemorySystem::new(timing));
     }
 
-    /// Times a vector core on a board's memory system.
+    /// Times the X60 on its board's memory system.
     pub fn set_vector_timing(&mut self, VectorTiming { datapath_bits, memory_latency }: VectorTiming) {
-        self.start_timing(Core::Vector { datapath_bits }, MemorySystem::streaming(Timing { memory_latency }));
+        self.start_timing(Core::X60 { datapath_bits }, MemorySystem::streaming(Timing { memory_latency }));
     }
 
     /// Reports each entry to `function` and each return from it. Other code runs no slower.

@@ -2,7 +2,7 @@
 
 use crate::timing::Settings;
 use merlin_plugin::{Metrics, Peaks, Span};
-use merlin_sim::{Coprocessor, Event, Machine, Timing};
+use merlin_sim::{Coprocessor, Event, Machine};
 
 /// A RISC-V core and whatever a target adds to it. Only [`Board::attach`] is needed to run and time a kernel.
 pub trait Board {
@@ -14,7 +14,7 @@ pub trait Board {
 
     /// Chooses the model of the core's time: Rocket's, unless the target has another.
     fn start_timing(&self, machine: &mut Machine, settings: Settings) {
-        machine.set_timing(settings.latency.map_or_else(Timing::default, |memory_latency| Timing { memory_latency }));
+        machine.set_timing(settings.of_chipyard());
     }
 
     /// What the hardware has counted since reset. Reports show the differences across each layer.

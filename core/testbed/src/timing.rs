@@ -1,6 +1,7 @@
 //! The options of the timing model.
 
 use merlin_plugin::{Error, Result, Target, TargetOption};
+use merlin_sim::Timing;
 
 /// Far beyond any real memory.
 const LATENCY_LIMIT: u32 = 100_000;
@@ -10,6 +11,13 @@ const LATENCY_LIMIT: u32 = 100_000;
 pub struct Settings {
     /// The cycles until main memory answers, if not the model's own.
     pub latency: Option<u32>,
+}
+
+impl Settings {
+    /// For Chipyard's memory system.
+    pub fn of_chipyard(self) -> Timing {
+        self.latency.map_or_else(Timing::default, |memory_latency| Timing { memory_latency })
+    }
 }
 
 /// `latency` is the model's own.

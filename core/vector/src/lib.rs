@@ -9,14 +9,18 @@
 //!
 //! /// What `accelerator` declines is vectorised.
 //! fn compile(program: &Verified, accelerator: &dyn Unit) -> Result<Kernel, LayerError> {
-//!     let vectors = Vectors { vlen: 256 };
+//!     let vectors = Vectors::new(256);
 //!     KernelBuilder::new(program, Vec::new()).offloading_to(accelerator).with_cpu_feature(&vectors).compile("kernel")
 //! }
 //! ```
 
 mod contraction;
+mod cores;
 pub mod isa;
 mod maps;
+
+pub use cores::Core;
+pub use isa::MatrixUnit;
 
 use merlin_buffer::passes::Pass;
 use merlin_codegen::{Claim, Contraction, Cpu, CpuFeature, Decline, Offer, Unit};
@@ -32,11 +36,21 @@ pub fn passes() -> Vec<Pass> {
 /// A CPU's vector unit.
 #[derive(Clone, Copy, Debug)]
 pub struct Vectors {
-    /// One of [`VLENS`]. The code is right at any greater length too.
+    /// One of [`VLENS`]. Without a matrix unit, the code is right at any greater length too.
     pub vlen: usize,
+    pub core: Core,
+    /// It takes the products of bytes for which it should be quicker.
+    pub matrix: Option<MatrixUnit>,
+    /// Whether it has f16 arithmetic. If not, that takes several instructions on f32.
+    pub zvfh: bool,
 }
 
 impl Vectors {
+    /// Tuned for the X60, and with nothing beyond the V extension.
+    pub const fn new(vlen: usize) -> Self {
+        Self { vlen, core: Core::X60, matrix: None, zvfh: false }
+    }
+
     /// The same core for a baseline, in which clang vectorises scalar loops as it can.
     pub fn left_to_llvm(&self) -> Cpu {
         Cpu { tune: "spacemit-x60", level: 3, auto_vectorise: true, ..self.cpu() }
@@ -46,20 +60,21 @@ impl Vectors {
 impl Unit for Vectors {
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline> {
         match Contraction::of(offer.program, offer.command) {
-            Some(op) => contraction::claim(offer, op, self.vlen),
-            None => maps::claim(offer, self.vlen),
+            Some(op) => contraction::claim(offer, op, *self),
+            None => maps::claim(offer, *self),
         }
     }
 }
 
 impl CpuFeature for Vectors {
     fn cpu(&self) -> Cpu {
-        let arch = match self.vlen {
-            ..256 => "rv64gcv_zvl128b",
-            256..512 => "rv64gcv_zvl256b",
-            512..1024 => "rv64gcv_zvl512b",
-            _ => "rv64gcv_zvl1024b",
+        let [plain, with_halves] = match self.vlen {
+            ..256 => ["rv64gcv_zvl128b", "rv64gcv_zvfh_zvl128b"],
+            256..512 => ["rv64gcv_zvl256b", "rv64gcv_zvfh_zvl256b"],
+            512..1024 => ["rv64gcv_zvl512b", "rv64gcv_zvfh_zvl512b"],
+            _ => ["rv64gcv_zvl1024b", "rv64gcv_zvfh_zvl1024b"],
         };
+        let arch = if self.zvfh { with_halves } else { plain };
         // Left to vectorise, LLVM would choose conversions that crash QEMU 7.2.
         Cpu { arch, auto_vectorise: false, header: Some("riscv_vector.h"), ..Cpu::ROCKET }
     }

@@ -9,7 +9,8 @@ features: [vector_unit]
 native_plugin: {cargo: dylib}
 
 vector:
-  isa: rv64gcv
+  # Only programs with f16 tensors use Zvfh.
+  isa: rv64gcv_zvfh
   elen: 64
   # What `--set vlen` is when it is not given. A home that extends this one states its own.
   vlen_default: 256

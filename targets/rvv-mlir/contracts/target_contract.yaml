@@ -7,7 +7,7 @@ features:
 native_plugin:
   cargo: dylib
 vector:
-  isa: rv64gcv
+  isa: rv64gcv_zvfh
   elen: 64
   vlen_default: 256
 capabilities:

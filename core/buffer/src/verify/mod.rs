@@ -145,8 +145,11 @@ impl Verified {
                 let each = op.step.commands().iter().map(|it| op.step.macs(it)).fold(0, u64::saturating_add);
                 return each.saturating_mul(self.type_of(&op.sequence).shape[0] as u64);
             }
+            Op::Generic(op) if op.is_product(&self.type_of(&command.dst).shape) => {
+                [self.type_of(&command.dst).elements(), op.reduce.iter().fold(1, |all, &it| it.saturating_mul(all))]
+            }
             _ => [0, 0],
         };
-        sums_by_depth.into_iter().map(|count| count as u64).product()
+        sums_by_depth.into_iter().map(|count| count as u64).fold(1, u64::saturating_mul)
     }
 }

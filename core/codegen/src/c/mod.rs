@@ -128,9 +128,14 @@ impl Printer<'_> {
                 Stmt::Call { function, arguments } => {
                     write!(out, "{function}({});", list(arguments, |argument| self.argument(argument)))?;
                 }
-                Stmt::Assembly { text, operands } => {
+                Stmt::Assembly { text, operands, clobbers, result } => {
                     let operands = list(operands, |operand| format!("\"r\"({})", self.register(operand)));
-                    write!(out, "__asm__ volatile({text:?} : : {operands} : \"memory\");")?;
+                    if let Some(result) = result {
+                        write!(out, "{} {}; ", result.ty.c_name, self.name(result.var))?;
+                    }
+                    let output = result.as_ref().map_or(String::new(), |it| format!("\"=vr\"({}) ", self.name(it.var)));
+                    let clobbers: String = clobbers.iter().map(|name| format!(", {name:?}")).collect();
+                    write!(out, "__asm__ volatile({text:?} : {output}: {operands} : \"memory\"{clobbers});")?;
                 }
                 Stmt::Instruction { instruction, operands, result } => {
                     let text = instruction.assembly(result.is_some());

@@ -219,7 +219,25 @@ impl Builder {
     }
 
     pub fn assembly(&mut self, text: impl Into<String>, operands: impl Into<Vec<Register>>) {
-        self.block.push(Stmt::Assembly { text: text.into(), operands: operands.into() });
+        self.assembly_overwriting(text, operands, Vec::new());
+    }
+
+    /// For instructions that need registers of their own.
+    pub fn assembly_overwriting(
+        &mut self,
+        text: impl Into<String>,
+        operands: impl Into<Vec<Register>>,
+        clobbers: Vec<String>,
+    ) {
+        self.block.push(Stmt::Assembly { text: text.into(), operands: operands.into(), clobbers, result: None });
+    }
+
+    /// The result is `%0`, and the operands follow.
+    pub fn vector_assembly(&mut self, ty: VectorType, text: String, operands: impl Into<Vec<Register>>) -> Vector {
+        let vector = Vector { var: self.var("vec"), ty };
+        let (operands, result) = (operands.into(), Some(vector.clone()));
+        self.block.push(Stmt::Assembly { text, operands, clobbers: Vec::new(), result });
+        vector
     }
 
     pub fn instruction(&mut self, instruction: Instruction, operands: [Argument; 2]) {

@@ -219,6 +219,10 @@ pub enum Stmt {
     Assembly {
         text: String,
         operands: Vec<Register>,
+        /// The registers that it overwrites.
+        clobbers: Vec<String>,
+        /// If there is one it is `%0`, and the operands follow.
+        result: Option<Vector>,
     },
     Instruction {
         instruction: Instruction,

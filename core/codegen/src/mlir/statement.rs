@@ -101,7 +101,9 @@ impl<'a> Printer<'a> {
                 Stmt::While { condition, body } => self.repeat_while(condition, body),
                 Stmt::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
                 Stmt::Call { function, arguments } => self.call(function, arguments),
-                Stmt::Assembly { text, operands } => self.assembly(text, operands),
+                Stmt::Assembly { text, operands, clobbers, result } => {
+                    self.assembly(text, operands, clobbers, result.as_ref())
+                }
                 Stmt::Instruction { instruction, operands, result } => {
                     self.instruction(*instruction, operands, *result)
                 }

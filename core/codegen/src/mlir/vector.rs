@@ -35,7 +35,7 @@ impl Printer<'_> {
             Input::Index(index) => (self.index_value("", index), "i64".into()),
             Input::Address(address) => (self.address(address), POINTER.into()),
             Input::Poison(ty) => {
-                let (label, ty) = (format!("poison{}x{}", ty.lanes, mlir_type(ty.element)), vector_type(ty));
+                let (label, ty) = (format!("poison{}x{}", ty.lanes, element_type(ty)), vector_type(ty));
                 (self.out.constant(Some(label), format!("llvm.mlir.poison : {ty}")), ty)
             }
         }
@@ -48,5 +48,10 @@ impl Printer<'_> {
 }
 
 pub(super) fn vector_type(ty: &VectorType) -> String {
-    format!("vector<[{}]x{}>", ty.lanes, mlir_type(ty.element))
+    format!("vector<[{}]x{}>", ty.lanes, element_type(ty))
+}
+
+/// Vectors may hold f16, which no scalar does.
+fn element_type(ty: &VectorType) -> &'static str {
+    if ty.element == merlin_buffer::DType::F16 { "f16" } else { mlir_type(ty.element) }
 }

@@ -54,6 +54,11 @@ pub struct Offer<'o, 'a> {
 }
 
 impl<'a> Offer<'_, 'a> {
+    /// Whether a claim may [read an earlier tensor](Claim::reading). That of a CPU's feature comes after the plan.
+    pub fn may_read_earlier(&self) -> bool {
+        !self.free.is_empty()
+    }
+
     /// All the commands that read a tensor or a view of it. A region that takes them need not store the tensor.
     /// `None` if one of them is no longer free, or if the tensor is the caller's.
     pub fn readers(&self, name: &str) -> Option<Vec<&'a Command>> {

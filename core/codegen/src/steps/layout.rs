@@ -1,7 +1,8 @@
 //! Where a tensor's elements lie, when they are another tensor's in another order.
 
 use merlin_buffer::generic::{Affine, Expr, Node};
-use merlin_buffer::{Command, Op, Verified};
+use merlin_buffer::passes::bodies::compose;
+use merlin_buffer::{Command, Op, TensorType, Verified};
 
 /// Slices and transposes are followed back this far, which keeps planning linear on a chain of any length.
 const MOST_MOVES: usize = 16;
@@ -28,6 +29,35 @@ impl<'a> Layout<'a> {
     /// A tensor's elements as they lay before the views, slices and transposes that made it.
     pub fn before_moves(program: &'a Verified, name: &'a str) -> Self {
         Self::followed(program, name, MOST_MOVES)
+    }
+
+    /// The same for its elements under another `shape`, whose axes may tell repeats apart that its own have merged.
+    /// `None` if no move can be followed.
+    pub fn viewed_before_moves(program: &'a Verified, mut tensor: &'a str, shape: &[usize]) -> Option<Self> {
+        let flat_of = |shape: &[usize]| {
+            let stride = |axis: usize| (axis, shape[axis + 1..].iter().product::<usize>() as i64);
+            Affine { terms: (0..shape.len()).filter(|&axis| shape[axis] > 1).map(stride).collect(), offset: 0 }
+        };
+        let (mut flat, mut earliest) = (flat_of(shape), None);
+        for _ in 0..MOST_MOVES {
+            let Some(command) = program.producer(program.id(tensor)).map(|step| &program.commands()[step]) else {
+                break;
+            };
+            if let Op::View { src } = &command.op {
+                tensor = src;
+                continue;
+            }
+            let Some(((source, at), here)) = as_move(command).zip(coordinates(&flat, program.type_of(tensor), shape))
+            else {
+                break;
+            };
+            (tensor, flat) = (source, compose(&compose(&flat_of(&program.type_of(source).shape), at), &here));
+            let elements =
+                Self { tensor, offset: 0, shape: vec![program.type_of(tensor).elements()], strides: vec![1] };
+            let Some(layout) = elements.read_at(std::slice::from_ref(&flat), shape) else { break };
+            earliest = Some(layout);
+        }
+        earliest
     }
 
     fn followed(program: &'a Verified, name: &'a str, moves: usize) -> Self {
@@ -69,6 +99,19 @@ impl<'a> Layout<'a> {
         }
         Some(Self { shape: shape.into(), strides, ..*self })
     }
+}
+
+/// A flat position as coordinates, unless a loop would run from one axis on into the next.
+pub(crate) fn coordinates(flat: &Affine, ty: &TensorType, loops: &[usize]) -> Option<Vec<Affine>> {
+    let strides = ty.strides();
+    let first = ty.coordinates(flat.offset.try_into().ok()?);
+    let mut at: Vec<_> = first.into_iter().map(|offset| Affine::constant(offset as i64)).collect();
+    for &(index, step) in &flat.terms {
+        let axis = (0..at.len()).find(|&axis| ty.shape[axis] > 1 && step % strides[axis] as i64 == 0)?;
+        at[axis].terms.push((index, step / strides[axis] as i64));
+    }
+    let fits = |(at, &extent): (&Affine, &usize)| at.bounds(loops).0 >= 0 && at.bounds(loops).1 < extent as i64;
+    at.iter().zip(&ty.shape).all(fits).then_some(at)
 }
 
 /// The tensor and coordinates of a map that only copies elements.

@@ -12,6 +12,7 @@ mod sharing;
 pub use claim::{Claim, CpuFeature, Decline, Offer, Unit};
 pub use emit::LayerBuilder;
 pub use layout::Layout;
+pub(crate) use layout::coordinates;
 
 use crate::host;
 use crate::ir::{Function, Kernel, Placement};

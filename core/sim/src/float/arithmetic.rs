@@ -86,7 +86,7 @@ impl Arithmetic<'_> {
         let (value, is_inexact) = self.integer_on_host(F::host(a).widen()).unwrap_or_else(|| {
             let mut exact = Exact::of::<F>(a);
             // Anything larger, infinities and NaNs included, is out of every range as well.
-            exact.exponent = exact.exponent.min(64);
+            exact.exponent = if F::magnitude(a) >= F::INFINITE { 64 } else { exact.exponent.min(64) };
             let (magnitude, is_inexact) = exact.in_units(0, self.rounding);
             (if exact.negative && !F::is_nan(a) { -(magnitude as i128) } else { magnitude as i128 }, is_inexact)
         });

@@ -1,5 +1,6 @@
-//! The layouts of IEEE 754 binary32 and binary64, over raw bits.
+//! The layouts of IEEE 754 binary16, binary32 and binary64, over raw bits.
 
+use half::f16;
 use std::ops::{Add, Div, Mul};
 
 pub(crate) trait Format:
@@ -92,3 +93,35 @@ macro_rules! impl_format {
 
 impl_format!(f32, f64);
 impl_format!(f64, f32);
+
+/// Only vectors have it. f32 holds enough digits that rounding a sum, product, quotient or root again does no harm.
+impl Format for f16 {
+    type Other = f32;
+    const WIDTH: u32 = 16;
+    const FRACTION_BITS: u32 = Self::MANTISSA_DIGITS - 1;
+
+    fn host(bits: u64) -> Self {
+        Self::from_bits(bits as u16)
+    }
+
+    fn bits(self) -> u64 {
+        self.to_bits().into()
+    }
+
+    fn widen(self) -> f64 {
+        self.into()
+    }
+
+    fn narrow(value: f64) -> Self {
+        Self::from_f64(value)
+    }
+
+    /// The host would round twice, and a NaN leaves it to the exact path.
+    fn fused(self, _: Self, _: Self) -> Self {
+        Self::NAN
+    }
+
+    fn root(self) -> Self {
+        Self::from_f32(self.to_f32().sqrt())
+    }
+}

@@ -69,7 +69,8 @@ impl Hart {
     ) -> Result<Pause, Fault> {
         match timing {
             Some(Model::Rocket(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
-            Some(Model::Vector(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
+            Some(Model::X60(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
+            Some(Model::Saturn(core)) => self.interpret(block, blocks, memory, coprocessor, &mut **core),
             None => self.interpret(block, blocks, memory, coprocessor, &mut Untimed),
         }
     }

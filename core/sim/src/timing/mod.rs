@@ -30,8 +30,11 @@ fn line_of(address: u64) -> u32 {
 pub enum Core {
     /// One instruction a cycle, and caches that block.
     Rocket,
-    /// Two instructions a cycle, vector units of this [width](VectorTiming::datapath_bits), and a prefetcher.
-    Vector { datapath_bits: u32 },
+    /// SpacemiT's: two instructions a cycle, vector units of this [width](VectorTiming::datapath_bits) in the same
+    /// pipeline, and a prefetcher.
+    X60 { datapath_bits: u32 },
+    /// Chipyard's: two instructions a cycle, and behind queues a vector unit of this width that bypasses the L1.
+    Saturn { datapath_bits: u32 },
 }
 
 /// The settings of a memory system.

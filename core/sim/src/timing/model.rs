@@ -2,7 +2,7 @@
 
 use super::port::Port;
 use super::rocket::Rocket;
-use super::vector_core::VectorCore;
+use super::vector_core::{Saturn, VectorCore, X60};
 use super::{Core, MemorySystem, Traffic, Usage, VectorActivity};
 use crate::Coprocessor;
 use crate::op::Op;
@@ -37,14 +37,16 @@ impl Timer for Untimed {
 
 pub(crate) enum Model {
     Rocket(Box<Rocket>),
-    Vector(Box<VectorCore>),
+    X60(Box<VectorCore<X60>>),
+    Saturn(Box<VectorCore<Saturn>>),
 }
 
 impl Model {
     pub fn new(core: Core, system: MemorySystem) -> Self {
         match core {
             Core::Rocket => Self::Rocket(Box::new(Rocket::new(system))),
-            Core::Vector { datapath_bits } => Self::Vector(Box::new(VectorCore::new(datapath_bits, system))),
+            Core::X60 { datapath_bits } => Self::X60(Box::new(VectorCore::new(datapath_bits, system))),
+            Core::Saturn { datapath_bits } => Self::Saturn(Box::new(VectorCore::new(datapath_bits, system))),
         }
     }
 
@@ -52,7 +54,8 @@ impl Model {
     pub fn counts(&self) -> (Option<u64>, Traffic, VectorActivity) {
         match self {
             Self::Rocket(core) => (Some(core.cycle), core.system.traffic(), VectorActivity::default()),
-            Self::Vector(core) => (Some(core.cycle()), core.traffic(), core.activity()),
+            Self::X60(core) => core.counts(),
+            Self::Saturn(core) => core.counts(),
         }
     }
 }

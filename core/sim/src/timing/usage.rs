@@ -4,7 +4,7 @@ use super::rocket::Words;
 use crate::op::{AtomicOp, DISCARD, FloatOp, Kind, Op, Scalars, SystemOp, field};
 
 /// The scoreboard numbers the floating-point registers from here.
-const FLOAT: u8 = 64;
+pub(super) const FLOAT: u8 = 64;
 /// The scoreboard's entry that is read in place of an absent register, and never written.
 const ABSENT: u8 = 0;
 

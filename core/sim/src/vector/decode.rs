@@ -9,7 +9,7 @@ use crate::op::{Scalars, field, sign_extend};
 const ARITHMETIC: u32 = 0x57;
 const LOAD: u32 = 0x07;
 
-const ABSENT: Operand = Operand { first: 0, count: 0, bits: 0, is_signed: false };
+pub(super) const ABSENT: Operand = Operand { first: 0, count: 0, bits: 0, is_signed: false };
 
 pub(super) const CONFIGURE: Instruction = Instruction {
     operation: Operation::Configure,
@@ -115,8 +115,8 @@ fn bind(encoding: u32, form: &Form, vtype: Vtype) -> Result<Instruction, Reason>
         Operation::Float(FloatOp::FromInteger) => instruction.vd.bits.into(),
         _ => vtype.sew(),
     };
-    if instruction.is_float && narrowest_float < 32 {
-        return Err("its floats would have fewer than 32 bits");
+    if instruction.is_float && narrowest_float < 16 {
+        return Err("its floats would have fewer than 16 bits");
     }
     let span = instruction.fields * instruction.vd.count;
     if span > 8 || instruction.vd.first + span > 32 {
@@ -160,7 +160,7 @@ fn operand(first: u8, shape: Shape, vtype: Vtype) -> Result<Operand, Reason> {
     }
 }
 
-fn group(first: u8, count: u8, bits: u8) -> Result<Operand, Reason> {
+pub(super) fn group(first: u8, count: u8, bits: u8) -> Result<Operand, Reason> {
     if !matches!(count, 1 | 2 | 4 | 8) {
         return Err("a group must have 1, 2, 4 or 8 registers");
     }

@@ -4,6 +4,7 @@ use super::integer::{limits, number};
 use super::lanes::Lanes;
 use super::{FloatOp, Instruction, State, estimate};
 use crate::float::{Arithmetic, Format, INEXACT, Rounding, class};
+use half::f16;
 use std::cmp::Ordering;
 
 impl State {
@@ -12,23 +13,34 @@ impl State {
         let (bits, widens) = match op {
             FloatOp::ToInteger { .. } => (vs2.bits, false),
             FloatOp::FromInteger => (vd.bits, false),
-            _ => (vd.bits.max(vs2.bits), vd.bits == 64),
+            _ => (vd.bits.max(vs2.bits), vd.bits > vs2.bits.min(if vs1.bits == 0 { 64 } else { vs1.bits })),
         };
         if let FloatOp::ToInteger { truncates: true, .. } = op {
             math.rounding = Rounding::TowardZero;
         }
         self.elementwise(instruction, scalar, &mut |lanes| {
             for (operand, lanes) in [(vs2, &mut *lanes.vs2), (vs1, &mut *lanes.vs1)] {
-                if widens && operand.bits == 32 {
-                    lanes.iter_mut().for_each(|lane| *lane = math.convert::<f32, f64>(*lane));
+                if widens && 2 * operand.bits == vd.bits && (op != FloatOp::Widen || operand == vs2) {
+                    widen(lanes, operand.bits, math);
                 }
             }
             match bits {
+                16 => compute::<f16>(instruction, op, lanes, math),
                 32 => compute::<f32>(instruction, op, lanes, math),
                 _ => compute::<f64>(instruction, op, lanes, math),
             }
         });
     }
+}
+
+/// From `bits` to twice as many.
+pub(super) fn widen(lanes: &mut [u64], bits: u8, math: &mut Arithmetic<'_>) {
+    let convert = if bits == 16 { Arithmetic::convert::<f16, f32> } else { Arithmetic::convert::<f32, f64> };
+    lanes.iter_mut().for_each(|lane| *lane = convert(math, *lane));
+}
+
+fn narrowed<F: Format>(a: u64, math: &mut Arithmetic<'_>) -> u64 {
+    if F::WIDTH == 32 { math.convert::<F, f16>(a) } else { math.convert::<F, f32>(a) }
 }
 
 fn compute<F: Format>(instruction: &Instruction, op: FloatOp, lanes: Lanes<'_>, math: &mut Arithmetic<'_>) {
@@ -69,10 +81,10 @@ fn compute<F: Format>(instruction: &Instruction, op: FloatOp, lanes: Lanes<'_>, 
         }
         FromInteger => lanes.map(|a, _, _| math.round_integer::<F>(number(a, instruction.vs2.is_signed))),
         Widen => lanes.result.copy_from_slice(lanes.vs2),
-        Narrow => lanes.map_rare(&mut |a, _, _| math.convert::<f64, f32>(a)),
+        Narrow => lanes.map_rare(&mut |a, _, _| narrowed::<F>(a, math)),
         NarrowToOdd => lanes.map_rare(&mut |a, _, _| {
             let mut flags = 0;
-            let truncated = Arithmetic { rounding: Rounding::TowardZero, flags: &mut flags }.convert::<f64, f32>(a);
+            let truncated = narrowed::<F>(a, &mut Arithmetic { rounding: Rounding::TowardZero, flags: &mut flags });
             *math.flags |= flags;
             truncated | u64::from(flags & INEXACT != 0)
         }),

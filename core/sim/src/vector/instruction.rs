@@ -54,6 +54,14 @@ pub(crate) enum Operation {
     Reduce(Reduction),
     Mask(MaskOp),
     Permute(Permutation),
+    Matrix(MatrixOp),
+}
+
+/// The immediate is the rows by which a `Dot` slides, or the number of a tile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[rustfmt::skip]
+pub(crate) enum MatrixOp {
+    Dot, OuterProduct, Read, Write, WriteAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

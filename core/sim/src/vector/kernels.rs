@@ -49,7 +49,11 @@ impl Kernel {
         let functions = match instruction.operation {
             _ if instruction.masking != Masking::None => return None,
             Operation::Integer(op) => integers(op, instruction)?,
-            Operation::Float(op) if [instruction.vd.bits, instruction.vs2.bits] == [32; 2] => floats(op)?,
+            Operation::Float(op)
+                if [instruction.vd.bits, instruction.vs2.bits] == [32; 2] && instruction.vs1.bits != 16 =>
+            {
+                floats(op)?
+            }
             _ => return None,
         };
         Some(Self(functions[usize::from(instruction.vs1.count == 0)]))

@@ -1,4 +1,4 @@
-//! The V extension, version 1.0, with elements of up to 64 bits.
+//! The V extension, version 1.0, with elements of up to 64 bits, and the 16-bit floats of Zvfh.
 //!
 //! An instruction unpacks its operands into 64-bit lanes, computes there and packs its result, so each operation is
 //! written once for all widths and no overlap can disturb it. The hottest forms also have [`kernels`].
@@ -13,6 +13,7 @@ mod integer;
 mod kernels;
 mod lanes;
 mod mask;
+mod matrix;
 mod permute;
 mod reduce;
 mod registers;
@@ -22,6 +23,8 @@ mod vtype;
 
 pub(crate) use decode::scalars;
 pub(crate) use instruction::*;
+pub(crate) use matrix::IME_OPCODE;
+pub use matrix::MatrixUnit;
 pub(crate) use state::State;
 
 use crate::op::Op;
@@ -38,11 +41,14 @@ pub(crate) struct VectorUnit {
 }
 
 impl VectorUnit {
-    pub fn new(vlen: u32) -> Result<Self, Error> {
+    pub fn new(vlen: u32, matrix: Option<MatrixUnit>) -> Result<Self, Error> {
         if !vlen.is_power_of_two() || !(MIN_VLEN..=MAX_VLEN).contains(&vlen) {
             return Err(Error::VectorLength(vlen));
         }
-        Ok(Self { state: State::new(vlen as usize / 8), cache: Cache::new() })
+        let mut state = State::new(vlen as usize / 8);
+        // Reset leaves them undefined, so no program should find zeros there.
+        state.sums = vec![-1; matrix.map_or(0, |unit| unit.sums(state.vlenb()))];
+        Ok(Self { state, cache: Cache::new(matrix) })
     }
 
     /// What `op` means under the current `vtype`, and the state to run it on.

@@ -1,5 +1,6 @@
 //! Reductions. All go through their elements in order, which an unordered sum may do too.
 
+use super::float::widen;
 use super::integer::number;
 use super::{Instruction, Masking, Reduction, State};
 use crate::float::{Arithmetic, Format};
@@ -20,7 +21,7 @@ impl State {
             lanes = &mut lanes[..count];
         }
         if is_float && vs2.bits < vd.bits {
-            lanes.iter_mut().for_each(|lane| *lane = math.convert::<f32, f64>(*lane));
+            widen(lanes, vs2.bits, math);
         }
         let (first, rest) = (registers.element(vs1, 0), lanes.iter().copied());
         let key = |lane: &u64| number(*lane, vs2.is_signed);
@@ -31,6 +32,7 @@ impl State {
             Reduction::Xor => rest.fold(first, |a, b| a ^ b),
             Reduction::Min => rest.fold(first, |a, b| std::cmp::min_by_key(a, b, key)),
             Reduction::Max => rest.fold(first, |a, b| std::cmp::max_by_key(a, b, key)),
+            _ if vd.bits == 16 => floats::<half::f16>(reduction, first, lanes, math),
             _ if vd.bits == 32 => floats::<f32>(reduction, first, lanes, math),
             _ => floats::<f64>(reduction, first, lanes, math),
         };

@@ -9,6 +9,7 @@ use super::{Addressing, Instruction, MaskOp, Operation, Permutation};
 use crate::float::{Arithmetic, Format, Fpu, Rounding, unbox};
 use crate::op::{Kind, Op, Scalars, field};
 use crate::{Fault, Memory};
+use half::f16;
 
 const VSTART: u32 = 0x008;
 const VXSAT: u32 = 0x009;
@@ -28,12 +29,24 @@ pub(crate) struct State {
     pub(super) vxsat: bool,
     pub(super) registers: Registers,
     pub(super) scratch: Scratch,
+    /// The tiles of an outer-product unit, row by row.
+    pub(super) sums: Vec<i32>,
 }
 
 impl State {
     pub(super) fn new(vlenb: usize) -> Self {
-        let (registers, scratch) = (Registers::new(vlenb), Scratch::new());
-        Self { vl: 0, vtype: Vtype::ILLEGAL, enabled: false, vstart: 0, vxrm: 0, vxsat: false, registers, scratch }
+        let (registers, scratch, sums) = (Registers::new(vlenb), Scratch::new(), Vec::new());
+        Self {
+            vl: 0,
+            vtype: Vtype::ILLEGAL,
+            enabled: false,
+            vstart: 0,
+            vxrm: 0,
+            vxsat: false,
+            registers,
+            scratch,
+            sums,
+        }
     }
 
     pub fn vlenb(&self) -> usize {
@@ -90,6 +103,7 @@ impl State {
         let (rs1, rs2) = (x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
         let scalar = match op.kind {
             Kind::Vector(Scalars::None) => instruction.immediate as u64,
+            Kind::Vector(Scalars::Float) if instruction.vs1.bits == 16 => unbox::<f16>(fpu.f[usize::from(op.rs1)]),
             Kind::Vector(Scalars::Float) if instruction.vs1.bits == 32 => unbox::<f32>(fpu.f[usize::from(op.rs1)]),
             Kind::Vector(Scalars::Float) => fpu.f[usize::from(op.rs1)],
             _ => rs1,
@@ -113,6 +127,9 @@ impl State {
             Operation::Configure => x[usize::from(op.rd)] = self.configure(op.encoding(), rs1, rs2),
             Operation::Load(addressing) => self.load(instruction, place(addressing), memory)?,
             Operation::Store(addressing) => self.store(instruction, place(addressing), memory)?,
+            Operation::Matrix(matrix) => self
+                .matrix(instruction, matrix, scalar)
+                .map_err(|reason| Fault::Reserved { encoding: op.encoding(), reason })?,
             _ => self.compute(instruction, op, scalar, x, fpu)?,
         }
         self.vstart = 0;
@@ -173,6 +190,7 @@ impl State {
                 let value = self.registers.element(instruction.vs2, 0);
                 match instruction.vs2.bits {
                     _ if !instruction.is_float => x[rd] = value,
+                    16 => fpu.f[rd] = value | f16::BOX,
                     32 => fpu.f[rd] = value | f32::BOX,
                     _ => fpu.f[rd] = value,
                 }
@@ -184,7 +202,9 @@ impl State {
             Operation::Reduce(reduction) => self.reduce(instruction, reduction, &mut math),
             Operation::Mask(mask) => self.mask(instruction, mask),
             Operation::Permute(permutation) => self.permute(instruction, permutation, scalar),
-            Operation::Configure | Operation::Load(_) | Operation::Store(_) => unreachable!("these compute nothing"),
+            Operation::Configure | Operation::Load(_) | Operation::Store(_) | Operation::Matrix(_) => {
+                unreachable!("these take no lanes")
+            }
         }
         Ok(())
     }

@@ -89,13 +89,13 @@ pub fn groups(form: &Form, vtype: Vtype) -> Option<Vec<Group>> {
     let exists = |group: &Group| {
         let narrowest = match group.data {
             Data::Mask => 1,
-            Data::Floats => 32,
+            Data::Floats => 16,
             _ => 8,
         };
         (narrowest..=64).contains(&group.ty.sew) && group.ty.lmul >= -3 && group.end() <= 8
     };
-    let has_half_scalar = form.operands.contains(&Operand::Float) && vtype.sew < 32;
-    (groups.iter().all(exists) && !has_half_scalar).then_some(groups)
+    let has_byte_scalar = form.operands.contains(&Operand::Float) && vtype.sew < 16;
+    (groups.iter().all(exists) && !has_byte_scalar).then_some(groups)
 }
 
 /// Moves the groups to random legal places, which often overlap.

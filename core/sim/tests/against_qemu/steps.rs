@@ -135,7 +135,7 @@ impl Generator {
             Operand::Unsigned => return random.u8(..32).to_string(),
             Operand::Float => {
                 // A single that is not boxed reads as NaN.
-                let boxing = if vtype.sew == 32 && random.u8(..16) != 0 { u64::MAX << 32 } else { 0 };
+                let boxing = if vtype.sew < 64 && random.u8(..16) != 0 { u64::MAX << vtype.sew } else { 0 };
                 *setup += &format!("li t0, {:#x}; fmv.d.x fa1, t0; ", boxing | style.float(vtype.sew, random));
                 return "fa1".into();
             }

@@ -44,21 +44,21 @@ impl Style {
     }
 
     pub fn float(self, bits: u32, random: &mut Rng) -> u64 {
-        let fraction_bits = if bits == 32 { 23 } else { 52 };
+        let fraction_bits = [10, 23, 52][bits.ilog2() as usize - 4];
         let (top, full) = ((1u64 << (bits - 1 - fraction_bits)) - 1, (1u64 << fraction_bits) - 1);
         let (bias, half, any) = (top / 2, full / 2 + 1, random.u64(..=full));
         let (exponent, fraction) = match self.of_element(random) {
             Self::Small => (bias + 2, any & !(full >> 2)),
             Self::Ordinary => (bias + random.u64(..12) - 4, any),
             Self::Edges => {
-                // The limits of the integer types, and of f32 within f64.
+                // The limits of the integer types, and of each float within the next.
                 let integer = bias + pick(random, [14, 15, 16, 23, 30, 31, 32, 52, 62, 63, 64]);
-                let single = pick(random, [bias + 127, bias - 126, bias - 127, bias.saturating_sub(149)]);
+                let single = bias.saturating_add_signed(pick(random, [127, -126, -127, -149, 15, -14, -15, -24]));
                 let near_one = bias + random.u64(..5) - 2;
                 let exponents = [0, 0, 1, 2, top, top, top - 1, top - 2, near_one, near_one, integer, single];
                 let cut = random.u32(..fraction_bits);
                 let fractions = [0, 0, 0, 1, half, half / 2, full, any, any >> cut, any >> cut << cut];
-                (pick(random, exponents), pick(random, fractions))
+                (pick(random, exponents).min(top), pick(random, fractions))
             }
             _ => (random.u64(..=top), any),
         };

@@ -6,7 +6,7 @@ use std::ops::{ControlFlow, Range};
 
 type NewSystem = fn(Timing) -> MemorySystem;
 
-const VECTOR: Core = Core::Vector { datapath_bits: 128 };
+const VECTOR: Core = Core::X60 { datapath_bits: 128 };
 /// Each memory system, and the cycles that its DRAM takes to deliver a line.
 const SYSTEMS: [(NewSystem, u64); 2] = [(MemorySystem::new, 8), (MemorySystem::streaming, 16)];
 

@@ -60,7 +60,9 @@ impl Epilogue {
         let mut steps = Vec::new();
         for stage in stages {
             match stage {
-                Stage::Bias(name) => steps.push(Step::Bias(Source::operand(layer, name))),
+                Stage::Bias(name) => {
+                    steps.push(Step::Bias(Source { zvfh: result.zvfh, ..Source::operand(layer, name) }))
+                }
                 // Even a single scale is data, so that layers which differ only in it share their code.
                 Stage::Scale(scales) => {
                     let scale = |channel: usize| Scalar::Float(scales[channel].into());
@@ -95,6 +97,14 @@ impl Epilogue {
         Self { steps, ending, result }
     }
 
+    /// The biases and scales that have an entry for each channel.
+    pub fn tables(&self) -> impl Iterator<Item = &Source> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Bias(table) | Step::Scale { factors: table, per_channel: true } => Some(table),
+            _ => None,
+        })
+    }
+
     /// Finishes the channels from `channel` on of a few pixels, whose results lie at these offsets in bytes.
     pub fn emit(&self, v: &mut Lanes, mut rows: Vec<Vector>, channel: &Index, offsets: &[Index]) {
         let mut last = Vec::new();
@@ -123,9 +133,9 @@ impl Epilogue {
 
     /// What takes values of type `held` to the result's type.
     fn narrowing(&self, held: DType) -> Vec<Operation> {
-        let (dtype, Ending { offset, low, high }) = (self.result.dtype, self.ending);
+        let (Source { dtype, zvfh, .. }, Ending { offset, low, high }) = (self.result.clone(), self.ending);
         let Some((least, most)) = dtype.range() else {
-            return vec![operation(move |v, x| halves::narrow(v, x, dtype))];
+            return vec![operation(move |v, x| halves::narrow(v, x, dtype, zvfh))];
         };
         if held == dtype {
             return Vec::new();

@@ -1,13 +1,17 @@
-//! f16 and bf16 to and from f32, without the instructions for either.
+//! f16 and bf16 to and from f32. Only f16 has instructions, and only with Zvfh.
 
 use crate::isa::{Fixed, Lanes, Vector, VectorCode};
 use merlin_buffer::DType;
 use merlin_buffer::generic::Comparison;
 
 /// The f32 of a float that was loaded as `dtype`, a 16-bit one as its bits.
-pub(super) fn widen(v: &mut Lanes, stored: Vector, dtype: DType) -> Vector {
+pub(super) fn widen(v: &mut Lanes, stored: Vector, dtype: DType, zvfh: bool) -> Vector {
     if dtype == DType::F32 {
         return stored;
+    }
+    if dtype == DType::F16 && zvfh {
+        let half = v.code.reinterpret(stored, DType::F16);
+        return v.convert(half, DType::F32);
     }
     let bits = v.convert(stored, DType::U32);
     let high = v.shl(bits, 16);
@@ -27,13 +31,14 @@ pub(super) fn widen(v: &mut Lanes, stored: Vector, dtype: DType) -> Vector {
 }
 
 /// What is stored for an f32 that is rounded to `dtype`. Any NaN in it must be the one that arithmetic gives.
-pub(super) fn narrow(v: &mut Lanes, value: Vector, dtype: DType) -> Vector {
+pub(super) fn narrow(v: &mut Lanes, value: Vector, dtype: DType, zvfh: bool) -> Vector {
     match dtype {
         DType::Bf16 => {
             let bits = v.code.reinterpret(value, DType::U32);
             let kept = v.rounding_shr(bits, 16, Fixed::NearestEven);
             v.convert(kept, DType::U16)
         }
+        DType::F16 if zvfh => v.convert(value, DType::F16),
         DType::F16 => to_f16(v, value),
         _ => value,
     }

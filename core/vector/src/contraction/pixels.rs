@@ -100,6 +100,8 @@ pub(super) struct Tile {
     /// The place in the window of the first tap that is inside the image, and the rows and columns of those that are.
     pub first_tap: Index,
     pub taps: [Index; 2],
+    /// On a grid, the bytes from one pixel's input to the next's, and from this tile's to the next's. That is always one of the grid.
+    pub grid: Option<(usize, Index)>,
 }
 
 /// A [`Cover`] with its tables in place.
@@ -168,12 +170,21 @@ impl<'p> Tiles<'p> {
             let ([rows, columns], grid) = (&region.pixels, region.grid(height));
             code.repeat_rolled("y", grid[0], |code, y| {
                 code.repeat_rolled("tile", grid[1], |code, tile| {
-                    let x = (tile * height).min(columns.len() - height) + columns.start;
-                    let [from, to] = self.offsets(&[y + rows.start, x], [0, 0]);
+                    let offsets = |y: Index, tile: Index| {
+                        let x = (tile * height).min(columns.len() - height) + columns.start;
+                        self.offsets(&[y + rows.start, x], [0, 0])
+                    };
+                    let [from, to] = offsets(y.clone(), tile.clone());
+                    let is_last = tile.equals(grid[1] - 1);
+                    let [next, _] = offsets((&y + &is_last).min(grid[0] - 1), is_last.select(0, tile + 1));
+                    let grid = Some((op.window.stride[1] * self.pitch[0], next - &from));
                     let (from, to) = (code.bind("from", &input + from), code.bind("to", &result + to));
                     let inputs = (0..height).map(|row| &from + row * op.window.stride[1] * self.pitch[0]).collect();
                     let results = (0..height).map(|row| &to + row * self.pitch[1]).collect();
-                    body(code, &Tile { inputs, results, first_tap: 0.into(), taps: op.window.size.map(Index::from) });
+                    body(
+                        code,
+                        &Tile { inputs, results, first_tap: 0.into(), taps: op.window.size.map(Index::from), grid },
+                    );
                 });
             });
         }
@@ -187,7 +198,7 @@ impl<'p> Tiles<'p> {
                 let (first_tap, taps) = (field(0), [field(1), field(2)]);
                 let inputs = (0..*height).map(|row| &input + field(TAP_FIELDS + row)).collect();
                 let results = (0..*height).map(|row| &result + field(TAP_FIELDS + height + row)).collect();
-                body(code, &Tile { inputs, results, first_tap, taps });
+                body(code, &Tile { inputs, results, first_tap, taps, grid: None });
             });
         }
     }

@@ -3,7 +3,7 @@
 use super::epilogue::Epilogue;
 use super::source::Source;
 use super::workload::Workload;
-use crate::isa::{Lanes, Lmul, Type, Vector, VectorCode};
+use crate::isa::{Lanes, Type, Vector, VectorCode};
 use merlin_buffer::Scalar;
 use merlin_buffer::generic::Comparison;
 use merlin_buffer::op::{Stage, Window};
@@ -40,7 +40,8 @@ impl Pools {
             pools.push((shape, window, pad_value, own));
             (shape, stages) = ([shape[0], rows, columns, shape[3]], later);
         }
-        let mut result = Source::new(layer.result(), layer.program().type_of(&layer.command.dst).dtype);
+        let dtype = layer.program().type_of(&layer.command.dst).dtype;
+        let mut result = Source { zvfh: workload.vectors.zvfh, ..Source::new(layer.result(), dtype) };
         let mut passes = Vec::new();
         for (shape, window, pad_value, own) in pools.into_iter().rev() {
             // Saturating keeps the order of values, so it can come before a pool that nothing else follows.
@@ -52,7 +53,7 @@ impl Pools {
             let epilogue = Epilogue::new(layer, own, std::mem::replace(&mut result, input.clone()));
             passes.push(Pass { input, shape, window, padding, epilogue });
         }
-        Self { passes, input: result, vlen: workload.vlen }
+        Self { passes, input: result, vlen: workload.vectors.vlen }
     }
 
     /// Where the stages before the first pool leave their image: with no pool, the layer's result.
@@ -68,8 +69,7 @@ impl Pools {
 impl Pass {
     fn emit(&self, code: &mut Builder, vlen: usize) {
         let ([batch, _, _, channels], [rows, columns]) = (self.shape, positions(&self.window, self.shape));
-        let types = [Lmul::M1, Lmul::M2, Lmul::M4].map(|lmul| Type::new(self.input.dtype, lmul));
-        let ty = types.into_iter().find(|ty| ty.lanes(vlen) >= channels).unwrap_or(types[2]);
+        let ty = Type::fitting(self.input.dtype, channels, vlen);
         code.repeat_rolled("image", batch, |code, image| {
             code.repeat_rolled("y", rows, |code, y| {
                 code.repeat_rolled("x", columns, |code, x| {

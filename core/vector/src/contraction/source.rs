@@ -11,11 +11,15 @@ pub(super) struct Source {
     pub address: Address,
     pub dtype: DType,
     pub zero_point: i32,
+    /// The elements from one lane to the next.
+    pub stride: usize,
+    /// Whether f16 converts in one instruction.
+    pub zvfh: bool,
 }
 
 impl Source {
     pub fn new(address: Address, dtype: DType) -> Self {
-        Self { address, dtype, zero_point: 0 }
+        Self { address, dtype, zero_point: 0, stride: 1, zvfh: false }
     }
 
     pub fn operand<'a>(layer: &mut LayerBuilder<'_, 'a>, name: &'a str) -> Self {
@@ -54,11 +58,16 @@ impl Source {
     /// As many elements as `ty` holds, as they are stored.
     pub fn load(&self, v: &mut Lanes, ty: Type) -> Vector {
         let is_half = self.dtype.is_float() && self.dtype.size() == 2;
-        v.load(ty.of(if is_half { DType::U16 } else { self.dtype }), self.address.clone())
+        let (ty, address) = (ty.of(if is_half { DType::U16 } else { self.dtype }), self.address.clone());
+        if self.stride == 1 {
+            v.load(ty, address)
+        } else {
+            v.load_strided(ty, address, self.stride * self.dtype.size())
+        }
     }
 
     pub fn converted(&self, v: &mut Lanes, stored: Vector, to: DType) -> Vector {
-        let Some((low, high)) = self.dtype.range() else { return halves::widen(v, stored, self.dtype) };
+        let Some((low, high)) = self.dtype.range() else { return halves::widen(v, stored, self.dtype, self.zvfh) };
         // Even with no zero point, subtracting widens twice as fast as extending.
         if self.dtype.size() * 2 == to.size() && (low..=high).contains(&self.zero_point.into()) {
             let centred = v.widening_sub(stored, self.zero_point);
@@ -70,7 +79,7 @@ impl Source {
 
     /// Converts `count` elements, and writes each of them `copies` times in a row.
     pub fn convert_into(&self, code: &mut Builder, to: &Self, count: Index, copies: usize, vlen: usize) {
-        let ty = Type::new(to.dtype, if self.dtype == DType::F16 { Lmul::M4 } else { Lmul::M8 });
+        let ty = Type::new(to.dtype, if self.dtype == DType::F16 && !self.zvfh { Lmul::M4 } else { Lmul::M8 });
         code.strips(count, ty.lanes(vlen), |code, start, vl| {
             let values = self.from(&start).read(&mut code.lanes(&vl), ty);
             if copies == 1 {

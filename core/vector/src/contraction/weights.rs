@@ -2,11 +2,16 @@
 
 use super::source::Source;
 use super::tiling::{Feed, Tiling};
-use super::workload::Workload;
-use crate::isa::VectorCode;
+use super::workload::{Strides, Workload};
+use crate::Core;
+use crate::cores::LINE_BYTES;
+use crate::isa::{VectorCode, touch};
 use merlin_buffer::{Scalar, Tensor};
 use merlin_codegen::LayerBuilder;
 use merlin_codegen::ir::{Builder, Constant, Index};
+
+/// How many rows ahead staging asks for lines.
+const TOUCHED_ROWS: usize = 4;
 
 pub(super) struct Weights<'p> {
     workload: &'p Workload<'p>,
@@ -38,17 +43,20 @@ pub(super) struct Panel {
 
 impl<'p> Weights<'p> {
     pub fn new<'a: 'p>(layer: &mut LayerBuilder<'_, 'a>, workload: &'p Workload<'a>, tiling: &'p Tiling) -> Self {
-        let (op, zero_point) = (&workload.op, workload.weight_zero_point().unwrap_or(0));
-        let stored = match workload.known_weights {
+        let (op, zero_point, zvfh) = (&workload.op, workload.weight_zero_point().unwrap_or(0), workload.vectors.zvfh);
+        let stored = match &workload.known_weights {
             Some(weights) if tiling.feed == Feed::Converted => {
                 let packed = pack(workload, tiling, converted(workload, weights));
                 Source::new(layer.constant("weights", packed), workload.factors)
             }
             Some(weights) => {
                 let address = layer.constant("weights", pack(workload, tiling, weights.clone()));
-                Source { address, dtype: workload.weights, zero_point }
+                Source { zero_point, zvfh, ..Source::new(address, workload.weights) }
             }
-            None => Source { zero_point, ..Source::operand(layer, op.weights) },
+            None => {
+                let Strides { offset, filter: stride, .. } = workload.strides;
+                Source { zero_point, zvfh, stride, ..Source::operand(layer, op.weights).from(offset) }
+            }
         };
         let is_staged = tiling.feed == Feed::Staged;
         let block = tiling.block(workload) * op.depth() * tiling.width;
@@ -95,9 +103,9 @@ impl Block<'_> {
         let [group, within] = code.unflatten(&number, [("group", op.groups), ("within", panels / op.groups)]);
         let first_filter = code.bind("filter", &group * op.filters + &within * tiling.width);
         let filters = code.bind("vl", (Index::from(op.filters) - within * tiling.width).min(tiling.width));
-        let (first, pitch) = match workload.known_weights {
+        let (first, pitch) = match &workload.known_weights {
             Some(_) => ((&self.set * panels + number) * (op.depth() * tiling.width), tiling.width),
-            None => (&self.set * (op.depth() * op.all_filters()) + &first_filter, op.all_filters()),
+            None => (&self.set * workload.strides.set + &first_filter * workload.strides.filter, workload.strides.row),
         };
         Panel { weights: stored.from(first), pitch, group, first_filter, filters }
     }
@@ -108,11 +116,20 @@ impl Block<'_> {
         let (depth, ty) = (workload.op.depth(), tiling.sums.of(workload.factors));
         if workload.known_weights.is_some() && zero_points.is_none() {
             let packed = self.stored(code, &0.into()).weights;
-            return packed.convert_into(code, staged, &self.count * (depth * tiling.width), 1, workload.vlen);
+            return packed.convert_into(code, staged, &self.count * (depth * tiling.width), 1, workload.vectors.vlen);
         }
         code.repeat_rolled("k", depth, |code, k| {
             code.repeat_rolled("panel", &self.count, |code, number| {
                 let panel = self.stored(code, &number);
+                // Where a block is only a part of each row, a prefetcher loses its way at every row's end.
+                if workload.known_weights.is_none()
+                    && workload.strides.filter == 1
+                    && workload.vectors.core == Core::X60
+                {
+                    let later = panel.weights.from((&k + TOUCHED_ROWS).min(depth - 1) * panel.pitch);
+                    let lanes = (0..tiling.width).step_by(LINE_BYTES / later.dtype.size());
+                    touch(code, lanes.map(|lane| later.from((&panel.filters - 1).min(lane)).address));
+                }
                 let mut v = code.lanes(panel.filters);
                 let mut row = panel.weights.from(&k * panel.pitch).read(&mut v, ty);
                 if let Some(zero_points) = zero_points {

@@ -1,17 +1,30 @@
 //! What a contraction asks of the vector unit, whatever its tiles will be.
 
+use super::padding::is_padded;
 use super::source::Source;
+use crate::Vectors;
 use merlin_buffer::op::{Stage, Window};
 use merlin_buffer::{DType, Tensor, Verified};
-use merlin_codegen::{Contraction, Decline, LayerBuilder, Offer};
+use merlin_codegen::{Contraction, Decline, LayerBuilder, Layout, Offer};
 
-/// Up to this many elements, a converted copy of a depthwise input stays in the L2 cache.
-const CACHED_INPUT: usize = 64 << 10;
+/// With more rows for each set of weights, laying those out first repays itself.
+const MOST_ROWS_IN_PLACE: usize = 8;
+/// How many neighbours in a batch may be found to share their weights.
+const MOST_SHARERS: usize = 16;
+
+/// In elements.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Strides {
+    pub offset: usize,
+    pub set: usize,
+    pub row: usize,
+    pub filter: usize,
+}
 
 pub(super) struct Workload<'a> {
     /// The op in its simplest form: a pointwise convolution is a product, and a depthwise one has one group.
     pub op: Contraction<'a>,
-    pub vlen: usize,
+    pub vectors: Vectors,
     /// Whether each lane reads an input channel of its own, where otherwise all lanes share a scalar.
     pub depthwise: bool,
     /// How often each input channel is repeated, to line up with the filters of a channel multiplier.
@@ -20,7 +33,9 @@ pub(super) struct Workload<'a> {
     pub pixel_channels: usize,
     pub input: DType,
     pub weights: DType,
-    pub known_weights: Option<&'a Tensor>,
+    pub known_weights: Option<Tensor>,
+    /// Of weights that are not known.
+    pub strides: Strides,
     /// The type in which operands, less their zero points, are multiplied.
     pub factors: DType,
     pub sums: DType,
@@ -31,24 +46,22 @@ pub(super) struct Workload<'a> {
 }
 
 impl<'a> Workload<'a> {
-    pub fn new(offer: Offer<'_, 'a>, op: &Contraction<'a>, vlen: usize) -> Result<Self, Decline> {
+    pub fn new(offer: Offer<'_, 'a>, op: &Contraction<'a>, vectors: Vectors) -> Result<Self, Decline> {
         let program = offer.program;
         check(program, op, &offer.command.dst)?;
         let [input, weights] = [op.input, op.weights].map(|name| program.type_of(name).dtype);
-        let known_weights = program.constant(op.weights);
+        let known_weights = program.constant(op.weights).cloned();
         let factors = factors(op, input, weights);
 
-        let depthwise = op.groups > 1 && op.channels == 1 && op.filters < vlen / 32;
+        let depthwise = op.groups > 1 && op.channels == 1 && op.filters < vectors.vlen / 32;
         let copies = if depthwise { op.filters } else { 1 };
-        let is_padded = op.window.pad_before != [0, 0] || op.window.pad_after != [0, 0];
-        let folds_zero_point = known_weights.is_some() && !op.batched_weights && !is_padded;
+        let folds_zero_point = known_weights.is_some() && !op.batched_weights && !is_padded(op);
         let input_zero_point = if folds_zero_point { 0 } else { op.zero_points.lhs };
         let elements = program.type_of(op.input).elements();
         let converts_input_first = if input.is_float() && input != factors {
             true
         } else if depthwise {
-            let is_reread = op.window.stride == [1, 1] && elements <= CACHED_INPUT;
-            copies > 1 || (is_reread && (input != factors || input_zero_point != 0))
+            copies > 1
         } else {
             input_zero_point != 0
         };
@@ -58,18 +71,44 @@ impl<'a> Workload<'a> {
         }
         Ok(Self {
             op: simplest(op, depthwise),
-            vlen,
+            vectors,
             depthwise,
             copies,
             pixel_channels: op.all_channels() * copies,
             input,
             weights,
             known_weights,
+            strides: Strides { offset: 0, set: op.depth() * op.all_filters(), row: op.all_filters(), filter: 1 },
             factors,
             sums: input.of_sums(),
             input_zero_point,
             converts_input_first,
         })
+    }
+
+    /// The same product, reading its weights through the transposes, slices and repeats that would make them, as those
+    /// of a decoding step's keys and values. Neighbours in the batch that repeat one set become rows of one product.
+    pub fn in_place(&self, program: &'a Verified) -> Option<(Self, Layout<'a>)> {
+        let op = &self.op;
+        let is_product = op.window == Window::dense([1, 1]) && op.groups == 1 && op.weights != op.input;
+        let is_short = is_product
+            && self.known_weights.is_none()
+            && op.positions[0] * op.positions[1] * op.batch <= MOST_ROWS_IN_PLACE * op.weight_sets();
+        let sets = Some(op.weight_sets()).filter(|_| is_short)?;
+        let sharers = (1..=MOST_SHARERS.min(sets)).rev().filter(|&sharers| sets.is_multiple_of(sharers));
+        let shapes = sharers.map(|sharers| [sets / sharers, sharers, op.channels, op.filters]);
+        let mut layouts = shapes.filter_map(|shape| Layout::viewed_before_moves(program, op.weights, &shape));
+        let layout = layouts.find(|it| it.strides[1] == 0 && (it.strides[3] > 0 || op.filters == 1))?;
+        let (batch, weights) = (layout.shape[0], layout.tensor);
+        let rows = [1, op.batch * op.positions[0] * op.positions[1] / batch];
+        let op = Contraction { weights, batch, batched_weights: batch > 1, image: rows, positions: rows, ..op.clone() };
+        let strides = Strides {
+            offset: layout.offset,
+            set: layout.strides[0],
+            row: layout.strides[2],
+            filter: layout.strides[3].max(1),
+        };
+        Some((Self { op, strides, known_weights: None, ..*self }, layout))
     }
 
     /// The zero point that all filters share, if they do.
@@ -87,15 +126,25 @@ impl<'a> Workload<'a> {
         stages: &'a [Stage],
     ) -> (Option<Source>, &'a [Stage]) {
         let folded = self.op.zero_points.lhs.wrapping_sub(self.input_zero_point);
+        match stages {
+            _ if folded != 0 => self.known_start(layer, stages, folded),
+            [Stage::Bias(name), rest @ ..] if !self.sums.is_float() => (Some(Source::operand(layer, name)), rest),
+            _ => (None, stages),
+        }
+    }
+
+    /// The same for known weights and an input that still has `zero_point` in it.
+    pub fn known_start(
+        &self,
+        layer: &mut LayerBuilder<'_, 'a>,
+        stages: &'a [Stage],
+        zero_point: i32,
+    ) -> (Option<Source>, &'a [Stage]) {
         let bias = match stages.first() {
-            Some(Stage::Bias(name)) if !self.sums.is_float() => Some(name),
+            Some(Stage::Bias(name)) => layer.program().constant(name),
             _ => None,
         };
-        if folded == 0 {
-            return (bias.map(|name| Source::operand(layer, name)), &stages[usize::from(bias.is_some())..]);
-        }
-        let bias = bias.and_then(|name| layer.program().constant(name));
-        let start = self.op.starting_sums(layer.program(), bias, folded).expect("only known weights fold a zero point");
+        let start = self.op.starting_sums(layer.program(), bias, zero_point).expect("the weights are known");
         let start = Source::new(layer.constant("start", start), DType::I32);
         (Some(start), &stages[usize::from(bias.is_some())..])
     }

@@ -22,11 +22,16 @@ mod arithmetic;
 mod convert;
 mod lanes;
 mod masks;
+mod matrix;
 mod memory;
 mod moves;
+mod touch;
 mod types;
 
 pub use lanes::{Fixed, Lanes, Operand, Round};
+pub use matrix::MatrixUnit;
+pub(crate) use matrix::{MatrixTile, Product};
+pub(crate) use touch::{touch, touch_at};
 pub use types::{Lmul, Type, Vector};
 
 use lanes::intrinsic;

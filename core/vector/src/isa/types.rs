@@ -64,6 +64,12 @@ impl Type {
         Self::counted(element, lmul.eighths() / element.size()).filter(|ty| ty.class != Class::Mask)
     }
 
+    /// The fewest whole registers that hold `count` elements, or else four.
+    pub fn fitting(element: DType, count: usize, vlen: usize) -> Self {
+        let types = [Lmul::M1, Lmul::M2, Lmul::M4].map(|lmul| Self::new(element, lmul));
+        types.into_iter().find(|ty| ty.lanes(vlen) >= count).unwrap_or(types[2])
+    }
+
     /// As many elements of another type.
     pub fn of(self, element: DType) -> Self {
         Self::counted(element, self.per_block)
@@ -124,7 +130,7 @@ impl Type {
             DType::I1 => Class::Mask,
             DType::I8 | DType::I16 | DType::I32 | DType::I64 => Class::Signed,
             DType::U8 | DType::U16 | DType::U32 => Class::Unsigned,
-            DType::F32 | DType::F64 => Class::Float,
+            DType::F16 | DType::F32 | DType::F64 => Class::Float,
             _ => return None,
         };
         Lmul::of_eighths(per_block * element.size()).map(|_| Self { element, class, per_block })
@@ -140,6 +146,7 @@ fn element(class: Class, bits: usize) -> DType {
         (Class::Unsigned, 16) => DType::U16,
         (Class::Unsigned, 32) => DType::U32,
         (Class::Signed | Class::Unsigned, 64) => DType::I64,
+        (Class::Float, 16) => DType::F16,
         (Class::Float, 32) => DType::F32,
         (Class::Float, 64) => DType::F64,
         _ => panic!("the V extension has no {class:?} elements of {bits} bits"),

@@ -3,18 +3,23 @@
 use super::strip::{Held, Strip, Term};
 use crate::isa::{Lanes, Type, Vector, VectorCode};
 use merlin_buffer::DType;
-use merlin_buffer::generic::{Comparison, NodeId};
+use merlin_buffer::generic::{Binary, Comparison, Expr, NodeId};
 use merlin_codegen::ir::{Address, Index};
-use merlin_codegen::nest::{Access, Linear};
+use merlin_codegen::nest::{Access, Block, Linear};
 use std::collections::HashMap;
 
 impl Strip<'_> {
-    pub fn read(&mut self, access: &Access, dtype: DType, terms: &HashMap<NodeId, Term>) -> Held {
+    pub fn read(&mut self, block: &Block, node: NodeId, terms: &HashMap<NodeId, Term>) -> Held {
+        let (access, dtype) = (&block.accesses[&node], block.code.dtype(node));
         let mut address = self.memory.operands[access.tensor.as_str()].plus(access.position.at(self.at));
         for coordinate in &access.computed {
             if let Held::Scalar(value) = terms[&coordinate.node].held {
                 address = address.plus(self.code.index_of(value).clamp(0, coordinate.extent - 1) * coordinate.stride);
             }
+        }
+        if let Some((first, offsets)) = self.byte_lookup(block, access, terms) {
+            let bits = self.v().load_indexed(stored_type(dtype), address.plus(first), offsets);
+            return Held::Vector(self.unpacked(dtype, bits));
         }
         let (step, stored) = (self.step(&access.position), stored_type(dtype));
         let (inside, lanes) = self.guarded(access);
@@ -92,6 +97,56 @@ impl Strip<'_> {
             self.v().compare(Comparison::Lt, past_start, (end - start).max(0))
         });
         (inside, lanes)
+    }
+
+    /// For a lookup at a byte plus scalars, the offset for the least byte and each lane's from there. The scalars then cost
+    /// no vector instruction, and the lanes stay narrow.
+    fn byte_lookup(
+        &mut self,
+        block: &Block,
+        access: &Access,
+        terms: &HashMap<NodeId, Term>,
+    ) -> Option<(Index, Vector)> {
+        let [coordinate] = &access.computed[..] else { return None };
+        let is_inside = terms[&coordinate.node].bounds?.within(0.0, coordinate.extent as f64 - 1.0);
+        if !is_inside || self.step(&access.position) != 0 || coordinate.stride > 256 {
+            return None;
+        }
+        let (mut node, mut addends) = (coordinate.node, Vec::new());
+        let scalar = |node: &NodeId| if let Held::Scalar(value) = terms.get(node)?.held { Some(value) } else { None };
+        while terms.get(&node)?.dtype.size() > 1 {
+            // Only these cannot wrap on the way.
+            let own = terms[&node].dtype;
+            let is_small =
+                |node: &NodeId| terms.get(node).and_then(|it| it.bounds).is_some_and(|it| it.within(-1e9, 1e9));
+            node = match &block.code.nodes[node.0].expr {
+                _ if !matches!(own, DType::I32 | DType::I64) => return None,
+                Expr::Cast(x) if !block.code.dtype(*x).is_float() && is_small(x) => *x,
+                Expr::Binary(op @ (Binary::Add | Binary::Sub), a, b) if is_small(a) && is_small(b) => {
+                    let (rest, addend) =
+                        scalar(b).map(|it| (a, it)).or(scalar(a).filter(|_| *op == Binary::Add).map(|it| (b, it)))?;
+                    addends.push((addend, if *op == Binary::Add { 1 } else { -1 }));
+                    *rest
+                }
+                _ => return None,
+            };
+        }
+        let Term { held: Held::Vector(byte), dtype: dtype @ (DType::I8 | DType::U8), .. } = terms[&node] else {
+            return None;
+        };
+        let (least, _) = dtype.range().filter(|_| byte.ty.element == dtype)?;
+        let first =
+            addends.into_iter().fold(Index::from(least), |sum, (addend, sign)| sum + self.code.index_of(addend) * sign);
+        let mut v = self.v();
+        let offsets = match coordinate.stride {
+            1 if least == 0 => byte,
+            1 => v.xor(byte, least),
+            stride => {
+                let positions = v.widening_sub(byte, least);
+                v.mul(positions, stride as i64)
+            }
+        };
+        Some((first * coordinate.stride, offsets))
     }
 
     /// The byte offset of each lane, if a computed coordinate varies along them.

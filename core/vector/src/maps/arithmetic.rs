@@ -50,6 +50,11 @@ impl Strip<'_> {
         use Binary::*;
         let result = match op {
             Pow => return self.power(lhs, rhs),
+            Add | Sub | Mul if dtype == DType::F16 && self.halves.is_some() => {
+                let [a, b] = [lhs, rhs].map(|term| self.as_halves(term));
+                let half = instruction(&mut self.v(), op, a, b.into());
+                return self.widened(half);
+            }
             Min | Max if dtype.is_float() => return self.extreme(op, lhs, rhs),
             Div if dtype.is_float() => self.quotient(lhs, rhs),
             Div | Rem => self.integer_quotient(op, numeric(dtype), lhs, rhs),
@@ -66,6 +71,18 @@ impl Strip<'_> {
         };
         let result = self.of_numeric(dtype, result);
         self.rounded(dtype, result)
+    }
+
+    /// An f16 term in each lane, with Zvfh.
+    fn as_halves(&mut self, term: Term) -> Vector {
+        match term.held {
+            Held::Vector(x) => self.half(DType::F16, x).expect("the vector unit has f16"),
+            Held::Scalar(value) => {
+                let bits = self.code.bitcast(DType::F16, DType::U16, value);
+                let bits = self.splat(DType::U16, bits);
+                self.code.reinterpret(bits, DType::F16)
+            }
+        }
     }
 
     /// The first operand if it wins or is a NaN, and otherwise the second.

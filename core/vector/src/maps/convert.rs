@@ -1,4 +1,4 @@
-//! Casts, quantisation, and the 16-bit floats that the vector unit lacks.
+//! Casts, quantisation, and 16-bit floats.
 
 use super::access::stored_type;
 use super::strip::{Held, Strip, Term, numeric};
@@ -38,7 +38,8 @@ impl Strip<'_> {
         let mut v = self.v();
         let single = match (x.ty.element, to) {
             (I8 | U8, _) if to != F64 => {
-                let short = v.convert(x, I16);
+                // Subtracting widens twice as fast as extending.
+                let short = v.widening_sub(x, 0);
                 v.convert(short, F32)
             }
             (_, F32 | F64) => return v.convert(x, to),
@@ -116,6 +117,9 @@ impl Strip<'_> {
 
     /// Rounds an f32 that stands for a 16-bit float. Any other value is left alone.
     pub fn rounded(&mut self, dtype: DType, x: Vector) -> Vector {
+        if let Some(half) = self.half(dtype, x) {
+            return self.widened(half);
+        }
         let mut v = self.v();
         match dtype {
             Bf16 => {
@@ -143,11 +147,26 @@ impl Strip<'_> {
         }
     }
 
+    /// An f32 that stands for `dtype` as f16, if that is the type and the vector unit has it.
+    pub fn half(&mut self, dtype: DType, x: Vector) -> Option<Vector> {
+        let known = self.halves.as_ref().filter(|_| dtype == F16)?.iter().find(|pair| pair.0 == x).map(|pair| pair.1);
+        Some(known.unwrap_or_else(|| self.v().convert(x, F16)))
+    }
+
+    pub fn widened(&mut self, half: Vector) -> Vector {
+        let wide = self.v().convert(half, F32);
+        self.halves.iter_mut().for_each(|halves| halves.push((wide, half)));
+        wide
+    }
+
     /// A term as memory holds it.
     pub fn packed(&mut self, term: Term) -> Vector {
         let x = self.vector(term, numeric(term.dtype));
         if !matches!(term.dtype, F16 | Bf16) {
             return x;
+        }
+        if let Some(half) = self.half(term.dtype, x) {
+            return self.code.reinterpret(half, U16);
         }
         let mut v = self.v();
         let bits = v.code.reinterpret(x, U32);
@@ -164,6 +183,10 @@ impl Strip<'_> {
 
     /// Undoes [`packed`](Self::packed).
     pub fn unpacked(&mut self, dtype: DType, bits: Vector) -> Vector {
+        if dtype == F16 && self.halves.is_some() {
+            let half = self.code.reinterpret(bits, F16);
+            return self.widened(half);
+        }
         let mut v = self.v();
         match dtype {
             I1 => v.compare(Comparison::Ne, bits, 0),

@@ -3,6 +3,7 @@
 use super::arithmetic::instruction;
 use super::nest::approximates;
 use super::strip::{Held, Strip, Term, numeric};
+use crate::cores::LINE_BYTES;
 use crate::isa::{Lmul, Operand, Type, VectorCode};
 use merlin_buffer::Scalar;
 use merlin_buffer::generic::{Binary, Comparison};
@@ -20,10 +21,12 @@ pub struct Striping {
     /// Every vector has as many elements as this type.
     pub shape: Type,
     pub lanes: usize,
+    pub zvfh: bool,
 }
 
 pub fn emit(code: &mut Builder, nest: &LinearNest, striping: Striping, memory: &Memory) {
-    let vectors = Loops { nest, striping, axis: Some(striping.axis), memory };
+    let order = &order(nest, striping.axis);
+    let vectors = Loops { nest, striping, axis: Some(striping.axis), order, memory };
     let fold = nest.fold.as_ref().filter(|_| striping.axis >= nest.rank);
     let reorders_floats = fold.is_some_and(|fold| fold.op != Binary::Add && nest.dtype.is_float());
     let may_doubt = approximates(&nest.init) || approximates(&nest.body) || reorders_floats;
@@ -50,12 +53,31 @@ pub fn emit(code: &mut Builder, nest: &LinearNest, striping: Striping, memory: &
     });
 }
 
+/// The loops from the outermost in. Where the lanes stride through a tensor, as in a transpose, the loop that runs along
+/// its lines comes last of the parallel ones, so that a strip's lines are used up while they are in the cache.
+fn order(nest: &LinearNest, axis: usize) -> Vec<usize> {
+    let positions = nest.body.accesses.values().map(|access| &access.position).chain([&nest.result]);
+    let along_lines = positions.flat_map(|position| {
+        let step = |axis: usize| position.steps[axis].unsigned_abs();
+        let is_nearer = move |other: &usize| {
+            nest.extents[*other] > 1 && (1..step(axis).min(LINE_BYTES as u64)).contains(&step(*other))
+        };
+        (0..nest.rank).filter(is_nearer).map(move |other| (step(other), other))
+    });
+    let mut order: Vec<_> = (0..nest.extents.len()).collect();
+    if let Some((_, inner)) = along_lines.min().filter(|_| axis < nest.rank) {
+        order[inner..nest.rank].rotate_left(1);
+    }
+    order
+}
+
 #[derive(Clone, Copy)]
 struct Loops<'a> {
     nest: &'a LinearNest,
     striping: Striping,
     /// `None` for one element at a time.
     axis: Option<usize>,
+    order: &'a [usize],
     memory: &'a Memory<'a>,
 }
 
@@ -150,12 +172,15 @@ impl Loops<'_> {
         if at.len() == end {
             return visit(code, at, vl);
         }
-        let (extent, is_lanes) = (self.nest.extents[at.len()], self.axis == Some(at.len()));
+        let number = self.order[at.len()];
+        let (extent, is_lanes) = (self.nest.extents[number], self.axis == Some(number));
         let step = if is_lanes { self.striping.lanes } else { 1 };
         let body = |code: &mut Builder, trip: Index| {
             let position = trip * step;
             let vl = if is_lanes { code.bind("vl", (Index::from(extent) - &position).min(step)) } else { vl.clone() };
-            self.descend(code, &[at, &[position]].concat(), end, &vl, visit);
+            // Positions stand in the order of the nest's loops, whatever order they were opened in.
+            let (before, after) = at.split_at(self.order[..at.len()].iter().filter(|&&other| other < number).count());
+            self.descend(code, &[before, &[position], after].concat(), end, &vl, visit);
         };
         match extent.div_ceil(step) {
             trips @ ..=MOST_TRIPS_TO_UNROLL if at.len() >= self.nest.rank => code.repeat("i", trips, body),
@@ -175,6 +200,7 @@ impl Loops<'_> {
             vl: vl.clone(),
             memory: self.memory,
             doubtful: None,
+            halves: self.striping.zvfh.then(Vec::new),
         }
     }
 }

@@ -14,6 +14,7 @@ mod nest;
 mod polynomial;
 mod strip;
 
+use crate::Vectors;
 use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic};
 use merlin_buffer::op::{Pool, PoolKind};
 use merlin_buffer::{DType, Op, Scalar, TensorType};
@@ -22,7 +23,7 @@ use merlin_codegen::nest::Memory;
 use merlin_codegen::{Claim, Decline, Offer};
 
 /// Claims a nest, a pool or a copy.
-pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vlen: usize) -> Result<Claim<'a>, Decline> {
+pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vectors: Vectors) -> Result<Claim<'a>, Decline> {
     let (result, type_of) = (program.type_of(&command.dst), |name: &str| program.type_of(name).clone());
     let nest = match &command.op {
         Op::Generic(op) => nest::linear(op, result, &type_of),
@@ -34,7 +35,7 @@ pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vlen: usi
         }
         op => Err(Decline::cannot(format!("{} is not a loop nest", op.kind()))),
     }?;
-    let striping = estimate::cheapest_striping(&nest, vlen)?;
+    let striping = estimate::cheapest_striping(&nest, vectors)?;
     Ok(Claim::new(move |layer| {
         let mut operands = std::collections::HashMap::new();
         for name in command.op.operands().into_iter().filter(|name| nest.tensors().any(|read| read == *name)) {

@@ -21,6 +21,8 @@ pub struct Strip<'a> {
     pub memory: &'a Memory<'a>,
     /// The lanes in doubt so far.
     pub doubtful: Option<Vector>,
+    /// With Zvfh, each f32 that was widened from f16, and that f16. LLVM drops a widening that nothing then needs.
+    pub halves: Option<Vec<(Vector, Vector)>>,
 }
 
 /// Where a node's value is. Vectors hold an i1 as a mask, a 16-bit float as an f32, and an integer in any type that
@@ -61,7 +63,7 @@ impl Strip<'_> {
             let (node, bounds) = (&block.code.nodes[id.0], block.bounds[id.0]);
             let held = match (&node.expr, quantisation) {
                 (_, Some(steps)) => self.quantised(steps, terms[&steps.x], steps.offset.map(|node| terms[&node])),
-                (Expr::Read { .. } | Expr::Lookup { .. }, _) => self.read(&block.accesses[id], node.dtype, &terms),
+                (Expr::Read { .. } | Expr::Lookup { .. }, _) => self.read(block, *id, &terms),
                 // A copy, because the accumulators are assigned one after another.
                 (Expr::Accumulator(number), _) if accumulators.len() > 1 => self.variable(accumulators[*number]),
                 (Expr::Accumulator(number), _) => accumulators[*number],

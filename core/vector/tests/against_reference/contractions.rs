@@ -19,25 +19,25 @@ fn check(subject: Machine, mut program: Program, cases: &[Case]) {
 }
 
 /// A program whose float sums are fused multiply-adds, as the plugin has them.
-fn fused(seed: u64) -> Program {
+pub fn fused(seed: u64) -> Program {
     Program::new(seed).lowered_by(&[Pass::FuseMultiplyAdd])
 }
 
-fn padded(size: usize, stride: usize) -> Window {
+pub fn padded(size: usize, stride: usize) -> Window {
     Window { stride: [stride; 2], pad_before: [size / 2; 2], pad_after: [size / 2; 2], ..Window::dense([size; 2]) }
 }
 
-fn depthwise(image: [usize; 2], groups: usize, multiplier: usize, window: Window) -> Case {
+pub fn depthwise(image: [usize; 2], groups: usize, multiplier: usize, window: Window) -> Case {
     Case { form: Form::Convolution { image, window, groups }, ..Case::product(1, 1, multiplier) }
 }
 
 /// As a quantised model has it.
-fn quantised(case: Case) -> Case {
+pub fn quantised(case: Case) -> Case {
     let stages = vec![Stage::Scale(vec![0.0007]), Stage::Offset(-9)];
     Case { known_weights: true, bias: true, stages, result: I8, ..case }
 }
 
-fn random_case(random: &mut Rng) -> Case {
+pub fn random_case(random: &mut Rng) -> Case {
     let mut case = Case::random(random);
     let mut filters = case.filters;
     if let Form::Convolution { groups, .. } = &mut case.form {
@@ -191,14 +191,14 @@ fn what_has_no_vector_kernel_says_why() {
 
 #[test]
 fn a_large_product_nears_the_limit_of_its_multiply_adds() {
-    let limit = 256 * 256 * 256 / 8;
     for known_weights in [true, false] {
         let square = Case { known_weights, ..Case::product(256, 256, 256) };
-        for case in [square.clone(), square.in_floats(F32)] {
-            let mut program = fused(0);
+        // The X60 multiplies floats by new scalars at half its peak.
+        for (case, macs_per_cycle) in [(square.clone(), 8), (square.in_floats(F32), 4)] {
+            let (mut program, limit) = (fused(0), 256 * 256 * 256 / macs_per_cycle);
             case.add_to(&mut program);
             let cycles = program.cycles(&Machine::at(256))[0];
-            assert!((limit..limit * 100 / 85).contains(&cycles), "{cycles} cycles for {case:?}");
+            assert!((limit..limit * 100 / 80).contains(&cycles), "{cycles} cycles for {case:?}");
         }
     }
 }

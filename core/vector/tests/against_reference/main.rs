@@ -3,6 +3,7 @@
 mod builder;
 mod contractions;
 mod maps;
+mod methods;
 mod plain_loops;
 mod random_nests;
 
@@ -28,7 +29,7 @@ impl Machine {
 
 impl Subject for Machine {
     fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
-        let vectors = Vectors { vlen: self.tuned };
+        let vectors = Vectors::new(self.tuned);
         let builder = KernelBuilder::new(program, Vec::new()).offloading_to(&vectors).with_cpu_feature(&vectors);
         builder.sharing_functions().compile("kernel")
     }

@@ -10,7 +10,7 @@ use merlin_testbed::VectorCore;
 use merlin_testbed::cases::{Case, Check, Program, Subject};
 use merlin_vector::Vectors;
 
-const VECTORS: Vectors = Vectors { vlen: 256 };
+const VECTORS: Vectors = Vectors::new(256);
 
 #[derive(Debug)]
 struct Plain;

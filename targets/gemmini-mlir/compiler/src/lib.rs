@@ -34,7 +34,7 @@ use choice::Chooser;
 use merlin_buffer::passes::bodies::as_map;
 use merlin_buffer::{DType, Op, Verified};
 use merlin_codegen::ir::Prefetcher;
-use merlin_codegen::{Claim, Contraction, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
+use merlin_codegen::{Claim, Contraction, CpuFeature, Decline, Kernel, KernelBuilder, LayerError, Offer, Unit};
 use merlin_gemmini_hardware::Hardware;
 use transfer::Transfer;
 
@@ -67,12 +67,14 @@ pub struct Accelerator<'h> {
     pub hardware: &'h Hardware,
     pub claims: Claims,
     pub loops: Loops,
+    /// Roughly the CPU's cycles for an element that it copies, or computes from one byte or from more. Rocket's at first.
+    pub cpu_cycles: [f64; 3],
     chooser: Chooser<'h>,
 }
 
 impl<'h> Accelerator<'h> {
     pub fn new(hardware: &'h Hardware, claims: Claims, loops: Loops) -> Self {
-        Self { hardware, claims, loops, chooser: Chooser::new(hardware, loops) }
+        Self { hardware, claims, loops, cpu_cycles: [3.0, 5.0, 12.0], chooser: Chooser::new(hardware, loops) }
     }
 
     /// Lets `judge` choose among the best schedules of each small layer. Without one, the search's estimate decides.
@@ -83,7 +85,13 @@ impl<'h> Accelerator<'h> {
 
     /// The kernel for a Gemmini beside a Rocket core.
     pub fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
-        let mut builder = KernelBuilder::new(program, isa::definitions(self.hardware.isa)).offloading_to(self);
+        self.compile_beside(None, program)
+    }
+
+    /// The same beside a core that may have a feature, such as vectors.
+    pub fn compile_beside(&self, feature: Option<&dyn CpuFeature>, program: &Verified) -> Result<Kernel, LayerError> {
+        let builder = KernelBuilder::new(program, isa::definitions(self.hardware.isa)).offloading_to(self);
+        let mut builder = feature.into_iter().fold(builder, KernelBuilder::with_cpu_feature);
         if program.commands().len() > MOST_UNSHARED {
             builder = builder.sharing_functions();
         }

@@ -1,25 +1,33 @@
-//! A Rocket core with a Gemmini, as the built-in simulator runs and measures it.
+//! A core with a Gemmini, as the built-in simulator runs and measures it.
 
 use merlin_gemmini_device::{Class, Gemmini, Timing, Unit};
 use merlin_gemmini_hardware::Hardware;
 use merlin_plugin::{ACCELERATOR_CYCLES, Bandwidth, Peaks, Span};
-use merlin_sim::{Event, Machine};
-use merlin_testbed::{Board, Detail, Totals};
+use merlin_sim::{Core, Event, Machine, MemorySystem};
+use merlin_testbed::timing::Settings;
+use merlin_testbed::{Board, Detail, Totals, VectorCore};
 
 /// Gemmini's bus to the L2 cache is 128 bits wide, and the bus from there to memory 64.
 const BYTES_PER_CYCLE: [(&str, f64); 2] = [("L2 cache", 16.0), ("main memory", 8.0)];
 
-pub struct Chip<'a>(pub &'a Hardware);
+/// The core is Rocket unless it has vectors.
+pub struct Chip<'a>(pub &'a Hardware, pub Option<VectorCore>);
 
 impl Board for Chip<'_> {
     type Device = Gemmini;
 
-    fn attach(&self, _: &mut Machine, detail: Detail) -> Gemmini {
+    fn attach(&self, machine: &mut Machine, detail: Detail) -> Gemmini {
+        self.1.map(|core| core.attach(machine, detail));
         Gemmini::new(self.0).with_timing(match detail {
             Detail::Untimed => Timing::Off,
             Detail::Timed => Timing::On,
             Detail::Traced => Timing::Traced,
         })
+    }
+
+    fn start_timing(&self, machine: &mut Machine, settings: Settings) {
+        let core = self.1.map_or(Core::Rocket, VectorCore::core);
+        machine.start_timing(core, MemorySystem::new(settings.of_chipyard()));
     }
 
     fn totals(&self, device: &Gemmini, _: &Event) -> Totals {

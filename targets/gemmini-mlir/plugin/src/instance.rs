@@ -6,7 +6,10 @@ use merlin_gemmini_compiler::Loops;
 use merlin_gemmini_hardware::{DIMS, Dataflows, Hardware, Isa};
 use merlin_gemmini_passes::Options;
 use merlin_plugin::{Error, Result, Target, TargetOption};
+use merlin_vector::{Core, Vectors};
 use serde::Deserialize;
+
+const VLEN: usize = 256;
 
 pub fn options() -> Vec<TargetOption> {
     let option = |name: &str, help: &str, choices: &[&str]| TargetOption {
@@ -25,6 +28,12 @@ pub fn options() -> Vec<TargetOption> {
             "loops",
             "products and convolutions as single instructions, hardware loops, or the quicker",
             &Loops::NAMES,
+        ),
+        option("cpu", "Rocket, or a core whose vector unit runs what the array does not take", &["rocket", "vector"]),
+        option(
+            "core",
+            "with cpu=vector, whose vector unit that is: SpacemiT's by default, or Chipyard's",
+            &["x60", "saturn"],
         ),
         option("normaliser", "whether stores can take a layer norm, a softmax or a GELU", &["on", "off"]),
         option("pooling", "whether stores can take a max pool, which a header does not say", &["on", "off"]),
@@ -49,6 +58,19 @@ pub fn hardware(target: &Target) -> Result<Hardware> {
         output_stationary: option("dataflow") != Some("ws"),
     };
     Ok(hardware)
+}
+
+/// The CPU's vector unit, if it has one.
+pub fn vectors(target: &Target) -> Result<Option<Vectors>> {
+    let option = |name: &str| target.options.get(name).map(String::as_str);
+    match (option("cpu"), option("core")) {
+        (Some("vector"), Some("saturn")) => Ok(Some(Vectors { core: Core::Saturn, ..Vectors::new(VLEN) })),
+        (Some("vector"), _) => Ok(Some(Vectors::new(VLEN))),
+        (_, Some(core)) if !target.options.contains_key("cpu") => Err(Error::refused(format!(
+            "«set core={core}» chooses a vector unit, and Rocket has none; add «set cpu=vector»"
+        ))),
+        _ => Ok(None),
+    }
 }
 
 /// What the dialect's passes compile for.

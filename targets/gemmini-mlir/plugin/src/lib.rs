@@ -13,7 +13,7 @@ mod record;
 pub use chip::Chip;
 pub use instance::pass_options;
 
-use merlin_codegen::{Cpu, Kernel, artifact};
+use merlin_codegen::{Cpu, CpuFeature, Kernel, Property, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_gemmini_compiler::Accelerator;
 use merlin_gemmini_judge::Rehearsal;
@@ -21,7 +21,8 @@ use merlin_plugin::{
     Artifact, Claim, Context, Description, Emit, Error, Execution, Job, OwnPass, Plugin, Result, Run, Source,
     Translation,
 };
-use merlin_testbed::SIMULATOR;
+use merlin_testbed::{SIMULATOR, VectorCore};
+use merlin_vector::Core;
 
 /// The home's data, for a host that bundles it.
 pub const HOME_FILES: &[(&str, &str)] = &[
@@ -53,7 +54,8 @@ impl Plugin for Gemmini {
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
         let (target, record) = (context.target, record::of_model(context.target)?);
-        let artifact = merlin_testbed::compile_for(&record, target, Cpu::ROCKET, &job, || kernel(context, &job))?;
+        let cpu = instance::vectors(target)?.map_or(Cpu::ROCKET, |vectors| vectors.cpu());
+        let artifact = merlin_testbed::compile_for(&record, target, cpu, &job, || kernel(context, &job))?;
         memory::check_executable(context, &artifact);
         Ok(artifact)
     }
@@ -65,7 +67,11 @@ impl Plugin for Gemmini {
             memory::check_executable(context, &run.artifact);
         }
         let named = |name: &str| elsewhere::simulator(context, name);
-        merlin_testbed::run_on(&record::of(&hardware), &Chip(&hardware), context, &run, named)
+        let core = instance::vectors(context.target)?
+            .map(|it| VectorCore { is_saturn: it.core == Core::Saturn, ..VectorCore::with_vlen(it.vlen) });
+        let mut record = record::of(&hardware);
+        record.properties.push(Property::switch(record::VECTORS, core.is_some()));
+        merlin_testbed::run_on(&record, &Chip(&hardware, core), context, &run, named)
     }
 
     fn claim(_: &Context, source: Source) -> Result<Claim> {
@@ -84,5 +90,10 @@ fn kernel(context: &Context, job: &Job) -> Result<Kernel> {
     }
     let (claims, loops) = (claims::claims(context.target)?, instance::loops(context.target)?);
     let judge = Rehearsal::on(&hardware);
-    Accelerator::new(&hardware, claims, loops).judged_by(&judge).compile(&job.program).map_err(Error::refused)
+    let (mut accelerator, vectors) =
+        (Accelerator::new(&hardware, claims, loops).judged_by(&judge), instance::vectors(context.target)?);
+    if let Some(vectors) = vectors {
+        accelerator.cpu_cycles = if vectors.core == Core::X60 { [1.0, 1.5, 2.5] } else { [1.5, 3.0, 2.5] };
+    }
+    accelerator.compile_beside(vectors.as_ref().map(|it| it as _), &job.program).map_err(Error::refused)
 }

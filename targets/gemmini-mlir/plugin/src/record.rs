@@ -16,12 +16,16 @@ const FIND_PARAMS: &str = r#"#if !defined(BANK_ROWS) && defined(__has_include)
 #endif
 "#;
 
+/// The property of a CPU with a vector unit.
+pub const VECTORS: &str = "vector_cpu";
+
 /// For a model. Unless it may use the convolution loop, its code suits both encodings, and so names neither.
 pub fn of_model(target: &Target) -> Result<Record> {
     let mut record = of(&instance::hardware(target)?);
     if !target.options.contains_key("isa") && instance::loops(target)? != Loops::Cisc {
         record.properties.retain(|property| property.name != "isa");
     }
+    record.properties.extend(instance::vectors(target)?.map(|_| Property::switch(VECTORS, true)));
     Ok(record)
 }
 

@@ -1,14 +1,17 @@
 //! Which vector core the user means: the contract's, with their options applied.
 
-use merlin_buffer::DType;
+use merlin_buffer::{DType, Op, Verified};
 use merlin_contracts::{CONTRACT_FILE, Contract, Family, UnitKind};
 use merlin_plugin::{Error, Result, Target, TargetOption};
 use merlin_testbed::VectorCore;
-use merlin_vector::VLENS;
+use merlin_vector::{Core, MatrixUnit, VLENS, Vectors};
 use serde::Deserialize;
 
 /// For a contract that gives none.
 pub const USUAL_VLEN: usize = 256;
+const CORES: [(&str, Core); 2] = [("x60", Core::X60), ("saturn", Core::Saturn)];
+const MATRIX_UNITS: [(&str, Option<MatrixUnit>); 3] =
+    [("none", None), ("ime", Some(MatrixUnit::Ime)), ("opu", Some(MatrixUnit::Opu))];
 const DLENS: [usize; 5] = [64, 128, 256, 512, 1024];
 
 pub fn options() -> Vec<TargetOption> {
@@ -18,6 +21,21 @@ pub fn options() -> Vec<TargetOption> {
         option("vlen", "the bits in a vector register; the contract's by default, or 256", words(&VLENS)),
         option("dlen", "the bits in the datapath, for the timing model; half of vlen by default", words(&DLENS)),
         option(
+            "core",
+            "the core to tune for and to time; the contract's by default, or saturn for its matrix unit, or x60",
+            CORES.map(|core| core.0.into()).into(),
+        ),
+        option(
+            "matrix",
+            "SpacemiT's or Saturn's matrix unit; the contract's by default, or none",
+            MATRIX_UNITS.map(|unit| unit.0.into()).into(),
+        ),
+        option(
+            "zvfh",
+            "whether the core has f16 vectors; by default, whether the contract's `vector.isa` says so",
+            vec!["on".into(), "off".into()],
+        ),
+        option(
             "kernels",
             "Merlin's vector kernels, or as a baseline its plain loops, which clang -O3 vectorises",
             vec!["vector".into(), "plain".into()],
@@ -25,10 +43,47 @@ pub fn options() -> Vec<TargetOption> {
     ]
 }
 
-pub fn core(target: &Target) -> Result<VectorCore> {
-    let bits = |name: &str| target.options.get(name).and_then(|text| text.parse().ok());
-    let core = VectorCore::with_vlen(bits("vlen").map_or_else(|| stated_vlen(target), Ok)?);
-    match bits("dlen") {
+pub fn vectors(target: &Target) -> Result<Vectors> {
+    let vlen = bits(target, "vlen").map_or_else(|| stated_vlen(target), Ok)?;
+    let matrix = chosen(target, "matrix", &MATRIX_UNITS)?.flatten();
+    let usual = if matrix == Some(MatrixUnit::Opu) { Core::Saturn } else { Core::X60 };
+    if matrix == Some(MatrixUnit::Ime) && vlen != USUAL_VLEN {
+        return Err(Error::refused(format!(
+            "the matrix unit `ime` needs a VLEN of {USUAL_VLEN}, not {vlen}; use «set vlen={USUAL_VLEN}» or «set matrix=none»"
+        )));
+    }
+    let is_stated = target.contract["vector"]["isa"].as_str().is_some_and(|isa| isa.split('_').any(|it| it == "zvfh"));
+    let zvfh = target.options.get("zvfh").map_or(is_stated, |switch| switch == "on");
+    Ok(Vectors { vlen, core: chosen(target, "core", &CORES)?.unwrap_or(usual), matrix, zvfh })
+}
+
+/// Less what the program has no use for, so that it runs on as many cores as it can.
+pub fn vectors_for(target: &Target, program: &Verified) -> Result<Vectors> {
+    fn has_halves(program: &Verified) -> bool {
+        program.commands().iter().any(|command| {
+            let mut tensors = command.op.operands().into_iter().chain([command.dst.as_str()]);
+            tensors.any(|name| program.type_of(name).dtype == DType::F16)
+                || match &command.op {
+                    Op::Generic(nest) => {
+                        nest.init.nodes.iter().chain(&nest.body.nodes).any(|node| node.dtype == DType::F16)
+                    }
+                    Op::Scan(scan) => has_halves(&scan.step),
+                    _ => false,
+                }
+        })
+    }
+    let vectors = vectors(target)?;
+    Ok(Vectors { zvfh: vectors.zvfh && has_halves(program), ..vectors })
+}
+
+pub fn board(target: &Target) -> Result<VectorCore> {
+    let Vectors { vlen, core, matrix, .. } = vectors(target)?;
+    let matrix = matrix.map(|unit| match unit {
+        MatrixUnit::Ime => merlin_sim::MatrixUnit::Ime,
+        MatrixUnit::Opu => merlin_sim::MatrixUnit::Opu,
+    });
+    let core = VectorCore { is_saturn: core == Core::Saturn, matrix, ..VectorCore::with_vlen(vlen) };
+    match bits(target, "dlen") {
         Some(dlen) if dlen > core.vlen => {
             Err(Error::refused(format!("«set dlen={dlen}» is wider than a register; give at most {}", core.vlen)))
         }
@@ -49,6 +104,23 @@ pub fn multiplies(target: &Target) -> Result<impl Fn(DType) -> bool> {
         let mut vector_units = units.iter().filter(|unit| unit.kind == UnitKind::Vector);
         units.is_empty() || vector_units.any(|unit| unit.takes(Family::Contraction, &name))
     })
+}
+
+fn bits(target: &Target, option: &str) -> Option<usize> {
+    target.options.get(option)?.parse().ok()
+}
+
+/// What the option says, or else the key of that name in the contract's `vector`.
+fn chosen<T: Copy>(target: &Target, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+    let stated =
+        target.options.get(key).map_or_else(|| target.contract["vector"][key].clone(), |given| given.as_str().into());
+    if stated.is_null() {
+        return Ok(None);
+    }
+    let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+    let unknown =
+        || refusal(target, format!("vector.{key} is {stated}; correct it or use «set {key}», with one of {names:?}"));
+    choices.iter().find(|choice| stated == choice.0).map(|choice| Some(choice.1)).ok_or_else(unknown)
 }
 
 fn stated_vlen(target: &Target) -> Result<usize> {

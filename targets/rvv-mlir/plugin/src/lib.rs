@@ -9,7 +9,7 @@ use merlin_codegen::{Need, Placement, Property, Record, artifact, host};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, RESIDUAL_FILE};
 use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Target};
 use merlin_testbed::VectorCore;
-use merlin_vector::Vectors;
+use merlin_vector::{MatrixUnit, Vectors};
 
 const ENTRY: &str = "rvv_kernel";
 
@@ -37,24 +37,42 @@ impl Plugin for Rvv {
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
-        let (target, vlen) = (context.target, instance::core(context.target)?.vlen);
-        merlin_testbed::compile_for(&record(vlen), target, Vectors { vlen }.cpu(), &job, || kernel(target, &job))
+        let (target, vectors) = (context.target, instance::vectors_for(context.target, &job.program)?);
+        // An impossible datapath is refused before the work, and not after it.
+        instance::board(target)?;
+        let mut record = record(vectors);
+        record.properties.retain(|property| property.value != "off");
+        merlin_testbed::compile_for(&record, target, vectors.cpu(), &job, || kernel(target, &job))
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
-        let core = instance::core(context.target)?;
-        let named = |name: &str| elsewhere::simulator(name, core.vlen).map(Ok);
-        merlin_testbed::run_on(&record(core.vlen), &core, context, &run, named)
+        let (vectors, board) = (instance::vectors(context.target)?, instance::board(context.target)?);
+        let named = |name: &str| {
+            let simulator = elsewhere::simulator(name, vectors.vlen)?;
+            let refusal = format!("{name} has no matrix unit; use the built-in simulator, or «set matrix=none»");
+            Some(if vectors.matrix.is_some() { Err(Error::refused(refusal)) } else { Ok(simulator) })
+        };
+        merlin_testbed::run_on(&record(vectors), &board, context, &run, named)
     }
 }
 
 /// Only executables carry it: a firmware may hold libraries for several VLENs, and choose one as it runs.
-fn record(vlen: usize) -> Record {
-    Record::new("RVV", [Property::new("vlen", vlen, Need::AtLeast)])
+fn record(Vectors { vlen, matrix, zvfh, .. }: Vectors) -> Record {
+    let units = [("ime", MatrixUnit::Ime), ("opu", MatrixUnit::Opu)]
+        .map(|(name, unit)| Property::switch(name, matrix == Some(unit)));
+    let exact = matrix.map(|_| Property::new("matrix_vlen", vlen, Need::Same));
+    Record::new(
+        "RVV",
+        [Property::new("vlen", vlen, Need::AtLeast), Property::switch("zvfh", zvfh)]
+            .into_iter()
+            .chain(units)
+            .chain(exact)
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn kernel(target: &Target, job: &Job) -> Result<Kernel> {
-    let vectors = Vectors { vlen: instance::core(target)?.vlen };
+    let vectors = instance::vectors_for(target, &job.program)?;
     let builder = KernelBuilder::new(&job.program, Vec::new()).sharing_functions();
     if instance::wants_plain_loops(target) {
         let placement = Placement::Host { reason: "--set kernels=plain leaves vectorising to clang".into() };

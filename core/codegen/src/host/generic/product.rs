@@ -6,10 +6,11 @@
 
 use crate::Contraction;
 use crate::ir::Constant;
+use crate::steps::coordinates;
 use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
 use merlin_buffer::op::Stage;
 use merlin_buffer::passes::bodies::{as_map, as_plain_read, compose, inline};
-use merlin_buffer::{Command, DType, Op, Scalar, TensorType, Verified};
+use merlin_buffer::{Command, DType, Op, Scalar, Verified};
 
 /// With more sums for each element, an operand is worth laying out.
 const MOST_USES: usize = 8;
@@ -153,17 +154,4 @@ fn only_operand(map: &Body) -> Option<&str> {
     let mut others = map.nodes.iter().filter(|node| !is_cheap(&node.expr));
     let (tensor, _) = as_plain_read(others.next()?)?;
     (others.next().is_none() && map.nodes.len() <= MOST_NODES).then_some(tensor)
-}
-
-/// A flat position as coordinates, unless a loop would run from one axis on into the next.
-fn coordinates(flat: &Affine, ty: &TensorType, loops: &[usize]) -> Option<Vec<Affine>> {
-    let strides = ty.strides();
-    let first = ty.coordinates(flat.offset.try_into().ok()?);
-    let mut at: Vec<_> = first.into_iter().map(|offset| Affine::constant(offset as i64)).collect();
-    for &(index, step) in &flat.terms {
-        let axis = (0..at.len()).find(|&axis| ty.shape[axis] > 1 && step % strides[axis] as i64 == 0)?;
-        at[axis].terms.push((index, step / strides[axis] as i64));
-    }
-    let fits = |(at, &extent): (&Affine, &usize)| at.bounds(loops).0 >= 0 && at.bounds(loops).1 < extent as i64;
-    at.iter().zip(&ty.shape).all(fits).then_some(at)
 }

@@ -13,17 +13,17 @@ const STORE_STREAMS: usize = 8;
 pub(crate) struct Caches {
     pub system: MemorySystem,
     code: L1,
-    prefetcher: Prefetcher,
+    prefetcher: Option<Prefetcher>,
     /// The lines after those that stores missed last, the latest first.
     store_streams: [u32; STORE_STREAMS],
 }
 
 impl Caches {
-    pub fn new(system: MemorySystem) -> Self {
+    pub fn new(system: MemorySystem, prefetches: bool) -> Self {
         Self {
             system: system.under(L1_KIB),
             code: L1::new(L1_KIB),
-            prefetcher: Prefetcher::default(),
+            prefetcher: prefetches.then(Prefetcher::default),
             store_streams: [0; STORE_STREAMS],
         }
     }
@@ -76,7 +76,7 @@ impl Caches {
         let line = Line::new(Permission::Exclusive);
         let arrival = self.system.data_cache.find(number).map(claim);
         let arrival = arrival.unwrap_or_else(|| self.fill(number, line, LINE_BYTES, now));
-        if let Some(Advance { stride, requested, lead }) = self.prefetcher.observe(number) {
+        if let Some(Advance { stride, requested, lead }) = self.prefetcher.as_mut().and_then(|it| it.observe(number)) {
             let ahead = |strides: u32| number.wrapping_add_signed(stride * strides as i32);
             for next in (1..=lead.min(L1_LEAD)).map(ahead) {
                 if self.system.data_cache.find(next).is_none() {

@@ -2,12 +2,12 @@
 
 use super::access::Caches;
 use super::branches::Branches;
-use super::cost::{Cost, ExecutionUnit, Shape};
+use super::cost::{Cost, Shape, UNITS};
 use super::{VectorActivity, VectorTiming};
 use crate::Coprocessor;
-use crate::op::{FloatOp, Kind, Op, SystemOp, field};
+use crate::op::{FloatOp, Kind, Op, Scalars, SystemOp, field};
 use crate::timing::port::{CommandQueue, Port};
-use crate::timing::usage::{Unit, Usage};
+use crate::timing::usage::{FLOAT, Unit, Usage};
 use crate::timing::{LINE_BYTES, MemorySystem, Timer, Traffic, WRITE_BACK, line_of};
 use crate::vector::{Instruction, Operation, State};
 
@@ -15,23 +15,86 @@ const ISSUE_WIDTH: u64 = VectorTiming::ISSUE_WIDTH;
 /// From a line's being there to an instruction that uses what was loaded from it.
 const LOAD: u64 = 4;
 const ATOMIC: u64 = 12;
+/// From setting `vl` to an instruction that uses it as a number.
+const NEW_LENGTH: u64 = 3;
+/// Between the starts of two multiplications of 64 bits.
+const MULTIPLYING: u64 = 3;
 /// What a misprediction costs, and anything else that empties the pipeline.
 const REFILL: u64 = 9;
 const KNOWN_COSTS: usize = 1024;
 
-pub(crate) struct VectorCore {
+/// The vector side of a core.
+pub(crate) trait Backend: Default {
+    /// Whether the caches below the scalar side fetch ahead.
+    const PREFETCHES: bool;
+
+    /// The elements that an instruction's time depends on.
+    fn elements(state: &State) -> usize;
+
+    /// Returns the occupancy and the latency of a [`Cost`].
+    fn cycles(instruction: &Instruction, shape: Shape) -> (u32, u32);
+
+    /// The first cycle at which it takes an instruction.
+    fn accepts_at(&self, cost: &Cost) -> u64;
+
+    fn run(&mut self, work: Work, caches: &mut Caches, coprocessor: &mut dyn Coprocessor) -> Progress;
+
+    /// When everything that it was given is done.
+    fn idle_at(&self) -> u64;
+}
+
+/// An instruction that issues at `cycle`.
+#[derive(Clone, Copy)]
+pub(crate) struct Work<'a> {
+    pub instruction: &'a Instruction,
+    pub state: &'a State,
+    pub cost: Cost,
+    pub cycle: u64,
+    pub datapath_bits: u32,
+    /// The base and stride of an access.
+    pub place: (u64, u64),
+    /// Whether it multiplies by a float that is new since a vector instruction last read its register.
+    pub has_new_factor: bool,
+}
+
+pub(crate) struct Progress {
+    /// The cycle in which it leaves the issue stage, where one more instruction can join it.
+    pub passed: u64,
+    /// For how long it took its unit.
+    pub busy: u64,
+    /// When a scalar result is ready.
+    pub done: u64,
+}
+
+impl Work<'_> {
+    /// Visits the address and size of what an access touches, cut at the ends of lines.
+    #[inline(always)]
+    pub fn pieces(&self, mut visit: impl FnMut(u64, u64)) {
+        self.state.accesses(self.instruction, self.place.0, self.place.1, |mut address, mut bytes| {
+            while bytes > 0 {
+                let part = bytes.min(LINE_BYTES - address % LINE_BYTES);
+                visit(address, part);
+                (address, bytes) = (address.wrapping_add(part), bytes - part);
+            }
+        });
+    }
+}
+
+pub(crate) struct VectorCore<B> {
+    backend: B,
     datapath_bits: u32,
     /// The issue slot of the latest instruction, counted from reset.
     slot: u64,
     /// When an instruction that needs each scalar register can issue. Any `u8` indexes it.
     ready: [u64; 256],
-    vector_ready: [u64; 32],
+    /// What `ready` was for each float register when a vector instruction last read it.
+    floats_seen: [u64; 32],
     /// When `vl` and `vtype` are ready.
     configured: u64,
     /// When the first integer pipe is free, which alone takes branches, divisions and `vsetvli`.
     first_pipe: u64,
     fpu: u64,
-    vector_units: [u64; 3],
+    multiplier: u64,
     /// When the scalar side of the current vector instruction is ready, and the scalar register that it writes.
     pending: (u64, u8),
     /// The line of code that the latest instruction came from.
@@ -39,49 +102,48 @@ pub(crate) struct VectorCore {
     caches: Caches,
     commands: CommandQueue,
     branches: Branches,
-    /// By address, for the encoding and `vtype` that were last seen there.
+    /// By address, for the encoding, `vtype` and length that were last seen there.
     costs: Box<[(u64, Cost)]>,
     instructions: u64,
-    busy: [u64; 3],
+    busy: [u64; UNITS],
 }
 
-impl VectorCore {
+impl<B: Backend> VectorCore<B> {
     pub fn new(datapath_bits: u32, system: MemorySystem) -> Self {
         Self {
             datapath_bits: datapath_bits.max(8),
             slot: 0,
             ready: [0; 256],
-            vector_ready: [0; 32],
+            backend: B::default(),
+            floats_seen: [0; 32],
             configured: 0,
             first_pipe: 0,
             fpu: 0,
-            vector_units: [0; 3],
+            multiplier: 0,
             pending: (0, 0),
             line: 0,
-            caches: Caches::new(system),
+            caches: Caches::new(system, B::PREFETCHES),
             commands: CommandQueue::default(),
             branches: Branches::new(),
             costs: vec![Default::default(); KNOWN_COSTS].into(),
             instructions: 0,
-            busy: [0; 3],
+            busy: [0; UNITS],
         }
     }
 
-    pub fn cycle(&self) -> u64 {
+    fn cycle(&self) -> u64 {
         self.slot / ISSUE_WIDTH
     }
 
-    pub fn traffic(&self) -> Traffic {
-        self.caches.system.traffic()
-    }
-
-    pub fn activity(&self) -> VectorActivity {
-        let [integer, float, memory] = self.busy;
-        VectorActivity { instructions: self.instructions, integer, float, memory }
+    pub fn counts(&self) -> (Option<u64>, Traffic, VectorActivity) {
+        let [integer, float, loads, stores, matrix] = self.busy;
+        let activity =
+            VectorActivity { instructions: self.instructions, integer, float, memory: loads + stores, matrix };
+        (Some(self.cycle()), self.caches.system.traffic(), activity)
     }
 }
 
-impl Timer for VectorCore {
+impl<B: Backend> Timer for VectorCore<B> {
     #[inline(always)]
     fn issue(&mut self, op: &Op, usage: &Usage, x: &[u64; 256], _: &[u64], coprocessor: &mut dyn Coprocessor) {
         let [a, b, c, d] = usage.waits_for.map(|register| self.ready[usize::from(register)]);
@@ -109,7 +171,11 @@ impl Timer for VectorCore {
             }
             Unit::MulDiv => match op.kind {
                 Kind::Mulw => self.take_slot(ready) + 3,
-                Kind::Mul | Kind::Mulh | Kind::Mulhsu | Kind::Mulhu => self.take_slot(ready) + 6,
+                Kind::Mul | Kind::Mulh | Kind::Mulhsu | Kind::Mulhu => {
+                    let cycle = self.take_slot(ready.max(self.multiplier));
+                    self.multiplier = cycle + MULTIPLYING;
+                    cycle + 6
+                }
                 Kind::Divw | Kind::Divuw | Kind::Remw | Kind::Remuw => self.enter_first_pipe(ready, 12),
                 _ => self.enter_first_pipe(ready, 20),
             },
@@ -145,24 +211,22 @@ impl Timer for VectorCore {
         let (scalars_ready, destination) = self.pending;
         if matches!(instruction.operation, Operation::Configure) {
             self.configured = self.enter_first_pipe(scalars_ready, 1);
-            self.ready[usize::from(destination)] = self.configured;
+            self.ready[usize::from(destination)] = self.configured + NEW_LENGTH;
             return;
         }
         let cost = self.cost(op, instruction, state);
-        let unit = cost.unit as usize;
-        let free = scalars_ready.max(self.configured).max(self.vector_units[unit]);
-        let cycle = self.take_slot(members(cost.waits_for).fold(free, |at, v| at.max(self.vector_ready[v])));
-        let (mut released, mut done) = (cycle + u64::from(cost.occupancy), cycle + u64::from(cost.latency));
-        if cost.unit == ExecutionUnit::Memory {
-            let operands = (x[usize::from(op.rs1)], x[usize::from(op.rs2)]);
-            let served = self.access(instruction, state, operands, cycle, coprocessor);
-            (released, done) = (released.max(served), done.max(served + LOAD));
-        }
-        self.vector_units[unit] = released;
-        self.busy[unit] += released - cycle;
+        let cycle = self.take_slot(scalars_ready.max(self.configured).max(self.backend.accepts_at(&cost)));
+        let has_new_factor = op.kind == Kind::Vector(Scalars::Float) && instruction.accumulates() && {
+            let written = self.ready[usize::from(FLOAT + op.rs1)];
+            std::mem::replace(&mut self.floats_seen[usize::from(op.rs1) % 32], written) != written
+        };
+        let (place, datapath_bits) = ((x[usize::from(op.rs1)], x[usize::from(op.rs2)]), self.datapath_bits);
+        let work = Work { instruction, state, cost, cycle, datapath_bits, place, has_new_factor };
+        let Progress { passed, busy, done } = self.backend.run(work, &mut self.caches, coprocessor);
+        self.hold(passed);
+        self.busy[cost.unit as usize] += busy;
         self.instructions += 1;
         self.ready[usize::from(destination)] = done;
-        members(cost.writes).for_each(|v| self.vector_ready[v] = done);
     }
 
     #[inline(always)]
@@ -180,43 +244,17 @@ impl Timer for VectorCore {
     }
 }
 
-impl VectorCore {
+impl<B: Backend> VectorCore<B> {
     #[inline(always)]
     fn cost(&mut self, op: &Op, instruction: &Instruction, state: &State) -> Cost {
-        let key = state.vtype.tag(op.encoding());
+        let elements = B::elements(state) as u32;
+        let key = u64::from(elements) << 40 | state.vtype.tag(op.encoding());
         let known = &mut self.costs[op.pc as usize / 4 % KNOWN_COSTS];
         if known.0 != key {
-            let (vlen, elements) = (8 * state.vlenb() as u32, state.vtype.vlmax(state.vlenb()) as u32);
-            *known = (key, Cost::of(instruction, Shape { vlen, datapath_bits: self.datapath_bits, elements }));
+            let shape = Shape { vlen: 8 * state.vlenb() as u32, datapath_bits: self.datapath_bits, elements };
+            *known = (key, Cost::new(instruction, B::cycles(instruction, shape)));
         }
         known.1
-    }
-
-    /// Returns when the last line of a vector load is there, or the last of a store is accepted.
-    #[inline(always)]
-    fn access(
-        &mut self,
-        instruction: &Instruction,
-        state: &State,
-        (base, stride): (u64, u64),
-        cycle: u64,
-        coprocessor: &mut dyn Coprocessor,
-    ) -> u64 {
-        let is_store = matches!(instruction.operation, Operation::Store(_));
-        let (mut served, mut latest) = (cycle, 0);
-        state.accesses(instruction, base, stride, |mut address, mut bytes| {
-            while bytes > 0 {
-                let (line, part) = (line_of(address), bytes.min(LINE_BYTES - address % LINE_BYTES));
-                if std::mem::replace(&mut latest, line) != line {
-                    served = match is_store {
-                        true => self.caches.store(line, part == LINE_BYTES, served, coprocessor),
-                        false => served.max(self.caches.load(line, cycle, coprocessor)),
-                    };
-                }
-                (address, bytes) = (address.wrapping_add(part), bytes - part);
-            }
-        });
-        served
     }
 
     /// Issues an instruction that waits until `ready`, and returns its cycle.
@@ -255,8 +293,7 @@ impl VectorCore {
         }
         let ready =
             if op.kind == Kind::System(SystemOp::Fence) { ready.max(self.commands.drained_at()) } else { ready };
-        let results = self.ready.iter().chain(&self.vector_ready).chain(&self.vector_units);
-        let cycle = self.take_slot(results.fold(ready, |at, &result| at.max(result)));
+        let cycle = self.take_slot(self.ready.iter().fold(ready.max(self.backend.idle_at()), |at, &it| at.max(it)));
         if is_csr && op.writes_csr() {
             self.end_cycle(REFILL);
         }
@@ -276,14 +313,4 @@ fn float_latency(kind: Kind) -> u64 {
         Eq | Lt | Le | Class | ToInteger | ToBits => (6, 6),
     };
     if matches!(kind, Kind::Double(_)) { double } else { single }
-}
-
-/// The positions of the bits that are set.
-#[inline(always)]
-fn members(mut set: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lowest = (set != 0).then_some(set.trailing_zeros() as usize % 32);
-        set &= set.wrapping_sub(1);
-        lowest
-    })
 }

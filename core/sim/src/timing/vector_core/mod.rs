@@ -1,19 +1,22 @@
-//! An estimate of time on a dual-issue, in-order core with a vector unit, in the manner of the SpacemiT X60.
+//! An estimate of time on a dual-issue, in-order core with a vector unit: SpacemiT's X60, or Saturn.
 //!
-//! Its figures come from LLVM's scheduling model of that core and from published measurements of it.
-//! `docs/vector-timing.md` states each of them.
+//! The figures come from published measurements of both. `docs/vector-timing.md` states each of them.
 
 mod access;
 mod branches;
 mod cost;
 mod issue;
 mod prefetch;
+mod saturn;
+mod x60;
 
 use super::LINE_BYTES;
 use super::memory::DRAM_LINE_CYCLES;
 pub(crate) use issue::VectorCore;
+pub(crate) use saturn::Saturn;
+pub(crate) use x60::X60;
 
-/// The settings of a vector core on [its own board's memory](crate::MemorySystem::streaming).
+/// The settings of an X60 on [its own board's memory](crate::MemorySystem::streaming).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct VectorTiming {
     /// What one pipe takes in a cycle. Arithmetic has two pipes; memory and everything else have one.
@@ -48,4 +51,5 @@ pub struct VectorActivity {
     pub integer: u64,
     pub float: u64,
     pub memory: u64,
+    pub matrix: u64,
 }

@@ -1,9 +1,7 @@
 //! Finds streams of constant stride among the lines that loads miss, and runs ahead of them.
 
 const STREAMS: usize = 8;
-/// Misses that are remembered, among which three evenly spaced ones start a stream.
-const MISSES: usize = 16;
-/// In lines.
+/// In lines. A miss this near to a stream's last is taken to be part of it, so two that run close together hide each other.
 const LONGEST_STRIDE: u32 = 32;
 /// The strides by which a stream leads the loads: at first, and at most.
 const FIRST_LEAD: u32 = 2;
@@ -11,9 +9,9 @@ const LONGEST_LEAD: u32 = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Stream {
-    /// The line that it expects next.
-    next: u32,
+    last: u32,
     stride: i32,
+    /// Zero until the stride has come twice.
     lead: u32,
     used: u64,
 }
@@ -28,38 +26,21 @@ pub(super) struct Advance {
 #[derive(Default)]
 pub(super) struct Prefetcher {
     streams: [Stream; STREAMS],
-    misses: [u32; MISSES],
     observed: u64,
-    unexplained: usize,
 }
 
 impl Prefetcher {
     /// Observes a load of a line that missed, or that would have without prefetching.
     pub fn observe(&mut self, line: u32) -> Option<Advance> {
         self.observed += 1;
-        let (index, advance) = match self.streams.iter().position(|stream| stream.next == line) {
-            Some(index) => {
-                let Stream { stride, lead, .. } = self.streams[index];
-                (index, Advance { stride, requested: lead.saturating_sub(1), lead: LONGEST_LEAD.min(lead + 1) })
-            }
-            None => {
-                let advance = Advance { stride: self.stride_to(line)?, requested: 0, lead: FIRST_LEAD };
-                ((0..STREAMS).min_by_key(|&index| self.streams[index].used)?, advance)
-            }
-        };
-        let Advance { stride, lead, .. } = advance;
-        self.streams[index] = Stream { next: line.wrapping_add_signed(stride), stride, lead, used: self.observed };
-        Some(advance)
-    }
-
-    /// Remembers a miss that no stream expected, and returns the shortest stride that leads to it over two others.
-    fn stride_to(&mut self, line: u32) -> Option<i32> {
-        let stride = (self.misses.iter().map(|&miss| line.wrapping_sub(miss) as i32))
-            .filter(|stride| (1..=LONGEST_STRIDE).contains(&stride.unsigned_abs()))
-            .filter(|stride| self.misses.contains(&line.wrapping_add_signed(-2 * stride)))
-            .min_by_key(|stride| stride.unsigned_abs());
-        self.misses[self.unexplained % MISSES] = line;
-        self.unexplained += 1;
-        stride
+        let distance = |stream: &Stream| line.abs_diff(stream.last);
+        let rank = |stream: &&mut Stream| (distance(stream).min(LONGEST_STRIDE + 1), stream.used);
+        let stream = self.streams.iter_mut().min_by_key(rank)?;
+        let stride = if distance(stream) <= LONGEST_STRIDE { line.wrapping_sub(stream.last) as i32 } else { 0 };
+        let requested = stream.lead.saturating_sub(1);
+        let lead =
+            if stride != 0 && stride == stream.stride { (stream.lead + 1).clamp(FIRST_LEAD, LONGEST_LEAD) } else { 0 };
+        *stream = Stream { last: line, stride, lead, used: self.observed };
+        (lead > 0).then_some(Advance { stride, requested, lead })
     }
 }

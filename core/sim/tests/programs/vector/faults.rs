@@ -56,8 +56,8 @@ fn groups_and_widths() {
     check("e8, m1", &raw(0x27, false, 3, [0, 0, 2]), "a group must have 1, 2, 4 or 8 registers");
     check("e64, m1", "vnsrl.wi v1, v2, 0", "fewer than 8 bits or more than 64");
     check("e16, m1", "vsext.vf4 v1, v2", "fewer than 8 bits or more than 64");
-    check("e16, m1", "vfadd.vv v1, v1, v1", "its floats would have fewer than 32 bits");
-    check("e16, m1", "vfwcvt.x.f.v v2, v1", "its floats would have fewer than 32 bits");
+    check("e8, m1", "vfadd.vv v1, v1, v1", "its floats would have fewer than 16 bits");
+    check("e8, m1", "vfwcvt.x.f.v v2, v1", "its floats would have fewer than 16 bits");
     check("e8, m4", "vlseg3e8.v v0, (sp)", "more than 8 registers, or pass v31");
     check("e8, m1", "vsseg2e8.v v31, (sp)", "more than 8 registers, or pass v31");
 }

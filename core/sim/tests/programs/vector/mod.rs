@@ -5,6 +5,7 @@ mod faults;
 mod float;
 mod integer;
 mod kernels;
+mod matrix;
 mod memory;
 mod permute;
 

@@ -166,7 +166,7 @@ impl Suite {
             (case.write)(&mut layer.code, &operands, out);
             Ok(Placement::Accelerator)
         });
-        let kernel = Kernel { cpu: Vectors { vlen: 128 }.cpu(), ..kernel.unwrap() };
+        let kernel = Kernel { cpu: Vectors::new(128).cpu(), ..kernel.unwrap() };
         let expected: Vec<_> = self.0.into_iter().map(|case| case.expected).collect();
         for (route, actual) in [(Route::C, 128), (Route::Mlir, 512)] {
             check_kernel(&Machine { tuned: 128, actual }, (&program, &kernel), [&[], &expected], route, None);

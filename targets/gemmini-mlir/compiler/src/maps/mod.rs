@@ -24,8 +24,6 @@ use std::collections::HashMap;
 use sweep::Sweeps;
 
 pub const NO_INSTRUCTION: &str = "Gemmini has no instruction for this arithmetic";
-/// Roughly the CPU's cycles for an element that it copies, or computes from one byte or from more.
-const CPU_CYCLES: [u64; 3] = [3, 5, 12];
 
 pub fn claim<'a>(offer: Offer<'_, 'a>, body: &Body, accelerator: &'a Accelerator) -> Result<Claim<'a>, Decline> {
     let (Offer { program, command, .. }, Accelerator { hardware, claims, .. }) = (offer, accelerator);
@@ -49,7 +47,7 @@ pub fn claim<'a>(offer: Offer<'_, 'a>, body: &Body, accelerator: &'a Accelerator
         let sweeps = jobs.iter().map(|job| job.sweeps(&layouts, hardware)).collect::<Option<Vec<_>>>()?;
         Some((sweeps.iter().flatten().map(Sweeps::cost).sum::<u64>(), layouts, sweeps))
     });
-    let on_cpu: u64 = jobs.iter().map(Job::cost_on_cpu).sum();
+    let on_cpu: u64 = jobs.iter().map(|job| job.cost_on_cpu(accelerator.cpu_cycles)).sum();
     let mut plans = plans.into_iter().flatten().peekable();
     plans
         .peek()
@@ -110,10 +108,10 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn cost_on_cpu(&self) -> u64 {
+    fn cost_on_cpu(&self, cycles: [f64; 3]) -> u64 {
         let inputs = if self.part.body.nodes.len() == 1 { 0 } else { self.reads.len() };
         let elements = TensorType::new(&self.part.shape[..], self.dtype).elements();
-        CPU_CYCLES[if self.seeds.rows.len() > 1 { 2 } else { inputs }] * elements as u64
+        (cycles[if self.seeds.rows.len() > 1 { 2 } else { inputs }] * elements as f64) as u64
     }
 
     /// `None` if loads cannot reach the operands, or they do not fit.

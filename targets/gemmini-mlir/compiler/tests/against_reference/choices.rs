@@ -29,7 +29,7 @@ impl Subject for Judged<'_> {
     }
 
     fn board(&self) -> impl Board {
-        Chip(self.0)
+        Chip(self.0, None)
     }
 }
 

@@ -27,7 +27,7 @@ impl Subject for Gemmini<'_> {
     }
 
     fn board(&self) -> impl Board {
-        Chip(self.hardware)
+        Chip(self.hardware, None)
     }
 }
 

@@ -1,42 +1,26 @@
 //! Gemmini beside a CPU that has vectors.
 
 use merlin_buffer::{DType, Verified};
-use merlin_codegen::{Kernel, KernelBuilder, LayerError, Placement};
+use merlin_codegen::{Kernel, LayerError, Placement};
 use merlin_gemmini::Chip;
-use merlin_gemmini_compiler::{Accelerator, Claims, Loops, isa};
+use merlin_gemmini_compiler::{Accelerator, Claims, Loops};
 use merlin_gemmini_hardware::Hardware;
-use merlin_sim::Machine;
 use merlin_testbed::cases::{Case, Check, Program, Subject};
-use merlin_testbed::{Board, Detail};
-use merlin_vector::Vectors;
+use merlin_testbed::{Board, VectorCore};
+use merlin_vector::{Core, Vectors};
 
-const VECTORS: Vectors = Vectors { vlen: 256 };
+const VECTORS: Vectors = Vectors { core: Core::Saturn, ..Vectors::new(256) };
 
 #[derive(Clone, Copy, Debug)]
 struct System<'a>(&'a Hardware);
 
-impl<'a> Board for System<'a> {
-    type Device = <Chip<'a> as Board>::Device;
-
-    fn attach(&self, machine: &mut Machine, detail: Detail) -> Self::Device {
-        machine.add_vector_unit(VECTORS.vlen as u32).unwrap();
-        Chip(self.0).attach(machine, detail)
-    }
-
-    fn hazards(&self, device: &Self::Device, machine: &Machine) -> Vec<String> {
-        Chip(self.0).hazards(device, machine)
-    }
-}
-
 impl Subject for System<'_> {
     fn compile(&self, program: &Verified) -> Result<Kernel, LayerError> {
-        let accelerator = Accelerator::new(self.0, Claims::ALL, Loops::default());
-        let builder = KernelBuilder::new(program, isa::definitions(self.0.isa));
-        builder.offloading_to(&accelerator).with_cpu_feature(&VECTORS).compile("kernel")
+        Accelerator::new(self.0, Claims::ALL, Loops::default()).compile_beside(Some(&VECTORS), program)
     }
 
     fn board(&self) -> impl Board {
-        *self
+        Chip(self.0, Some(VectorCore { is_saturn: true, ..VectorCore::with_vlen(VECTORS.vlen) }))
     }
 }
 
