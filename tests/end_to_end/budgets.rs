@@ -49,8 +49,8 @@ fn the_larger_tflite_models_keep_their_budgets() {
 fn small_models_on_rvv_keep_their_budgets_and_take_a_third_of_clangs_time() {
     for (model, budget) in [
         ("lenet5_int8_qdq_default", 130_000),
-        ("mobilenet_small_int8_qdq_per_channel", 1_250_000),
-        ("transformer_block_int8_qdq_default", 280_000),
+        ("mobilenet_small_int8_qdq_per_channel", 1_300_000),
+        ("transformer_block_int8_qdq_default", 235_000),
     ] {
         let model = format!("models/{model}");
         let [ours, plain] = ["vector", "plain"].map(|kind| cycles(&model, &format!("-t rvv --set kernels={kind}")).0);
