@@ -102,7 +102,7 @@ fn a_command_reports_no_false_count_and_passes_on_a_complaint() {
 fn spike_is_told_the_vlen_and_a_missing_simulator_says_what_to_install() {
     let mut sandbox = Sandbox::new();
     let run = "run matmul.mlir --target rvv --set vlen=512 --sim";
-    let checks = r#"test "$1" = --isa=rv64gcv_zicntr_zvl512b; shift"#;
+    let checks = r#"test "$1" = --isa=rv64gcv_zicntr_zvfh_zvl512b; shift"#;
     sandbox.write_script("spike", &format!("{checks}\n{}", plain_qemu("rv64,v=true,vlen=512")));
     sandbox.set("MERLIN_RVV_SPIKE", "./spike");
     assert_eq!(sandbox.merlin(&format!("{run} spike --json")).exits(0).json()["oracle"]["kind"], "spike");

@@ -209,7 +209,7 @@ fn the_loops_of_published_products_take_as_long_as_on_the_board() {
     }
 }
 
-/// The figures of arithmetic are those that rvv-bench measured on Saturn's RTL.
+/// The figures of arithmetic are published measurements of Saturn's RTL.
 #[test]
 fn saturn_takes_a_beat_a_cycle_in_each_unit() {
     check_on(
