@@ -4,7 +4,7 @@ use super::body;
 use super::fields::{Fields, Result};
 use crate::generic::{Binary, Generic};
 use crate::op::{Contract, Convolve, Pool, PoolKind, Scan, Stage, Update, Window, ZeroPoints};
-use crate::{Accumulation, Command, CommandBuffer, Op, Scalar};
+use crate::{Accumulation, Command, CommandBuffer, Op, Scalar, Verified};
 use indexmap::IndexSet;
 use serde_json::Value;
 
@@ -108,18 +108,28 @@ fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Resu
             starts: operands.need("starts")?,
             combine: attributes.take::<String>("combine")?.as_deref().map(combination).transpose()?,
         }),
-        "SCAN" => {
-            let step = CommandBuffer::from_json(&attributes.need::<Value>("step")?.to_string());
-            let step = step.map_err(|error| format!("`step`: {error}"))?.verify();
-            Op::Scan(Scan {
-                initial: operands.need("initial")?,
-                sequence: operands.need("sequence")?,
-                shared: numbered(operands, "in", 0)?,
-                step: step.map_err(|error| format!("`step`: {error}"))?.into(),
-            })
-        }
+        "SCAN" => Op::Scan(Scan {
+            initial: operands.need("initial")?,
+            sequence: operands.need("sequence")?,
+            shared: numbered(operands, "in", 0)?,
+            step: read_step(attributes)?.into(),
+        }),
         _ => return Err(format!("`{opcode}` is none of {}; `merlin_upstream` reads upstream's", OPCODES.join(", "))),
     })
+}
+
+/// `takes` orders its inputs, so that a tool that sorts the file's keys cannot swap the state and the item.
+fn read_step(attributes: &mut Fields) -> Result<Verified> {
+    let step = CommandBuffer::from_json(&attributes.need::<Value>("step")?.to_string());
+    let mut step = step.map_err(|error| format!("`step`: {error}"))?;
+    let takes: Vec<String> = attributes.need("takes")?;
+    let places: IndexSet<_> = takes.iter().collect();
+    step.tensors.sort_by_cached_key(|name, _| places.get_index_of(name).unwrap_or(usize::MAX));
+    let step = step.verify().map_err(|error| format!("`step`: {error}"))?;
+    if step.inputs() != takes {
+        return Err(format!("`takes` must list each input of the step once: {}", step.inputs().join(", ")));
+    }
+    Ok(step)
 }
 
 fn combination(name: &str) -> Result<Binary> {
@@ -187,6 +197,7 @@ fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static
             operands.put("initial", &op.initial);
             operands.put("sequence", &op.sequence);
             op.shared.iter().enumerate().for_each(|(index, name)| operands.put(&format!("in{index}"), name));
+            attributes.put("takes", op.step.inputs());
             attributes.put("step", op.step.buffer().to_json().parse::<Value>().expect("a buffer prints as JSON"));
             "SCAN"
         }

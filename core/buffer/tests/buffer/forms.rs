@@ -102,7 +102,7 @@ fn rescale_and_scan() -> Value {
     let commands = [
         command("CONVOLVE", "input=x weights=w dst=y", json!({"size": [1, 1], "epilogue": stages})),
         command("VIEW", "src=y dst=rows", json!({})),
-        command("SCAN", "initial=start sequence=rows dst=totals", json!({"step": step})),
+        command("SCAN", "initial=start sequence=rows dst=totals", json!({"takes": ["a", "b"], "step": step})),
     ];
     let mut program = program(tensors, &commands);
     program["outputs"] = json!(["y", "totals"]);
@@ -118,6 +118,21 @@ fn a_rescale_and_a_scan_have_their_values_whether_they_are_kept_or_not() {
     assert_eq!(format!("{:?}", reference::run(&program, &program.default_inputs())), expected);
     let [kept, plain] = [&forms::ALL[..], &[]].map(|keeps| lowered(&program, keeps).unwrap().buffer().to_json());
     assert!(["rescale", "SCAN"].iter().all(|form| kept.contains(form) && !plain.contains(form)));
+}
+
+#[test]
+fn the_order_of_a_steps_keys_does_not_order_its_inputs() {
+    let taking = |takes: Value| {
+        let mut program = rescale_and_scan();
+        program["commands"][2]["attributes"]["takes"] = takes;
+        CommandBuffer::from_json(&program.to_string())
+    };
+    let buffer = taking(json!(["b", "a"])).unwrap();
+    assert!(matches!(&buffer.commands[2].op, Op::Scan(scan) if scan.step.inputs() == ["b", "a"]));
+    for takes in [json!(["a"]), json!(["a", "a"]), json!(["a", "b", "c"])] {
+        let error = taking(takes).unwrap_err().to_string();
+        assert!(error.contains("`takes` must list each input of the step once: a, b"), "{error}");
+    }
 }
 
 #[test]
