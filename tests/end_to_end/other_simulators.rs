@@ -64,6 +64,15 @@ fn spike_is_found_as_upstream_finds_it_and_is_never_rtl() {
 }
 
 #[test]
+fn spike_is_told_of_a_cpu_with_vectors() {
+    let mut sandbox = sandbox();
+    let checks = r#"test "$1 $2" = "--isa=rv64gcv_zicntr_zvl256b --extension=gemmini""#;
+    sandbox.write_script("spike", &format!("{checks}\n'{MERLIN}' run \"$3\" --target gemmini --set cpu=vector"));
+    sandbox.set("MERLIN_GEMMINI_SPIKE", "./spike");
+    check_oracle(&sandbox, "--set cpu=vector", "spike", "spike", false);
+}
+
+#[test]
 fn verilator_is_found_as_upstream_finds_it() {
     let mut sandbox = sandbox();
     let run = format!("{RUN} --sim verilator");

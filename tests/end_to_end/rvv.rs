@@ -115,11 +115,14 @@ fn code_for_a_matrix_unit_runs_only_where_it_is_right() {
     );
     sandbox.check_error("run matmul.mlir -t rvv --set matrix=ime --sim qemu", 1, &["qemu has no matrix unit"]);
     sandbox.merlin(&format!("compile {LENET} -t rvv --set matrix=opu --set vlen=128 -o opu.elf")).exits(0);
-    for (flags, difference) in [("", "opu=on"), ("--set matrix=ime", "opu=on"), ("--set matrix=opu", "matrix_vlen=128")]
+    for (flags, difference) in
+        [("", "matrix=opu"), ("--set matrix=ime", "matrix=opu"), ("--set matrix=opu", "matrix_vlen=128")]
     {
         sandbox.check_error(&format!("run opu.elf -t rvv {flags}"), 1, &[difference]);
     }
     sandbox.merlin("run opu.elf -t rvv --set matrix=opu --set vlen=128").exits(0);
+    sandbox.merlin("compile matmul.mlir -t rvv -o plain.elf").exits(0);
+    sandbox.merlin("run plain.elf -t rvv --set matrix=ime").exits(0);
 }
 
 #[test]
@@ -185,7 +188,7 @@ fn gemmini_vectorises_what_its_array_does_not_take() {
     assert_ne!(cycles(&x60), cycles(&saturn));
     sandbox.check_error("run matmul.mlir -t gemmini --set core=saturn", 1, &["--set cpu=vector"]);
     sandbox.merlin("compile matmul.mlir -t gemmini --set cpu=vector -o vector.elf").exits(0);
-    sandbox.check_error("run vector.elf -t gemmini", 1, &["vector_cpu=on"]);
+    sandbox.check_error("run vector.elf -t gemmini", 1, &["cpu=vector", "cpu=rocket"]);
 }
 
 #[test]

@@ -11,15 +11,17 @@ pub const NAMES: [&str; 2] = [SPIKE, VERILATOR];
 
 const CHIPYARD: &str = "MERLIN_CHIPYARD";
 
-pub fn simulator(context: &Context, name: &str) -> Option<Result<Simulator>> {
+/// `vlen` is that of the CPU's vector unit, if it has one.
+pub fn simulator(context: &Context, name: &str, vlen: Option<usize>) -> Option<Result<Simulator>> {
     match name {
-        SPIKE => Some(Ok(spike())),
+        SPIKE => Some(Ok(spike(vlen))),
         VERILATOR => Some(verilator(context)),
         _ => None,
     }
 }
 
-fn spike() -> Simulator {
+fn spike(vlen: Option<usize>) -> Simulator {
+    let isa = vlen.map(|vlen| format!("--isa=rv64gcv_zicntr_zvl{vlen}b"));
     let tools = variable(CHIPYARD).map(|root| PathBuf::from(root).join(".conda-env/riscv-tools"));
     let program = variable("MERLIN_GEMMINI_SPIKE").or_else(|| Some(tools.as_ref()?.join("bin/spike").into()));
     // Spike loads libgemmini.so by name.
@@ -30,7 +32,7 @@ fn spike() -> Simulator {
     Simulator {
         oracle: Oracle { kind: SPIKE.into(), derived_from_rtl: false },
         program: program.unwrap_or(SPIKE.into()),
-        arguments: vec!["--extension=gemmini".into(), ELF.into()],
+        arguments: isa.into_iter().chain(["--extension=gemmini".into(), ELF.into()]).collect(),
         environment: libraries.into_iter().collect(),
         advice: format!("set MERLIN_GEMMINI_SPIKE to a Spike that has libgemmini, or {CHIPYARD} to a Chipyard"),
     }

@@ -13,7 +13,7 @@ mod record;
 pub use chip::Chip;
 pub use instance::pass_options;
 
-use merlin_codegen::{Cpu, CpuFeature, Kernel, Property, artifact};
+use merlin_codegen::{Cpu, CpuFeature, Kernel, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, FACTS_FILE, RESIDUAL_FILE};
 use merlin_gemmini_compiler::Accelerator;
 use merlin_gemmini_judge::Rehearsal;
@@ -66,11 +66,11 @@ impl Plugin for Gemmini {
         if run.simulator != SIMULATOR && run.artifact.notes.is_null() {
             memory::check_executable(context, &run.artifact);
         }
-        let named = |name: &str| elsewhere::simulator(context, name);
         let core = instance::vectors(context.target)?
             .map(|it| VectorCore { is_saturn: it.core == Core::Saturn, ..VectorCore::with_vlen(it.vlen) });
+        let named = |name: &str| elsewhere::simulator(context, name, core.map(|core| core.vlen));
         let mut record = record::of(&hardware);
-        record.properties.push(Property::switch(record::VECTORS, core.is_some()));
+        record.properties.push(record::cpu(core.is_some()));
         merlin_testbed::run_on(&record, &Chip(&hardware, core), context, &run, named)
     }
 

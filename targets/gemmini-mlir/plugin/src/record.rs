@@ -16,8 +16,10 @@ const FIND_PARAMS: &str = r#"#if !defined(BANK_ROWS) && defined(__has_include)
 #endif
 "#;
 
-/// The property of a CPU with a vector unit.
-pub const VECTORS: &str = "vector_cpu";
+/// Code for Rocket runs on either CPU, and so does not record it.
+pub fn cpu(has_vectors: bool) -> Property {
+    Property::new("cpu", if has_vectors { "vector" } else { "rocket" }, Need::Same)
+}
 
 /// For a model. Unless it may use the convolution loop, its code suits both encodings, and so names neither.
 pub fn of_model(target: &Target) -> Result<Record> {
@@ -25,7 +27,7 @@ pub fn of_model(target: &Target) -> Result<Record> {
     if !target.options.contains_key("isa") && instance::loops(target)? != Loops::Cisc {
         record.properties.retain(|property| property.name != "isa");
     }
-    record.properties.extend(instance::vectors(target)?.map(|_| Property::switch(VECTORS, true)));
+    record.properties.extend(instance::vectors(target)?.map(|_| cpu(true)));
     Ok(record)
 }
 

@@ -91,6 +91,11 @@ pub fn board(target: &Target) -> Result<VectorCore> {
     }
 }
 
+/// As `--set matrix` spells it.
+pub fn name_of(matrix: Option<MatrixUnit>) -> &'static str {
+    MATRIX_UNITS.iter().find(|unit| unit.1 == matrix).expect("every unit has a name").0
+}
+
 pub fn wants_plain_loops(target: &Target) -> bool {
     target.options.get("kernels").is_some_and(|kind| kind == "plain")
 }

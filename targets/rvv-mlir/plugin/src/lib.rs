@@ -9,7 +9,7 @@ use merlin_codegen::{Need, Placement, Property, Record, artifact, host};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, RESIDUAL_FILE};
 use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, Plugin, Result, Run, Target};
 use merlin_testbed::VectorCore;
-use merlin_vector::{MatrixUnit, Vectors};
+use merlin_vector::Vectors;
 
 const ENTRY: &str = "rvv_kernel";
 
@@ -41,7 +41,8 @@ impl Plugin for Rvv {
         // An impossible datapath is refused before the work, and not after it.
         instance::board(target)?;
         let mut record = record(vectors);
-        record.properties.retain(|property| property.value != "off");
+        // Code that leaves a unit alone runs with it or without.
+        record.properties.retain(|property| !["off", "none"].contains(&property.value.as_str()));
         merlin_testbed::compile_for(&record, target, vectors.cpu(), &job, || kernel(target, &job))
     }
 
@@ -58,17 +59,13 @@ impl Plugin for Rvv {
 
 /// Only executables carry it: a firmware may hold libraries for several VLENs, and choose one as it runs.
 fn record(Vectors { vlen, matrix, zvfh, .. }: Vectors) -> Record {
-    let units = [("ime", MatrixUnit::Ime), ("opu", MatrixUnit::Opu)]
-        .map(|(name, unit)| Property::switch(name, matrix == Some(unit)));
-    let exact = matrix.map(|_| Property::new("matrix_vlen", vlen, Need::Same));
-    Record::new(
-        "RVV",
-        [Property::new("vlen", vlen, Need::AtLeast), Property::switch("zvfh", zvfh)]
-            .into_iter()
-            .chain(units)
-            .chain(exact)
-            .collect::<Vec<_>>(),
-    )
+    let mut properties = vec![
+        Property::new("vlen", vlen, Need::AtLeast),
+        Property::switch("zvfh", zvfh),
+        Property::new("matrix", instance::name_of(matrix), Need::Same),
+    ];
+    properties.extend(matrix.map(|_| Property::new("matrix_vlen", vlen, Need::Same)));
+    Record::new("RVV", properties)
 }
 
 fn kernel(target: &Target, job: &Job) -> Result<Kernel> {
