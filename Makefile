@@ -117,7 +117,7 @@ fuzz:
 
 contracts: build
 	"$(MERLIN)" contract validate --strict --bundled targets examples/contracts
-	for home in targets/*/; do "$(MERLIN)" contract derive --check "$$home" || exit; done
+	for contracts in targets/*/contracts; do "$(MERLIN)" contract derive --check "$${contracts%/*}" || exit; done
 
 schemas: build
 	for file in schemas/*.schema.json; do "$(MERLIN)" contract schema "$$(basename "$$file" .schema.json)" >"$$file"; done

@@ -30,6 +30,8 @@ const RULES: &[(&str, &str, &str)] = &[
     ("targets/aie-mlir/extract", "../device core/llvm core/mlir core/plugin", ""),
     ("targets/aie-mlir/plugin", "../device ../emulator ../extract contracts core/", ""),
     ("targets/aie-mlir/dylib", "../plugin core/plugin", ""),
+    ("targets/atlas-mlir/hardware", "", ""),
+    ("targets/atlas-mlir/device", "../hardware", ""),
     // The compiler and the device model share only `hardware`, so that one can catch the other's mistakes.
     ("targets/gemmini-mlir/hardware", "", ""),
     ("targets/gemmini-mlir/lowering", "core/buffer", ""),
