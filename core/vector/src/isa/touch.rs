@@ -7,12 +7,14 @@ use std::collections::BTreeMap;
 
 /// How far an instruction reaches from its register.
 const REACH: usize = 2048;
+/// Each place of one statement needs a register of its own.
+const MOST_PLACES: usize = 24;
 
 pub(crate) fn touch(code: &mut Builder, places: impl IntoIterator<Item = Address>) {
     let places: Vec<_> = places.into_iter().map(Register::Address).collect();
-    if !places.is_empty() {
+    for places in places.chunks(MOST_PLACES) {
         let loads: Vec<_> = (0..places.len()).map(|operand| format!("lb zero, 0(%{operand})")).collect();
-        code.assembly(loads.join("; "), places);
+        code.assembly(loads.join("; "), places.to_vec());
     }
 }
 

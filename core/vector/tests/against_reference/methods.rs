@@ -155,6 +155,16 @@ fn neighbours_share_the_pixels_of_a_depthwise_window() {
     assert_eq!(marked(X60, &program, "lb zero"), 10);
 }
 
+#[test]
+fn a_tile_may_touch_more_lines_than_there_are_registers() {
+    let window =
+        Window { stride: [1, 2], dilation: [2, 1], pad_before: [1, 1], pad_after: [3, 1], ..Window::dense([5, 5]) };
+    let case = Case { known_weights: true, ..depthwise([41, 7], 100, 1, window) };
+    let mut program = fused(4);
+    case.in_floats(F32).add_to(&mut program);
+    assert_eq!(marked(Tuned(Vectors::new(1024)), &program, "lb zero, 0(%23)"), 1);
+}
+
 /// One row for each of six heads, by the keys of two heads that are repeated and transposed.
 fn attention(dtype: DType) -> Program {
     let (mut program, mut body) = (Program::new(5), Body::default());
