@@ -162,6 +162,10 @@ impl Window {
         };
         Some([along(0)?, along(1)?])
     }
+
+    pub fn is_padded(&self) -> bool {
+        self.pad_before != [0, 0] || self.pad_after != [0, 0]
+    }
 }
 
 impl Op {

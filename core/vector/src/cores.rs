@@ -15,6 +15,14 @@ pub enum Core {
 }
 
 impl Core {
+    /// The time of its arithmetic over the X60's.
+    pub(crate) fn pace(self) -> usize {
+        match self {
+            Self::X60 => 1,
+            Self::Saturn => 2,
+        }
+    }
+
     /// The first cache that vector loads meet.
     pub(crate) fn nearest_cache_bytes(self) -> usize {
         match self {

@@ -89,9 +89,9 @@ impl Selection {
     pub(super) fn over(&self, dtype: DType, sources: &[String], revalue: Revalue) -> Option<Op> {
         Some(match &self.op {
             Op::Pool(pool) => {
-                let is_padded = pool.window.pad_before != [0, 0] || pool.window.pad_after != [0, 0];
                 let comparison = self.padding_competes.then_some(Binary::Max);
-                let pad_value = if is_padded { revalue(pool.pad_value, comparison)? } else { dtype.lowest() };
+                let pad_value =
+                    if pool.window.is_padded() { revalue(pool.pad_value, comparison)? } else { dtype.lowest() };
                 Op::Pool(Pool { input: sources[0].clone(), pad_value, ..*pool })
             }
             Op::Generic(nest) => {

@@ -5,7 +5,6 @@ use super::epilogue::Epilogue;
 use super::pixels::{Cover, Region, Tile, Tiles};
 use super::source::Source;
 use super::workload::Workload;
-use crate::Core;
 use crate::isa::{Lmul, Type, Vector, VectorCode};
 use merlin_buffer::DType;
 use merlin_buffer::op::Stage;
@@ -41,7 +40,7 @@ impl Dots {
             let strip = rows * (filters * group + 0.75 * group) + filters * (group - 1.0) + 8.0;
             let tile = strips as f64 * strip + rows * (filters * (4.0 * group + 8.0) + 16.0) + 40.0;
             let tiles = (op.batch * op.positions[0] * op.positions[1]) as f64 / rows;
-            let pace = if workload.vectors.core == Core::Saturn { 2.0 } else { 1.0 };
+            let pace = workload.vectors.core.pace() as f64;
             Self {
                 sums,
                 cover,

@@ -3,17 +3,19 @@
 use super::source::Source;
 use super::workload::Workload;
 use crate::isa::{Type, VectorCode};
-use merlin_codegen::Contraction;
 use merlin_codegen::ir::{Builder, Index};
+use merlin_codegen::{Contraction, LayerBuilder};
 
 /// Whether the input's type holds its zero point, or need not.
 pub(super) fn is_possible(workload: &Workload) -> bool {
     let holds = |(low, high)| (low..=high).contains(&i64::from(workload.op.zero_points.lhs));
-    !is_padded(&workload.op) || workload.input.range().is_some_and(holds)
+    !workload.op.window.is_padded() || workload.input.range().is_some_and(holds)
 }
 
-pub(super) fn is_padded(op: &Contraction) -> bool {
-    op.window.pad_before != [0, 0] || op.window.pad_after != [0, 0]
+/// Room for the copy, if the image has any padding.
+pub(super) fn scratch(layer: &mut LayerBuilder, workload: &Workload) -> Option<Source> {
+    let (op, [height, width]) = (&workload.op, padded_size(&workload.op));
+    op.window.is_padded().then(|| Source::scratch(layer, "padded", height * width * op.all_channels(), workload.input))
 }
 
 /// The rows and columns of the image with its padding.

@@ -63,7 +63,10 @@ impl Tiling {
             let covers = heights.flat_map(|height| covers(&workload.op, regions, height));
             covers.map(move |cover| Self { sums, width, feed, cover })
         });
-        let costed = tilings.map(|tiling| (tiling.cycles(workload), tiling)).map(|(cycles, tiling)| (tiling, cycles));
+        let costed = tilings.map(|tiling| {
+            let cycles = tiling.cycles(workload);
+            (tiling, cycles)
+        });
         costed.min_by(|a, b| a.1.total_cmp(&b.1)).expect("tiles of one pixel always fit")
     }
 

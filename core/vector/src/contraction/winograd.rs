@@ -9,7 +9,6 @@ use super::product::Product;
 use super::source::Source;
 use super::tiling::Tiling;
 use super::workload::Workload;
-use crate::Core;
 use crate::isa::{Lanes, Lmul, Type, Vector, VectorCode};
 use merlin_buffer::op::{Stage, Window, ZeroPoints};
 use merlin_buffer::{DType, Tensor, TensorType};
@@ -58,7 +57,7 @@ impl Winograd {
             // Only their being known matters here.
             let (tiling, products) = Tiling::cheapest(&products(workload, block, weights.clone()));
             let lanes = Type::new(DType::I16, Lmul::M1).lanes(workload.vectors.vlen);
-            let pace = if workload.vectors.core == Core::Saturn { 2 } else { 1 };
+            let pace = workload.vectors.core.pace();
             let transforms = pace * block * (170 * op.channels.div_ceil(lanes) + 230 * op.filters.div_ceil(lanes));
             Self {
                 block,
@@ -77,10 +76,9 @@ impl Winograd {
         result: Source,
     ) {
         let (op, block) = (&workload.op, self.block);
-        let (input, [height, width], [down, across]) =
+        let (input, [_, width], [down, across]) =
             (Source::operand(layer, op.input), padding::padded_size(op), patches(op));
-        let padded =
-            padding::is_padded(op).then(|| Source::scratch(layer, "padded", height * width * op.channels, input.dtype));
+        let padded = padding::scratch(layer, workload);
         let points = Source::scratch(layer, "points", POINTS * block * op.channels, DType::I16);
         let sums = Source::scratch(layer, "sums", POINTS * block * op.filters, DType::I32);
         let (products, epilogue) =

@@ -1,6 +1,5 @@
 //! What a contraction asks of the vector unit, whatever its tiles will be.
 
-use super::padding::is_padded;
 use super::source::Source;
 use crate::Vectors;
 use merlin_buffer::op::{Stage, Window};
@@ -55,7 +54,7 @@ impl<'a> Workload<'a> {
 
         let depthwise = op.groups > 1 && op.channels == 1 && op.filters < vectors.vlen / 32;
         let copies = if depthwise { op.filters } else { 1 };
-        let folds_zero_point = known_weights.is_some() && !op.batched_weights && !is_padded(op);
+        let folds_zero_point = known_weights.is_some() && !op.batched_weights && !op.window.is_padded();
         let input_zero_point = if folds_zero_point { 0 } else { op.zero_points.lhs };
         let elements = program.type_of(op.input).elements();
         let converts_input_first = if input.is_float() && input != factors {

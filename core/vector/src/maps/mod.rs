@@ -54,8 +54,7 @@ pub(crate) fn claim<'a>(Offer { program, command, .. }: Offer<'_, 'a>, vectors: 
 fn pooling(op: &Pool, from: DType, to: DType) -> Result<Generic, Decline> {
     let padding = op.pad_value.cast(to);
     let outside = padding.cast(from);
-    let is_padded = op.window.pad_before != [0, 0] || op.window.pad_after != [0, 0];
-    if is_padded && outside.cast(to) != padding && !padding.as_f64().is_nan() {
+    if op.window.is_padded() && outside.cast(to) != padding && !padding.as_f64().is_nan() {
         return Err(Decline::cannot(format!("the padding {padding} is not a value of the {from} input")));
     }
     let [y, x] = [0, 1].map(|axis| Affine {

@@ -33,7 +33,8 @@ impl Plugin for Rvv {
     }
 
     fn emit(context: &Context, request: Emit) -> Result<Artifact> {
-        artifact::emit(context.target, &kernel(context.target, &request.job)?, &request)
+        let vectors = instance::vectors_for(context.target, &request.job.program)?;
+        artifact::emit(context.target, &kernel(context.target, &request.job, vectors)?, &request)
     }
 
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
@@ -43,7 +44,7 @@ impl Plugin for Rvv {
         let mut record = record(vectors);
         // Code that leaves a unit alone runs with it or without.
         record.properties.retain(|property| !["off", "none"].contains(&property.value.as_str()));
-        merlin_testbed::compile_for(&record, target, vectors.cpu(), &job, || kernel(target, &job))
+        merlin_testbed::compile_for(&record, target, vectors.cpu(), &job, || kernel(target, &job, vectors))
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
@@ -68,8 +69,7 @@ fn record(Vectors { vlen, matrix, zvfh, .. }: Vectors) -> Record {
     Record::new("RVV", properties)
 }
 
-fn kernel(target: &Target, job: &Job) -> Result<Kernel> {
-    let vectors = instance::vectors_for(target, &job.program)?;
+fn kernel(target: &Target, job: &Job, vectors: Vectors) -> Result<Kernel> {
     let builder = KernelBuilder::new(&job.program, Vec::new()).sharing_functions();
     if instance::wants_plain_loops(target) {
         let placement = Placement::Host { reason: "--set kernels=plain leaves vectorising to clang".into() };

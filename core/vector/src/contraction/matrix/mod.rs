@@ -103,11 +103,9 @@ pub(super) fn emit<'a>(
     };
     let is_even = plan.block[0] == 1 || (plan.pitch() == op.positions[1] && plan.block[1] == op.positions[1]);
     let waiting = if plan.chunk < plan.groups() { plan.panels(workload) * plan.strips() } else { 1 };
-    let [height, width] = padding::padded_size(op);
     let parts = Layer {
         input: Source::operand(layer, op.input),
-        padded: padding::is_padded(op)
-            .then(|| Source::scratch(layer, "padded", height * width * op.all_channels(), workload.input)),
+        padded: padding::scratch(layer, workload),
         // The last step loads from one group more.
         planes: layer.scratch("planes", (plan.chunk + 1) * plan.group_bytes()),
         weights: workload.known_weights.is_none().then(|| Source::operand(layer, op.weights)),
