@@ -7,9 +7,10 @@ use crate::lowered::{CompileOptions, Lowered};
 use crate::model::Model;
 use crate::report::{Report, Status, WrongLayer};
 use crate::session::Session;
-use crate::{layers, limits};
+use crate::{layers, limits, precision};
 use merlin_buffer::{Tensor, Verified, reference};
 use merlin_plugin::{Artifact, Comparison, Execution, Job, Output, Readings, Run, Transcript};
+use merlin_registry::certification::Precision;
 use tracing::debug;
 
 #[derive(Clone, Debug)]
@@ -42,6 +43,7 @@ pub struct Compiled {
 struct Expected {
     results: Vec<Vec<Tensor>>,
     approximation: Vec<Difference>,
+    precision: Option<Precision>,
 }
 
 impl Session {
@@ -68,17 +70,21 @@ impl Lowered {
     }
 
     /// The reference's results for each sample, with every lowered layer checked against the imported one.
-    pub(crate) fn reference(&self, samples: &Samples) -> Result<Vec<Vec<Tensor>>> {
+    pub(crate) fn reference(&self, samples: &Samples) -> Result<(Vec<Vec<Tensor>>, Option<Precision>)> {
         debug!("running the reference");
         limits::check_room(limits::reference_bytes(self.model().program()), "the reference").context(&self.name)?;
         let check = |(index, inputs): (usize, &Vec<Tensor>)| {
             self.session.frontend.progress(index as u64, samples.values.len() as u64, "running the reference");
             let (model, lowering) = (self.model(), &self.lowering);
-            let results = lowering.check(model.program(), inputs);
-            let results = results.and_then(|results| model.read.check(inputs, &results).map(|()| results));
-            results.with_context(|| format!("a pass is wrong on sample {index}; «dump-dir» shows each one"))
+            let checked = lowering.measure(model.program(), inputs).and_then(|checked| {
+                model.read.check(inputs, checked.ideal.as_ref().map_or(&checked.results, |ideal| &ideal.0))?;
+                Ok(checked)
+            });
+            checked.with_context(|| format!("a pass is wrong on sample {index}; «dump-dir» shows each one"))
         };
-        samples.values.iter().enumerate().map(check).collect()
+        let checked = samples.values.iter().enumerate().map(check).collect::<Result<Vec<_>>>()?;
+        let precision = precision::of(self.program().results(), &checked);
+        Ok((checked.into_iter().map(|checked| checked.results).collect(), precision))
     }
 }
 
@@ -116,10 +122,10 @@ impl Compiled {
         if !options.verify {
             return Ok(None);
         }
-        let results = lowered.reference(samples)?;
+        let (results, precision) = lowered.reference(samples)?;
         let moved =
             lowered.exact.as_ref().map(|exact| exact.differences(lowered.program().results(), samples, &results));
-        Ok(Some(Expected { approximation: moved.transpose()?.unwrap_or_default(), results }))
+        Ok(Some(Expected { approximation: moved.transpose()?.unwrap_or_default(), results, precision }))
     }
 
     fn judge(&self, samples: &Samples, expected: Option<Expected>, options: &RunOptions) -> Result<Report> {
@@ -127,11 +133,11 @@ impl Compiled {
         let mut report = self.lowered.report(&self.artifact, samples);
         let (execution, readings) = self.execute(samples, options)?;
         report.record(execution, &readings);
-        let Some(Expected { results, approximation }) = expected else { return Ok(report) };
+        let Some(Expected { results, approximation, precision }) = expected else { return Ok(report) };
         let names = self.lowered.program().results().to_vec();
         let comparison = Comparison { names, expected: results, actual: readings.samples };
         report.mismatches = session.client.gate(&session.context(), &comparison)?.mismatches;
-        report.approximation = approximation;
+        (report.approximation, report.precision) = (approximation, precision);
         if let Some(mismatch) = report.mismatches.first() {
             report.status = Status::Mismatch;
             // A search that fails must not hide the mismatch that started it.
@@ -141,7 +147,8 @@ impl Compiled {
             }
         } else if report.hazards.is_empty() {
             let has_moved = report.approximation.iter().any(|difference| difference.changed > 0);
-            report.status = if has_moved { Status::Approximate } else { Status::Verified };
+            report.status =
+                if has_moved || report.imprecision().is_some() { Status::Approximate } else { Status::Verified };
         }
         Ok(report)
     }

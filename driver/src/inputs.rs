@@ -118,9 +118,9 @@ pub(crate) fn bind(mut given: Vec<Input>, program: &Verified) -> Result<Samples>
 fn converted(file: Tensor, dtype: DType, done: &mut Vec<String>) -> Result<Tensor> {
     match (file.dtype(), dtype) {
         (found, wanted) if found == wanted => return Ok(file),
-        // NumPy has no bfloat16.
+        // NumPy has no bfloat16, and no 8-bit floats.
         (DType::F32, DType::Bf16) => {}
-        (found @ (DType::F64 | DType::I64), _) => {
+        (found @ (DType::F64 | DType::I64), _) | (found @ DType::F32, DType::F8E4M3 | DType::F8E5M2) => {
             let fits = |value: &Scalar| match (*value, value.cast(dtype)) {
                 (Scalar::Float(exact), Scalar::Float(near)) => exact.is_finite() == near.is_finite(),
                 (value, near) => near.cast(found) == value,
@@ -128,7 +128,7 @@ fn converted(file: Tensor, dtype: DType, done: &mut Vec<String>) -> Result<Tenso
             if let Some(value) = file.values().find(|value| !fits(value)) {
                 bail!("the file holds {}, of which {value} does not fit; convert it with astype", file.ty());
             }
-            done.push(format!("converted from {found}"));
+            done.extend((found != DType::F32).then(|| format!("converted from {found}")));
         }
         _ => bail!("the file holds {}; convert it with astype", file.ty()),
     }

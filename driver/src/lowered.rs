@@ -20,7 +20,7 @@ use tracing::debug;
 pub struct CompileOptions {
     /// Allows passes that may move an 8-bit value by one step. A run then measures how far the results move.
     pub approximate: bool,
-    /// Rounds each product of floats before adding it, even where the target could fuse the two.
+    /// Rounds floats just as the program says, even where the target could fuse roundings, or has only coarser ones.
     pub exact: bool,
     /// Fails if a matmul or convolution is left on the CPU.
     pub require_offload: bool,
@@ -91,7 +91,7 @@ impl Lowered {
         let values = samples.values.iter().map(|inputs| layers::inputs_of(&program, self.program(), inputs)).collect();
         self.exact = self.exact.map(|exact| exact.on(samples));
         self.model = Some(Model::new(&self.name, program.buffer().clone())?);
-        self.lowering = passes::Lowered { program, stand_ins: HashMap::new(), ..self.lowering };
+        self.lowering = passes::Lowered { program, stand_ins: HashMap::new(), ideal: None, ..self.lowering };
         Ok((self, Samples { values, ..samples.clone() }))
     }
 

@@ -1,10 +1,13 @@
-//! Turns a float ONNX model into an int8 one. No target has a say.
+//! Turns a float ONNX model into an 8-bit one.
 
-use crate::error::{Result, ensure};
+use crate::error::{Context, Result, ensure};
 use crate::frontend::Frontend;
 use crate::inputs::{Input, Samples};
 use crate::model::{LoadOptions, Model};
-use merlin_quantize::{Job, Quantized};
+use merlin_buffer::DType;
+use merlin_contracts::Family;
+use merlin_quantize::{Format, Job, Quantized};
+use merlin_registry::Places;
 use std::path::{Path, PathBuf};
 
 /// A float model, and typical values of all its inputs.
@@ -35,15 +38,27 @@ impl Calibration {
     }
 }
 
-/// The int8 model's file, and how well it agrees with the float one. Weights get one scale, or one `per_channel`.
+/// The format that a target's contract multiplies. Only its home is read.
+pub fn format_for(target: &str, places: &Places) -> Result<Format> {
+    let registry = crate::registry(places)?;
+    let contract = &registry.resolve(target)?.contract;
+    let formats = [(Format::Int8, DType::I8), (Format::Fp8, DType::F8E4M3)];
+    let taken = formats.into_iter().find(|(_, dtype)| contract.accelerates(Family::Contraction, &dtype.to_string()));
+    let lack =
+        || format!("the {} contract multiplies neither int8 nor fp8_e4m3; compile the float model", contract.name);
+    taken.map(|(format, _)| format).with_context(lack)
+}
+
+/// The quantised model's file, and how well it agrees with the float one. Weights get one scale, or one `per_channel`.
 /// The nodes that are `excluded` stay in floats; a name that ends in `*` stands for all that start so.
 pub fn quantize(
     calibration: &Calibration,
+    format: Format,
     per_channel: bool,
     excluded: &[String],
     frontend: &dyn Frontend,
 ) -> Result<Quantized> {
     let Calibration { path, model, options, samples } = calibration;
-    let job = Job { path, program: model.program(), options, samples: &samples.values, per_channel, excluded };
+    let job = Job { path, program: model.program(), options, samples: &samples.values, format, per_channel, excluded };
     Ok(merlin_quantize::quantize(&job, &|done, all| frontend.progress(done as u64, all as u64, "calibrating"))?)
 }

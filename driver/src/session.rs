@@ -150,7 +150,7 @@ impl Session {
     ) -> Result<Lowered> {
         let allows = |accuracy| match accuracy {
             Accuracy::Exact => true,
-            Accuracy::Rounding => allowance.rounding,
+            Accuracy::Rounding | Accuracy::Precision => allowance.rounding,
             Accuracy::OneStep => allowance.steps,
         };
         self.client.lower(&self.context(), &self.description, program, &allows, observe).context(place)

@@ -110,6 +110,27 @@ pub struct Case {
     /// The results that `--approximate` moved.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approximation: Vec<Moved>,
+    /// Present if the target computes in an arithmetic of its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub precision: Option<Precision>,
+}
+
+/// How far that arithmetic is from the program's own, over all samples.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Precision {
+    pub results: Vec<Deviation>,
+    /// The layer that moves most on the same operands, and its relative error.
+    pub worst_layer: String,
+    pub worst_layer_error: f64,
+}
+
+/// One result beside its ideal.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deviation {
+    pub name: String,
+    /// The length of the error over that of the ideal.
+    pub relative_error: f64,
+    pub largest_error: f64,
 }
 
 /// One result beside its exact form, over all samples.

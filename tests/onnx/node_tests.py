@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 from cases import Case, edge_cases, node_cases
 from exported_cases import exported_cases
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 # A refusal passes only if its words match one of these, and the case's name matches too.
 REFUSALS = {
@@ -27,7 +27,7 @@ REFUSALS = {
     "random dropout": (r"drops values at random", "training_dropout"),
     "a scatter's mean": (r"the reduction 'mean' is not supported", "scatter.*mean"),
 }
-TYPES = {"i1": "bool", "bf16": "bfloat16"}
+TYPES = {"i1": "bool", "bf16": "bfloat16", "f8E4M3FN": "float8_e4m3fn", "f8E5M2": "float8_e5m2"}
 KINDS = {"i": "int", "u": "uint", "f": "float"}
 QUANTISED = r"com\.microsoft\.(QLinear|QGemm|.*uantizeLinear|DynamicQuantizeMatMul|MatMulIntegerToFloat)|ZipMap"
 PASSED = "passed"
@@ -134,11 +134,10 @@ def run_all(cases: list[Case], run, program: str) -> list[str]:
 
 
 def one_for_each_operator(cases: list[Case]) -> dict[str, Case]:
-    """Prefers a case of one node that has inputs, since constants would be folded. A .npy file cannot hold bf16."""
-    bf16 = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+    """Prefers a case of one node that has inputs, since constants would be folded. A .npy file has no bf16 or fp8."""
     chosen: dict[str, Case] = {}
     for case in sorted(cases, key=lambda case: (len(case.model.graph.node), not case.inputs)):
-        if all(value.dtype != bf16 for value in [*case.inputs.values(), *case.outputs]):
+        if all(not re.match("bfloat16|float8", value.dtype.name) for value in [*case.inputs.values(), *case.outputs]):
             for name in operators(case.model.graph):
                 chosen.setdefault(name, case)
     return chosen

@@ -1,4 +1,4 @@
-//! `merlin quantize`: a float ONNX model to an int8 one.
+//! `merlin quantize`: a float ONNX model to an 8-bit one.
 
 use crate::files::{self, Naming};
 use crate::flags::{InputFile, input};
@@ -7,7 +7,8 @@ use crate::table::{distinct, printable};
 use crate::terminal::Terminal;
 use anyhow::Result;
 use clap::Args;
-use merlin_driver::{Agreement, Calibration, Top1};
+use merlin_driver::{Agreement, Calibration, Format, Top1};
+use merlin_registry::Places;
 use serde::Serialize;
 use std::fmt::{self, Display, Formatter};
 use std::path::PathBuf;
@@ -22,9 +23,12 @@ pub struct Quantize {
     /// Typical values of an input, stacked along the first axis. Unnamed files bind in order
     #[arg(long, required = true, value_name = "[NAME=]FILE.npy", value_parser = input)]
     calibrate: Vec<InputFile>,
-    /// Where to write the int8 model
+    /// Where to write the quantised model
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
+    /// Use the format that this target multiplies: int8 or fp8 [default: int8]
+    #[arg(long, value_name = "NAME")]
+    target: Option<String>,
     /// Give weights a scale for each output channel: closer to the float model, but slower on some targets
     #[arg(long)]
     per_channel: bool,
@@ -39,6 +43,7 @@ pub struct Quantize {
 #[derive(Serialize)]
 struct Summary {
     file: String,
+    format: Format,
     products: usize,
     per_channel: bool,
     samples: usize,
@@ -47,7 +52,9 @@ struct Summary {
 }
 
 pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
-    let Quantize { model: path, calibrate, output, per_channel, exclude, json } = arguments;
+    let Quantize { model: path, calibrate, output, target, per_channel, exclude, json } = arguments;
+    let format = target.as_ref().map(|name| merlin_driver::format_for(name, &Places::from_environment()));
+    let format = format.transpose()?.unwrap_or_default();
     let inputs = request::read_inputs(calibrate, &Default::default())?;
     let check = || files::check([(output.as_path(), MODEL)]);
     files::note_read(path);
@@ -55,11 +62,12 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
     let calibration = Calibration::new(path, inputs, terminal)?;
     // Only now are the model's weight files known.
     check()?;
-    let quantized = merlin_driver::quantize(&calibration, *per_channel, exclude, terminal)?;
+    let quantized = merlin_driver::quantize(&calibration, format, *per_channel, exclude, terminal)?;
     files::write_as(MODEL, &[(output.clone(), &quantized.model)])?;
     terminal.clear();
     let summary = Summary {
         file: output.display().to_string(),
+        format,
         products: quantized.products,
         per_channel: *per_channel,
         samples: calibration.samples().values().len(),
@@ -76,8 +84,9 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
 
 impl Display for Summary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let format = if self.format == Format::Fp8 { "fp8" } else { "int8" };
         let scales = if self.per_channel { "per-channel" } else { "per-tensor" };
-        writeln!(f, "Wrote {}: {} products in int8, with {scales} scales.", printable(&self.file), self.products)?;
+        writeln!(f, "Wrote {}: {} products in {format}, with {scales} scales.", printable(&self.file), self.products)?;
         let some = if self.compared < self.samples { format!("first {} ", self.compared) } else { String::new() };
         writeln!(f, "Against the float model, on the {some}calibration samples:")?;
         for output in &self.outputs {

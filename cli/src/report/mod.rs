@@ -11,7 +11,9 @@ use crate::flags::Common;
 use crate::table::with_flags;
 use crate::terminal::Terminal;
 use anyhow::{Result, ensure};
+use merlin_driver::Format;
 use merlin_driver::{Labels, Report, Status, npy};
+use merlin_registry::Places;
 use serde::Serialize;
 use std::path::Path;
 use std::process::ExitCode;
@@ -39,7 +41,7 @@ pub fn conclude(
     }
     report.why_no_wrong_layer = report.why_no_wrong_layer.as_deref().map(with_flags);
     exports::write(arguments, &report)?;
-    let advice = report.floats_stay_on_cpu.then(|| how_to_quantize(&arguments.program)).flatten();
+    let advice = report.floats_stay_on_cpu.then(|| how_to_quantize(&arguments.program, &arguments.target)).flatten();
     if arguments.json {
         files::print_json(&Advised { report: &report, advice })?;
     } else {
@@ -61,13 +63,16 @@ pub fn save(folder: &Path, report: &Report) -> Result<()> {
 }
 
 /// `None` for a file that `quantize` would refuse.
-fn how_to_quantize(program: &Path) -> Option<String> {
+fn how_to_quantize(program: &Path, target: &str) -> Option<String> {
+    let is_fp8 = merlin_driver::format_for(target, &Places::from_environment()).is_ok_and(|it| it == Format::Fp8);
     let program = merlin_driver::model_in(program).unwrap_or(program.into());
     let (step, model) = match program.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
         Some("onnx") => merlin_driver::can_quantize(&program).then(|| ("Quantise it", program.to_string_lossy()))?,
-        Some("tflite") => return Some("Convert it again, with full integer quantisation".into()),
+        Some("tflite") if !is_fp8 => return Some("Convert it again, with full integer quantisation".into()),
         _ => ("Export it as ONNX and quantise it", "model.onnx".into()),
     };
     let model = shlex::try_quote(&model).unwrap_or_default();
-    Some(format!("{step}: merlin quantize {model} --calibrate samples.npy -o int8.onnx"))
+    let target = shlex::try_quote(target).unwrap_or_default();
+    let output = if is_fp8 { format!("--target {target} -o fp8.onnx") } else { "-o int8.onnx".into() };
+    Some(format!("{step}: merlin quantize {model} --calibrate samples.npy {output}"))
 }

@@ -12,6 +12,7 @@ pub fn render(record: &Record) -> String {
         Column::text("ran", cases().map(tiers_run)),
         Column::text("not run", cases().map(tiers_missing)),
         Column::text("MACs offloaded", cases().map(offloaded)),
+        Column::text("from the ideal", cases().map(deviation)),
     ])];
     for (heading, list) in [("can never", &record.never), ("not yet", &record.not_yet)] {
         sections.push(table::render(vec![
@@ -56,6 +57,12 @@ fn offloaded(case: &Case) -> String {
         (Some(&part), Some(&all)) if all > 0 => format!("{}%", u128::from(part) * 100 / u128::from(all)),
         _ => String::new(),
     }
+}
+
+/// That of the result which the target's own arithmetic moves most.
+fn deviation(case: &Case) -> String {
+    let errors = case.precision.iter().flat_map(|it| &it.results).map(|it| it.relative_error);
+    errors.reduce(f64::max).map(super::view::percent).unwrap_or_default()
 }
 
 fn totals(record: &Record) -> String {

@@ -1,9 +1,10 @@
 //! A report as a person reads it.
 
 use super::time;
-use crate::table::{self, Column, distinct, printable};
+use crate::table::{self, Column, distinct, printable, with_flags};
 use indicatif::HumanCount;
 use merlin_buffer::Tensor;
+use merlin_buffer::passes::Accuracy;
 use merlin_driver::{CYCLES, Difference, Layer, Outcome, Output, Report, Status};
 use merlin_plugin::{Placement, Reading, gate};
 use std::collections::BTreeSet;
@@ -37,6 +38,7 @@ pub fn render(report: &Report, advice: Option<&str>) -> String {
     if let Some(accuracy) = &report.accuracy {
         text += &format!("\ntop-1 accuracy: {} of {} ({})\n", accuracy.correct, accuracy.total, percent(accuracy.top1));
     }
+    text.extend(precision(report).map(|line| format!("\n{line}\n")));
     format!("{text}\n{verdict}\n")
 }
 
@@ -69,13 +71,25 @@ pub fn verdict(report: &Report) -> Option<String> {
     Some(match report.status {
         Status::Verified => format!("verified: {results} match the reference"),
         Status::Approximate => {
-            let moved: Vec<_> = report.approximation.iter().filter(|it| it.changed > 0).map(difference).collect();
+            let moved = report.approximation.iter().filter(|it| it.changed > 0).map(difference);
+            let moved: Vec<_> = moved.chain(report.imprecision().map(|why| with_flags(&printable(&why)))).collect();
             format!("approximate: {results} differ from the exact ones: {}", moved.join("; "))
         }
         Status::Mismatch => format!("MISMATCH: {results} differ from the reference"),
         Status::Hazard => format!("HAZARD: {results} may differ on real hardware"),
         Status::Compiled | Status::Ran => format!("ran: {results} were not compared with the reference"),
     })
+}
+
+/// How far the target's own arithmetic is from the program's.
+pub fn precision(report: &Report) -> Option<String> {
+    let precision = report.precision.as_ref()?;
+    let moved = precision
+        .results
+        .iter()
+        .map(|it| format!("{} by {} (up to {:.2e})", distinct(&it.name), percent(it.relative_error), it.largest_error));
+    let (moved, layer) = (Vec::from_iter(moved).join(", "), percent(precision.worst_layer_error));
+    Some(format!("From the ideal, {}'s arithmetic moves {moved}. The worst layer moves {layer}.", report.target))
 }
 
 fn difference(difference: &Difference) -> String {
@@ -148,13 +162,15 @@ pub fn layer_table(report: &Report) -> (Vec<Column>, Vec<String>) {
     if layers().any(|layer| layer.inexact.is_some()) {
         let pass = |layer: &Layer| layer.inexact.clone().unwrap_or_default();
         columns.push(Column::text("inexact", layers().map(pass)));
-        let by_steps = layers().any(|layer| layer.is_approximate);
-        notes.push(match by_steps {
-            true => "An inexact layer may be one 8-bit step off, and later layers may widen that; \
-                     drop --approximate for the model's own answer."
-                .into(),
-            false => "An inexact layer rounds each multiply-add once; --exact turns that off.".into(),
-        });
+        let has = |accuracy| layers().any(|layer| layer.accuracy == accuracy);
+        notes.push(String::from(if has(Accuracy::OneStep) {
+            "An inexact layer may be one 8-bit step off, and later layers may widen that; \
+             drop --approximate for the model's own answer."
+        } else if has(Accuracy::Precision) {
+            "An inexact layer rounds as the target's hardware does; --exact leaves it to the CPU."
+        } else {
+            "An inexact layer rounds each multiply-add once; --exact turns that off."
+        }));
     }
     (columns, notes)
 }

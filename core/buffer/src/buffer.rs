@@ -89,8 +89,21 @@ pub struct Command {
 pub struct Accumulation {
     /// Each product joins its sum with one rounding rather than two.
     pub fused: bool,
-    /// A narrower float for those roundings, each made from the f64 result. Only for a contraction with no epilogue.
+    /// A narrower float for those roundings, each made from the f64 result. Only with no epilogue.
     pub narrow: Option<DType>,
+    /// Subnormal operands count as zero. Only for narrow sums of 8-bit floats.
+    pub flushes: bool,
+    /// Several products join the sum at once. Only for narrow sums of 8-bit floats.
+    pub tree: Option<Tree>,
+}
+
+/// Each run of `terms` products and the sum so far are cut towards zero, at `bits` below the highest bit among them.
+/// They are then added exactly, and rounded once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tree {
+    pub terms: u8,
+    pub bits: u8,
 }
 
 impl Command {

@@ -1,5 +1,6 @@
 //! Element types and single values.
 
+use crate::float8::Float8;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -22,11 +23,12 @@ pub enum DType {
     Bf16,
     F32,
     F64,
-    // Programs may name these so that we can refuse them by name; nothing computes with them.
+    /// It has no infinity: what is too large rounds to NaN.
     #[serde(rename = "f8E4M3FN")]
     F8E4M3,
     #[serde(rename = "f8E5M2")]
     F8E5M2,
+    // Programs may name these so that we can refuse them by name; nothing computes with them.
     #[serde(rename = "f6E3M2FN")]
     F6E3M2,
     #[serde(rename = "f6E2M3FN")]
@@ -105,10 +107,14 @@ impl DType {
 
     /// The value that is greater than no other: where a maximum starts.
     pub fn lowest(self) -> Scalar {
-        self.range().map_or(Scalar::Float(f64::NEG_INFINITY), |(low, _)| Scalar::Int(low))
+        match (self.range(), self.float8_range()) {
+            (Some((low, _)), _) => Scalar::Int(low),
+            (_, Some((_, greatest))) if self == Self::F8E4M3 => Scalar::Float(-greatest),
+            _ => Scalar::Float(f64::NEG_INFINITY),
+        }
     }
 
-    /// Whether this is a float of eight bits or fewer, which parses but does not run.
+    /// Whether this is a float of eight bits or fewer.
     pub fn is_minifloat(self) -> bool {
         self.is_float() && self.bits() <= 8
     }
@@ -141,11 +147,49 @@ impl Scalar {
                 })
             }
             F16 => Self::Float(f16::from_f32(self.as_odd_f32()).to_f64()),
-            Bf16 => Self::Float(bf16::from_f32(self.as_odd_f32()).to_f64()),
+            Bf16 => Self::Float(bf16::from_f32(self.as_odd_f32()).to_f32().into()),
             F32 => Self::Float(self.as_f32().into()),
-            // The verifier refuses minifloats, so nothing rounds to one.
-            F64 | F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Float(self.as_f64()),
+            F8E4M3 => self.rounded_to(Float8::E4M3),
+            F8E5M2 => self.rounded_to(Float8::E5M2),
+            // The verifier refuses floats of under a byte, so nothing rounds to one.
+            F64 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Float(self.as_f64()),
         }
+    }
+
+    /// The low bits are those of the value in a type: an integer wraps to it, and a float rounds.
+    #[inline(always)]
+    pub(crate) fn to_bits(self, dtype: DType) -> u64 {
+        use DType::*;
+        match dtype {
+            F8E4M3 => Float8::E4M3.nearest(self.as_f64()).into(),
+            F8E5M2 => Float8::E5M2.nearest(self.as_f64()).into(),
+            F16 => f16::from_f32(self.as_odd_f32()).to_bits().into(),
+            Bf16 => bf16::from_f32(self.as_odd_f32()).to_bits().into(),
+            F32 => self.as_f32().to_bits().into(),
+            F64 => self.as_f64().to_bits(),
+            I1 => self.as_i64() as u64 & 1,
+            I8 | U8 | I16 | U16 | I32 | U32 | I64 | F6E3M2 | F6E2M3 | F4E2M1 => self.as_i64() as u64,
+        }
+    }
+
+    /// Undoes [`Self::to_bits`].
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: u64, dtype: DType) -> Self {
+        use DType::*;
+        match dtype {
+            F8E4M3 => Self::Float(Float8::E4M3.value(bits as u8)),
+            F8E5M2 => Self::Float(Float8::E5M2.value(bits as u8)),
+            F16 => Self::Float(f16::from_bits(bits as u16).to_f64()),
+            Bf16 => Self::Float(f32::from_bits((bits as u32) << 16).into()),
+            F32 => Self::Float(f32::from_bits(bits as u32).into()),
+            F64 => Self::Float(f64::from_bits(bits)),
+            I1 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Int(bits as u8 as i64),
+            I8 | U8 | I16 | U16 | I32 | U32 | I64 => Self::Int(bits as i64).cast(dtype),
+        }
+    }
+
+    fn rounded_to(self, format: Float8) -> Self {
+        Self::Float(format.value(format.nearest(self.as_f64())))
     }
 
     #[inline]

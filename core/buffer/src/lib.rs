@@ -8,6 +8,7 @@ mod composite;
 mod dataflow;
 mod dtype;
 pub mod elementary;
+mod float8;
 pub mod generic;
 pub mod json;
 pub mod op;
@@ -18,7 +19,7 @@ pub mod stimulus;
 mod tensor;
 pub mod verify;
 
-pub use buffer::{Accumulation, Command, CommandBuffer, Declaration, Params, Role};
+pub use buffer::{Accumulation, Command, CommandBuffer, Declaration, Params, Role, Tree};
 pub use composite::Composite;
 pub use dataflow::{ByTensor, TensorId};
 pub use dtype::{DType, Scalar};

@@ -2,7 +2,6 @@
 
 use crate::{DType, Scalar};
 use bytes::Bytes;
-use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -71,26 +70,20 @@ impl Tensor {
     }
 
     /// Calls `value` for each flat index in order. Integers wrap to the type and floats round to it.
-    /// A minifloat takes its bit pattern.
+    /// A float of under a byte takes its bit pattern.
     pub fn from_fn(ty: TensorType, mut value: impl FnMut(usize) -> Scalar) -> Self {
         let mut bytes = Vec::with_capacity(ty.bytes());
         for index in 0..ty.elements() {
-            let value = value(index);
-            match ty.dtype {
-                DType::F16 => bytes.extend(f16::from_f64(value.cast(ty.dtype).as_f64()).to_le_bytes()),
-                DType::Bf16 => bytes.extend(bf16::from_f64(value.cast(ty.dtype).as_f64()).to_le_bytes()),
-                DType::F32 => bytes.extend((value.cast(ty.dtype).as_f64() as f32).to_le_bytes()),
-                DType::F64 => bytes.extend(value.as_f64().to_le_bytes()),
-                DType::I1 => bytes.push(value.as_i64() as u8 & 1),
-                DType::I8 | DType::U8 | DType::F8E4M3 | DType::F8E5M2 => bytes.push(value.as_i64() as u8),
-                DType::I16 | DType::U16 | DType::I32 | DType::U32 | DType::I64 => {
-                    bytes.extend_from_slice(&value.as_i64().to_le_bytes()[..ty.dtype.size()]);
-                }
-                DType::F6E3M2 | DType::F6E2M3 | DType::F4E2M1 => {
-                    let width = ty.dtype.bits();
+            let bits = value(index).to_bits(ty.dtype);
+            match ty.dtype.bits() {
+                8 => bytes.push(bits as u8),
+                16 => bytes.extend((bits as u16).to_le_bytes()),
+                32 => bytes.extend((bits as u32).to_le_bytes()),
+                64 => bytes.extend(bits.to_le_bytes()),
+                width => {
                     bytes.resize(((index + 1) * width).div_ceil(8), 0);
                     for (bit, place) in (index * width..).take(width).enumerate() {
-                        bytes[place / 8] |= (value.as_i64() as u8 >> bit & 1) << (place % 8);
+                        bytes[place / 8] |= (bits as u8 >> bit & 1) << (place % 8);
                     }
                 }
             }
@@ -119,23 +112,21 @@ impl Tensor {
         Self::from_bytes(TensorType::new(shape, self.ty.dtype), self.bytes.clone())
     }
 
-    /// The element at a flat index. A minifloat yields its bit pattern.
+    /// The element at a flat index. A float of under a byte yields its bit pattern.
     #[inline]
     pub fn get(&self, index: usize) -> Scalar {
-        match self.ty.dtype {
-            DType::I8 => Scalar::Int(i8::from_le_bytes(self.element(index)).into()),
-            DType::I16 => Scalar::Int(i16::from_le_bytes(self.element(index)).into()),
-            DType::U16 => Scalar::Int(u16::from_le_bytes(self.element(index)).into()),
-            DType::I32 => Scalar::Int(i32::from_le_bytes(self.element(index)).into()),
-            DType::U32 => Scalar::Int(u32::from_le_bytes(self.element(index)).into()),
-            DType::I64 => Scalar::Int(i64::from_le_bytes(self.element(index))),
-            DType::F16 => Scalar::Float(f16::from_le_bytes(self.element(index)).to_f64()),
-            DType::Bf16 => Scalar::Float(bf16::from_le_bytes(self.element(index)).to_f64()),
-            DType::F32 => Scalar::Float(f32::from_le_bytes(self.element(index)).into()),
-            DType::F64 => Scalar::Float(f64::from_le_bytes(self.element(index))),
-            DType::I1 | DType::U8 | DType::F8E4M3 | DType::F8E5M2 => Scalar::Int(self.bytes[index].into()),
-            DType::F6E3M2 | DType::F6E2M3 | DType::F4E2M1 => Scalar::Int(self.packed(index).into()),
-        }
+        use DType::*;
+        let bits = match self.ty.dtype {
+            // The commonest take no second look at their type.
+            I8 => return Scalar::Int((self.bytes[index] as i8).into()),
+            F32 => return Scalar::Float(f32::from_le_bytes(self.element(index)).into()),
+            I1 | U8 | F8E4M3 | F8E5M2 => self.bytes[index].into(),
+            I16 | U16 | F16 | Bf16 => u16::from_le_bytes(self.element(index)).into(),
+            I32 | U32 => u32::from_le_bytes(self.element(index)).into(),
+            I64 | F64 => u64::from_le_bytes(self.element(index)),
+            F6E3M2 | F6E2M3 | F4E2M1 => self.packed(index).into(),
+        };
+        Scalar::from_bits(bits, self.ty.dtype)
     }
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {

@@ -7,7 +7,7 @@ use merlin_buffer::op::{Pool, PoolKind, Window};
 use merlin_buffer::{Op, Scalar, Tensor, TensorType};
 use std::ops::Range;
 
-const TYPES: [DType; 15] = [I1, I8, I8, U8, I16, U16, I32, U32, I64, F16, Bf16, F32, F32, F32, F64];
+const TYPES: [DType; 17] = [I1, I8, I8, U8, I16, U16, I32, U32, I64, F8E4M3, F8E5M2, F16, Bf16, F32, F32, F32, F64];
 
 /// One value in `rarity` is awkward.
 fn value(program: &mut Program, dtype: DType, rarity: usize) -> Scalar {
@@ -78,7 +78,7 @@ impl Writer<'_> {
         let Some(depth) = depth.checked_sub(1) else { return self.leaf(dtype) };
         let (unary, binary): (&[_], &[_]) = match dtype {
             F64 => (&[Neg, Abs, Floor, Ceil, RoundEven, Sqrt], &[Add, Sub, Mul, Div, Min, Max]),
-            F16 | Bf16 | F32 => (
+            F8E4M3 | F8E5M2 | F16 | Bf16 | F32 => (
                 &[Neg, Abs, Floor, Ceil, RoundEven, Sqrt, Exp, Log, Tanh, Erf, Sin, Cos],
                 &[Add, Sub, Mul, Div, Min, Max, Pow],
             ),

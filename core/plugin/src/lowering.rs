@@ -90,7 +90,7 @@ impl From<PassError> for Error {
     fn from(error: PassError) -> Self {
         match error {
             PassError::Faulty { .. } => Self::defect(error),
-            PassError::TooLarge { .. } => Self::refused(error),
+            PassError::TooLarge { .. } | PassError::UnmatchedSums { .. } => Self::refused(error),
         }
     }
 }

@@ -8,6 +8,7 @@ use merlin_buffer::{DType, Tensor};
 use merlin_import::ImportError;
 use merlin_import::onnx::proto::{Graph, ValueInfo};
 use std::collections::BTreeMap;
+use std::path::Path;
 
 /// The first samples are compared afterwards: as many as stay within these, but at least two.
 const MOST_COMPARED_MACS: u64 = 8_000_000_000;
@@ -50,6 +51,13 @@ pub fn calibrate(
         });
     }
     Ok(Calibrated { statistics, outputs })
+}
+
+/// The statistics of a value that no sample made infinite.
+pub fn finite<'s>(path: &Path, all: &'s ByName<Statistics>, name: &str) -> Result<&'s Statistics, ImportError> {
+    let Some(sample) = all[name].first_not_finite else { return Ok(&all[name]) };
+    let error = ImportError::new(path, format!("'{name}' is infinite or NaN on sample {sample}"));
+    Err(error.next_step("check the calibration samples and the weights"))
 }
 
 fn wanted(job: &Job, network: &Network) -> ByName<Statistics> {

@@ -113,13 +113,22 @@ impl Layer {
     pub fn scales(&self, mean_squares: &[f64], input_scale: f32, per_channel: bool) -> Vec<f32> {
         // Half of the range of i32 is left for the sums.
         let holding = |bias: &f32| bias.abs() / input_scale / (1 << 30) as f32;
-        if per_channel && (self.output_axis == 0 || self.groups == 1) {
-            let peaks = self.peaks(self.bias.len(), |(output, _)| output).into_iter().zip(&self.bias);
+        if per_channel && self.has_channel_axis() {
+            let peaks = self.output_peaks().into_iter().zip(&self.bias);
             return peaks.map(|(peak, bias)| scale::covering([peak].into_iter()).max(holding(bias))).collect();
         }
         let weighted = self.map(|weight, _, input| (weight, mean_squares[input] as f32));
         let best = scale::least_error(weighted.iter().copied());
         vec![self.bias.iter().map(holding).fold(best, f32::max)]
+    }
+
+    /// Whether each position along `output_axis` is one output channel.
+    pub fn has_channel_axis(&self) -> bool {
+        self.output_axis == 0 || self.groups == 1
+    }
+
+    pub fn output_peaks(&self) -> Vec<f32> {
+        self.peaks(self.bias.len(), |(output, _)| output)
     }
 
     fn multiply_outputs(&mut self, factors: &[f32]) {

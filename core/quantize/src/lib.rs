@@ -1,4 +1,4 @@
-//! Turns a float ONNX model into a QDQ one with symmetric int8 values.
+//! Turns a float ONNX model into a QDQ one with symmetric int8 values, or 8-bit floats.
 //!
 //! This crate knows no target and no operator's arithmetic. The importer turns the nodes into commands, which it runs.
 
@@ -6,12 +6,14 @@ mod agreement;
 mod calibrate;
 mod evaluate;
 mod fields;
+mod float8;
 mod layer;
 mod network;
 mod products;
 mod scale;
 mod statistics;
 mod sweep;
+mod upgrade;
 mod values;
 mod writer;
 
@@ -26,11 +28,22 @@ use merlin_import::{ImportError, Options, file};
 use network::{Network, is_product};
 use std::path::Path;
 use sweep::Sweep;
+use upgrade::{FLOAT8_IR_VERSION, FLOAT8_OPSET, OLDEST_UPGRADED};
 use writer::Writer;
 
 /// `DequantizeLinear` exists from this opset on, and has an axis from that.
 const OLDEST_OPSET: i64 = 10;
 const PER_CHANNEL_OPSET: i64 = 13;
+
+/// What the operands of products become.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    #[default]
+    Int8,
+    /// E4M3.
+    Fp8,
+}
 
 pub struct Job<'a> {
     pub path: &'a Path,
@@ -40,6 +53,7 @@ pub struct Job<'a> {
     pub options: &'a Options,
     /// At least one sample, each with a value for every input of `program`.
     pub samples: &'a [Vec<Tensor>],
+    pub format: Format,
     /// Whether weights get a scale for each output channel.
     pub per_channel: bool,
     /// The nodes that stay in floats. A name that ends in `*` stands for all that start so.
@@ -49,7 +63,7 @@ pub struct Job<'a> {
 pub struct Quantized {
     /// An ONNX file that needs no other.
     pub model: Bytes,
-    /// How many convolutions and matrix products are now in int8.
+    /// How many convolutions and matrix products are now quantised.
     pub products: usize,
     /// Of `model` itself, on the first `compared` calibration samples.
     pub outputs: Vec<Agreement>,
@@ -59,25 +73,55 @@ pub struct Quantized {
 /// `progress` hears how many steps are done, and how many there are.
 pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized, ImportError> {
     let (bytes, shell, mut graph) = read(job.path)?;
-    if let Some(opset) = shell.opset(proto::is_standard).filter(|&opset| job.per_channel && opset < PER_CHANNEL_OPSET) {
-        let error = ImportError::new(job.path, format!("opset {opset} has no per-channel scales"));
-        return Err(error.next_step(format!("export the model with opset {PER_CHANNEL_OPSET} or later")));
+    let opset = shell.opset(proto::is_standard).unwrap_or(FLOAT8_OPSET);
+    let too_old = |lack: String, wanted| {
+        let error = ImportError::new(job.path, format!("opset {opset} has no {lack}"));
+        error.next_step(format!("export the model with opset {wanted} or later"))
+    };
+    let is_upgraded = opset >= OLDEST_UPGRADED && shell.functions.is_empty();
+    match job.format {
+        Format::Int8 if job.per_channel && opset < PER_CHANNEL_OPSET => {
+            return Err(too_old("per-channel scales".into(), PER_CHANNEL_OPSET));
+        }
+        Format::Fp8 if opset < FLOAT8_OPSET && !is_upgraded => {
+            return Err(too_old("8-bit floats".into(), FLOAT8_OPSET));
+        }
+        _ => {}
     }
     let places = onnx::order(&graph.node);
     graph.node = places.iter().map(|&place| std::mem::take(&mut graph.node[place])).collect();
     let evaluator = Evaluator { path: job.path, shell: &shell };
-    let network = Network::new(job, &graph, &evaluator)?;
+    let mut network = Network::new(job, &graph, &evaluator)?;
     let progress = |done| progress(done, job.samples.len());
     let Calibrated { statistics, outputs: expected } =
         calibrate::calibrate(job, &graph, &network, &evaluator, &progress)?;
 
-    let mut sweep = Sweep::new(network, Writer::new(bytes, &graph, &places), statistics, &evaluator, job.per_channel);
-    (0..graph.node.len()).try_for_each(|index| sweep.visit(index))?;
-    let Sweep { network, writer, products, .. } = sweep;
+    let (mut writer, mut ir_version) = (Writer::new(bytes, &graph, &places), shell.ir_version);
+    let products = match job.format {
+        Format::Int8 => {
+            let mut sweep = Sweep::new(&mut network, &mut writer, statistics, &evaluator, job.per_channel);
+            (0..graph.node.len()).try_for_each(|index| sweep.visit(index))?;
+            sweep.products
+        }
+        Format::Fp8 => {
+            for (index, node) in network.nodes.iter_mut().enumerate() {
+                let stuck =
+                    |why| format!("8-bit floats, and the {} '{}' cannot move on: {why}", node.op_type, node.name);
+                let upgraded = upgrade::upgraded(node, opset, job.program, &mut writer);
+                if let Some(upgraded) = upgraded.map_err(|why| too_old(stuck(why), FLOAT8_OPSET))? {
+                    *node = upgraded;
+                    writer.forget(index);
+                }
+            }
+            writer.raise_opset(&shell, FLOAT8_OPSET);
+            ir_version = ir_version.max(FLOAT8_IR_VERSION);
+            float8::Rounder::new(job.path, &mut network, &mut writer, &statistics).run(job.per_channel)?
+        }
+    };
     if products == 0 {
         return Err(nothing_to_do(job.path));
     }
-    let model = writer.finish(shell.ir_version, &graph, &network.constants);
+    let model = writer.finish(ir_version, &graph, &network.constants);
     drop((graph, network));
 
     let program = evaluator.import(onnx::decode(job.path, model.clone())?, job.options)?;

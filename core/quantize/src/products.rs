@@ -10,7 +10,7 @@ use ndarray::{ArrayView2, ArrayViewMut2};
 /// The most values of windows that are laid out side by side at once.
 const MOST_GATHERED: usize = 1 << 19;
 
-/// `None` unless it is an ungrouped product of f32, or of i8 with no zero points.
+/// `None` unless it is an ungrouped product of f32 or E4M3, or of i8 with no zero points.
 pub fn evaluate(op: &Op, result: &TensorType, operand: Operands) -> Option<Tensor> {
     let (lhs, rhs, zero_points, epilogue) = match op {
         Op::Contract(op) => (&op.lhs, &op.rhs, &op.zero_points, &op.epilogue),
@@ -23,6 +23,7 @@ pub fn evaluate(op: &Op, result: &TensorType, operand: Operands) -> Option<Tenso
         DType::I8 if *zero_points == ZeroPoints::default() => {
             Some(it.bytes().iter().map(|&byte| f32::from(byte as i8)).collect())
         }
+        DType::F8E4M3 => Some(it.values().map(|value| value.as_f64() as f32).collect()),
         _ => None,
     };
     let (values, weights, (rows, depth)) = (as_floats(lhs)?, as_floats(rhs)?, lhs.ty().as_matrix());

@@ -1,6 +1,6 @@
-//! Quantises node by node, from the statistics of the float model's values.
+//! Quantises to int8 node by node, from the statistics of the float model's values.
 
-use crate::calibrate::ByName;
+use crate::calibrate::{self, ByName};
 use crate::evaluate::Evaluator;
 use crate::layer::Layer;
 use crate::network::{Network, is_product, rounds_once};
@@ -16,8 +16,8 @@ use std::collections::HashMap;
 type Result<T> = std::result::Result<T, ImportError>;
 
 pub struct Sweep<'a> {
-    pub network: Network,
-    pub writer: Writer,
+    network: &'a mut Network,
+    writer: &'a mut Writer,
     statistics: ByName<Statistics>,
     /// How many products are quantised.
     pub products: usize,
@@ -31,8 +31,8 @@ pub struct Sweep<'a> {
 
 impl<'a> Sweep<'a> {
     pub fn new(
-        network: Network,
-        writer: Writer,
+        network: &'a mut Network,
+        writer: &'a mut Writer,
         statistics: ByName<Statistics>,
         evaluator: &'a Evaluator,
         per_channel: bool,
@@ -96,7 +96,7 @@ impl<'a> Sweep<'a> {
 
     fn equalise(&mut self, index: usize, layer: &mut Layer) {
         let Some(next) = self.network.partner(index) else { return };
-        let Network { nodes, layers, .. } = &mut self.network;
+        let Network { nodes, layers, .. } = &mut *self.network;
         let mut between = vec![&nodes[index].output[0], &nodes[next].input[0]];
         let factors =
             layer.equalise(layers.get_mut(&next).expect("a partner is a layer"), &self.statistics[between[0]].peaks());
@@ -208,7 +208,7 @@ impl<'a> Sweep<'a> {
 
     /// Whether a node's result is an output, or the scores behind one. Clipping those would make ties of the best.
     fn reaches_output(&self, mut index: usize) -> bool {
-        let Network { nodes, outputs, .. } = &self.network;
+        let Network { nodes, outputs, .. } = &*self.network;
         let keeps_order =
             |kind| keeps_scale(kind) || matches!(kind, "Add" | "Softmax" | "LogSoftmax" | "Sigmoid" | "ArgMax");
         while let Some(next) = self.network.successor(index).filter(|&next| keeps_order(nodes[next].kind())) {
@@ -241,14 +241,12 @@ impl<'a> Sweep<'a> {
     }
 
     fn round(&mut self, stem: &str, source: &str, scale: f32, result: &str) {
-        self.writer.round(stem, source, scale, result);
+        self.writer.round(stem, source, (scale, DType::I8), result);
         self.scales.insert(result.into(), scale);
     }
 
     fn finite(&self, name: &str) -> Result<&Statistics> {
-        let Some(sample) = self.statistics[name].first_not_finite else { return Ok(&self.statistics[name]) };
-        let error = ImportError::new(self.evaluator.path, format!("'{name}' is infinite or NaN on sample {sample}"));
-        Err(error.next_step("check the calibration samples and the weights"))
+        calibrate::finite(self.evaluator.path, &self.statistics, name)
     }
 
     fn choose_scale(&self, name: &str, clips_nothing: bool) -> Result<f32> {

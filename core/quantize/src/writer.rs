@@ -21,6 +21,8 @@ pub struct Writer {
     initializers: Vec<proto::Tensor>,
     /// The names of all values and nodes.
     taken: HashSet<String>,
+    /// The user's nodes that are written anew, and not as changes to their encodings.
+    forgotten: HashSet<usize>,
 }
 
 impl Writer {
@@ -33,7 +35,7 @@ impl Writer {
         let values = decoded.with_subgraphs().into_iter().flat_map(Graph::names);
         let names = values.chain(decoded.node.iter().map(|node| &node.name)).cloned();
         let taken = names.chain(graph.get(GRAPH_VALUE_INFO).map(|value: ValueInfo| value.name)).collect();
-        Self { model, graph, nodes: Vec::new(), initializers: Vec::new(), taken }
+        Self { model, graph, nodes: Vec::new(), initializers: Vec::new(), taken, forgotten: HashSet::new() }
     }
 
     pub fn fresh_name(&mut self, stem: &str, suffix: &str) -> String {
@@ -44,12 +46,24 @@ impl Writer {
 
     /// The user's node at `index`, which may have other operands and results now, and fewer attributes.
     pub fn push(&mut self, index: usize, node: Node) {
-        self.nodes.push((node, Some(index)));
+        self.nodes.push((node, Some(index).filter(|index| !self.forgotten.contains(index))));
     }
 
-    /// Defines `result` as `source` rounded to the int8 grid of `scale`.
-    pub fn round(&mut self, stem: &str, source: &str, scale: f32, result: &str) {
-        let grid = self.grid(stem, &[scale], DType::I8);
+    /// Lets the user's node at `index` gain attributes.
+    pub fn forget(&mut self, index: usize) {
+        self.forgotten.insert(index);
+    }
+
+    pub fn raise_opset(&mut self, model: &Model, least: i64) {
+        let mut opset_import = model.opset_import.clone();
+        let standard = opset_import.iter_mut().filter(|it| proto::is_standard(&it.domain));
+        standard.for_each(|it| it.version = it.version.max(least));
+        self.model.update(&Model { opset_import, ..Model::default() });
+    }
+
+    /// Defines `result` as `source` rounded to the grid of a scale and a type.
+    pub fn round(&mut self, stem: &str, source: &str, (scale, dtype): (f32, DType), result: &str) {
+        let grid = self.grid(stem, &[scale], dtype);
         let integers = self.fresh_name(stem, "quantized");
         self.convert("QuantizeLinear", stem, source, &grid, &integers);
         self.convert("DequantizeLinear", stem, &integers, &grid, result);
@@ -61,7 +75,7 @@ impl Writer {
         self.convert("Mul", result, source, &[factors], result);
     }
 
-    /// Stores integers with one scale, or one for each position along `axis`. Returns the name of their real values.
+    /// Stores quantised values with one scale, or one for each position along `axis`. Returns the name of their real values.
     pub fn dequantized(&mut self, stem: &str, integers: &Tensor, scales: &[f32], axis: usize) -> String {
         let grid = self.grid(stem, scales, integers.dtype());
         let (source, result) = (self.constant(stem, "quantized", integers), self.fresh_name(stem, "dequantized"));
@@ -116,7 +130,7 @@ impl Writer {
         [scale, self.constant(stem, "zero_point", &Tensor::from_fn(TensorType::new(shape, dtype), |_| Scalar::Int(0)))]
     }
 
-    fn constant(&mut self, stem: &str, suffix: &str, value: &Tensor) -> String {
+    pub fn constant(&mut self, stem: &str, suffix: &str, value: &Tensor) -> String {
         let name = self.fresh_name(stem, suffix);
         self.initializers.push(proto::Tensor::new(&name, value));
         name

@@ -51,7 +51,15 @@ fn check(shape: &[usize], nodes: &[Node]) {
     let program = onnx::import(path, &options).unwrap().verify().unwrap();
     let samples: Vec<_> = (3..11).map(|seed| vec![values(shape, seed)]).collect();
     let quantized = quantize(
-        &Job { path, program: &program, options: &options, samples: &samples, per_channel: false, excluded: &[] },
+        &Job {
+            path,
+            program: &program,
+            options: &options,
+            samples: &samples,
+            format: Default::default(),
+            per_channel: false,
+            excluded: &[],
+        },
         &|_, _| {},
     );
     let model = quantized.unwrap().model;

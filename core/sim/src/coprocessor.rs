@@ -1,4 +1,4 @@
-//! The RoCC port, through which an accelerator receives custom instructions.
+//! How a core reaches an accelerator: by custom instructions through the RoCC port, or by words at its addresses.
 
 use crate::{CoreAccess, Fault, Memory, MemorySystem};
 
@@ -13,6 +13,18 @@ pub trait Coprocessor {
     /// Returns the first cycle at which the coprocessor is no longer busy, which may be in the past.
     fn fence(&mut self, _memory: &mut Memory, _clock: Option<Clock<'_>>) -> Result<u64, Refusal> {
         Ok(0)
+    }
+
+    /// The core loads or `stores` a word below [`MEMORY_BASE`](crate::MEMORY_BASE), where a device may have registers.
+    /// A load gives [`Response::result`], and the core waits until [`Response::accepted`]. `now` is 0 if nothing is timed.
+    fn mapped_word(
+        &mut self,
+        _address: u64,
+        _stores: Option<u32>,
+        _: &mut Memory,
+        _now: u64,
+    ) -> Result<Response, Refusal> {
+        Err(Refusal::Illegal)
     }
 
     /// The core is about to touch [`Memory::watched`].
@@ -57,7 +69,7 @@ pub struct Response {
 /// Why a coprocessor stops the program.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Refusal {
-    /// The instruction is not this coprocessor's.
+    /// The instruction or address is not this coprocessor's.
     Illegal,
     /// A message for the user; the simulator adds the place.
     Fault(String),

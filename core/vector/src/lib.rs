@@ -22,6 +22,7 @@ mod maps;
 pub use cores::Core;
 pub use isa::MatrixUnit;
 
+use merlin_buffer::Op;
 use merlin_buffer::passes::Pass;
 use merlin_codegen::{Claim, Contraction, Cpu, CpuFeature, Decline, Offer, Unit};
 
@@ -59,7 +60,13 @@ impl Vectors {
 
 impl Unit for Vectors {
     fn claim<'a>(&'a self, offer: Offer<'_, 'a>) -> Result<Claim<'a>, Decline> {
-        match Contraction::of(offer.program, offer.command) {
+        let Offer { program, command, .. } = offer;
+        let stored = command.op.operands().into_iter().chain(command.results()).map(|it| program.type_of(it).dtype);
+        let nodes = if let Op::Generic(op) = &command.op { [&op.init.nodes[..], &op.body.nodes] } else { [&[][..]; 2] };
+        if let Some(dtype) = stored.chain(nodes.into_iter().flatten().map(|it| it.dtype)).find(|it| it.is_minifloat()) {
+            return Err(Decline::cannot(format!("the vector unit has no {dtype}")));
+        }
+        match Contraction::of(program, command) {
             Some(op) => contraction::claim(offer, op, *self),
             None => maps::claim(offer, *self),
         }

@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result, bail, ensure};
 use crate::inputs::Samples;
 use crate::lowered::{CompileOptions, Lowered};
 use crate::model::{LoadOptions, Model};
+use crate::precision;
 use crate::report::Report;
 use crate::session::Session;
 use merlin_buffer::one_line;
@@ -45,6 +46,7 @@ impl Bench<'_> {
             metrics: Default::default(),
             instruction_classes: None,
             approximation: Vec::new(),
+            precision: None,
         };
         let manifest = case.manifest.as_deref().map_or_else(|| Ok(Manifest::default()), Manifest::read);
         let outcome = manifest.and_then(|manifest| {
@@ -94,12 +96,18 @@ impl Bench<'_> {
             result.problems.extend(problem.map(|why| format!("the capsule says must_accelerate, but {why}")));
         }
 
-        let expected = lowered.reference(&samples);
+        let expected = lowered.reference(&samples).map(|(results, precision)| {
+            result.precision = precision;
+            results
+        });
+        let excess = result.precision.as_ref().and_then(precision::excess);
         let unmet = |value: &dyn Fn(&Expectation) -> Tensor| -> Vec<String> {
             let problem = |it: &Expectation| it.problem(&program.results()[it.result], &value(it), manifest.policy());
             expectations.iter().filter_map(problem).take(UNMET_SHOWN).collect()
         };
-        let problems = expected.as_ref().map(|expected| unmet(&|it| expected[it.sample][it.result].clone()));
+        let problems = (expected.as_ref()).map(|expected| {
+            Vec::from_iter(excess.into_iter().chain(unmet(&|it| expected[it.sample][it.result].clone())))
+        });
         let passed = problems.as_ref().is_ok_and(Vec::is_empty);
         result.problems.extend(problems.into_iter().flatten().map(|problem| format!("L0: {problem}")));
         let oracle = record::REFERENCE.into();

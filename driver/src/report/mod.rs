@@ -15,6 +15,7 @@ use merlin_buffer::{Tensor, TensorType};
 use merlin_plugin::{
     ACCELERATOR_CYCLES, Artifact, Execution, Metrics, Mismatch, Oracle, Peaks, Placement, Reading, Readings, Timeline,
 };
+use merlin_registry::certification::Precision;
 use serde::Serialize;
 use slowness::Work;
 use std::collections::BTreeSet;
@@ -69,6 +70,9 @@ pub struct Report {
     /// For each result, if the user allowed approximation and did not skip the reference.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub approximation: Vec<Difference>,
+    /// If the target computes in an arithmetic of its own, and the user did not skip the reference.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precision: Option<Precision>,
 }
 
 /// The earliest layer whose result differs from the reference's, on the first sample that fails.
@@ -86,7 +90,7 @@ pub enum Status {
     Compiled,
     Ran,
     Verified,
-    /// The target computed the approximation that the user allowed, which is not the exact result.
+    /// The target computed the approximation that the user allowed, or its own arithmetic takes a layer too far.
     Approximate,
     Mismatch,
     /// No value was found wrong, but real hardware could make one so.
@@ -125,9 +129,9 @@ pub struct Layer {
     /// The pass that may have moved the layer's values by one step, or by rounding.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub inexact: Option<String>,
-    /// Whether that was by a step.
+    /// How far.
     #[serde(skip)]
-    pub is_approximate: bool,
+    pub accuracy: PassAccuracy,
     pub macs: u64,
     #[serde(flatten)]
     pub metrics: Metrics,
@@ -174,7 +178,7 @@ impl Report {
                 reason: layer.reason.clone(),
                 work: Work::of(program, command),
                 inexact: inexact.map(|inexact| inexact.pass.clone()),
-                is_approximate: inexact.is_some_and(|inexact| inexact.accuracy == PassAccuracy::OneStep),
+                accuracy: inexact.map_or(PassAccuracy::Exact, |inexact| inexact.accuracy),
                 macs: program.macs(command),
                 metrics: Metrics::new(),
                 utilisation: None,
@@ -220,6 +224,7 @@ impl Report {
             why_no_wrong_layer: None,
             accuracy: None,
             approximation: Vec::new(),
+            precision: None,
         }
     }
 

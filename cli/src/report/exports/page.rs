@@ -43,6 +43,7 @@ fn provenance(arguments: &Common, report: &Report) -> String {
     let class = if matches!(report.status, Status::Compiled | Status::Ran | Status::Verified) { "" } else { "alarm" };
     let mut notes = vec![format!("Merlin {}.", env!("CARGO_PKG_VERSION"))];
     notes.extend(arguments.settings.iter().map(|(key, value)| format!("With {key}={value}.")));
+    notes.extend(view::precision(report));
     if report.cycles_estimated {
         notes.push("Cycles are a timing model's estimate for the first, cold call on one sample.".into());
     }

@@ -51,6 +51,8 @@ impl TryFrom<Entry> for Command {
         if matches!(op, Op::Contract(_) | Op::Convolve(_)) {
             accumulation.fused = attributes.take("fused_multiply_add")?.unwrap_or(false);
             accumulation.narrow = attributes.take("accumulate_in")?;
+            accumulation.flushes = attributes.take("flush_subnormals")?.unwrap_or(false);
+            accumulation.tree = attributes.take("tree")?;
         }
         Ok(Self { op, dst, further, layer, operator, accumulation, extra: attributes.0 })
     }
@@ -145,6 +147,8 @@ impl From<&Command> for Entry {
         let opcode = write_op(&command.op, &mut operands, &mut attributes).into();
         attributes.put("fused_multiply_add", unless(command.accumulation.fused, false));
         attributes.put("accumulate_in", command.accumulation.narrow);
+        attributes.put("flush_subnormals", unless(command.accumulation.flushes, false));
+        attributes.put("tree", command.accumulation.tree);
         operands.put("dst", &command.dst);
         command.further.iter().zip(1..).for_each(|(name, index)| operands.put(&format!("dst{index}"), name));
         Self { opcode, operands, attributes: attributes.with(&command.extra) }

@@ -1,6 +1,7 @@
 //! Checks a lowered program against the imported one, layer by layer, so that a wrong pass fails the gate.
 
 use super::Accuracy;
+use super::precision::{self, WorstLayer};
 use super::rewriter::StandIn;
 use super::signs::flipped;
 use super::transposes::transposed;
@@ -19,6 +20,16 @@ pub struct Lowered {
     pub stand_ins: HashMap<String, StandIn>,
     /// The tensors of `program` that may be a step or a rounding from what they stand for.
     pub inexact: HashMap<String, Inexact>,
+    /// The program before a pass of [`Accuracy::Precision`] changed it.
+    pub ideal: Option<Box<Lowered>>,
+}
+
+/// What a lowered program gives for some inputs.
+#[derive(Clone, Debug)]
+pub struct Checked {
+    pub results: Vec<Tensor>,
+    /// Those of [`Lowered::ideal`], and the layer that is furthest from it.
+    pub ideal: Option<(Vec<Tensor>, WorstLayer)>,
 }
 
 /// The pass that made a tensor inexact.
@@ -51,9 +62,23 @@ impl Lowered {
     /// # Panics
     /// If the inputs are not of the number and types that the programs declare.
     pub fn check(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
+        self.measure(imported, inputs).map(|checked| checked.results)
+    }
+
+    /// As [`Self::check`]. What a pass of [`Accuracy::Precision`] did is measured, for the caller to judge.
+    pub fn measure(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Checked, LayerMismatch> {
+        let Some(ideal) = &self.ideal else {
+            return Ok(Checked { results: self.check_roundings(imported, inputs)?, ideal: None });
+        };
+        let ideal_results = ideal.check_roundings(imported, inputs)?;
+        let (results, worst) = precision::measure(&self.program, &ideal.program, inputs);
+        Ok(Checked { results, ideal: Some((ideal_results, worst)) })
+    }
+
+    fn check_roundings(&self, imported: &Verified, inputs: &[Tensor]) -> Result<Vec<Tensor>, LayerMismatch> {
         let declared = |it: &Command| it.accumulation.narrow.filter(|_| !self.inexact.contains_key(&it.dst));
         let program = unfused(&self.program, declared);
-        let results = self.compare_layers(&program, &unfused(imported, |it| it.accumulation.narrow), inputs)?;
+        let results = self.compare_layers(&program, &unfused(imported, declared), inputs)?;
         Ok(if let Cow::Owned(_) = program { reference::run(&self.program, inputs) } else { results })
     }
 
@@ -88,8 +113,7 @@ impl Lowered {
 
 /// The program with no fused multiply-add, and with each command's sums as `narrow` says.
 fn unfused(program: &Verified, narrow: impl Fn(&Command) -> Option<DType>) -> Cow<'_, Verified> {
-    let plain =
-        |it: &Command| Accumulation { fused: it.accumulation.fused && narrow(it).is_some(), narrow: narrow(it) };
+    let plain = |it: &Command| if narrow(it).is_some() { it.accumulation } else { Accumulation::default() };
     if program.commands().iter().all(|command| command.accumulation == plain(command)) {
         return Cow::Borrowed(program);
     }

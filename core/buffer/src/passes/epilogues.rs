@@ -46,6 +46,8 @@ fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command
     let (operand, dtype) = (rewriter.ty(producer.op.operands()[0]).dtype, rewriter.ty(src).dtype);
     // Stages work in the type of the sums, so every value of the result must be one of theirs.
     let fits_sums = dtype.is_float() == operand.is_float() && (dtype.size() < 4 || dtype == operand.of_sums());
+    // A clamp before the rounding would keep a large sum from becoming NaN.
+    let fits_sums = fits_sums && dtype != DType::F8E4M3;
     (fits_sums && dtype == rewriter.ty(&reader.dst).dtype).then(|| Command {
         dst: reader.dst.clone(),
         layer: Some(producer.name().to_owned()),

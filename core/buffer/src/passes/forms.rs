@@ -3,13 +3,13 @@
 use super::lowering::PassError;
 use crate::generic::{Affine, Binary, Body, Comparison, Expr, Generic, NodeId};
 use crate::op::{Contract, Update};
-use crate::{CommandBuffer, DType, Declaration, Op, Role, Scalar, TensorType};
+use crate::{Accumulation, CommandBuffer, DType, Declaration, Op, Role, Scalar, TensorType};
 
 /// [`Op::Update`].
 pub const UPDATE: &str = "update";
 /// A nest with [further results](crate::Command::further).
 pub const SEVERAL_RESULTS: &str = "several-results";
-/// A contraction with [narrow sums](crate::Accumulation::narrow).
+/// A product with [narrow sums](crate::Accumulation::narrow).
 pub const NARROW_SUMS: &str = "narrow-sums";
 /// [`Op::Scan`].
 pub const SCAN: &str = "scan";
@@ -42,6 +42,9 @@ pub(super) fn expand(buffer: &mut CommandBuffer, keeps: &[String]) -> Result<(),
                 let each = command.results().enumerate();
                 buffer.commands.extend(each.map(|(at, name)| command.beside(Op::Generic(yielding(nest, at)), name)));
             }
+            (op, Some(_)) if sums && !(matches!(op, Op::Contract(_)) && is_plain(command.accumulation)) => {
+                return Err(PassError::UnmatchedSums { layer: command.name().into() });
+            }
             (Op::Contract(op), Some(narrow)) if sums => {
                 let (nest, result) =
                     (narrow_sums(op, narrow, command.accumulation.fused, [ty(&op.lhs), ty(&op.rhs)]), ty(&command.dst));
@@ -59,6 +62,10 @@ pub(super) fn expand(buffer: &mut CommandBuffer, keeps: &[String]) -> Result<(),
         }
     }
     Ok(())
+}
+
+fn is_plain(accumulation: Accumulation) -> bool {
+    !accumulation.flushes && accumulation.tree.is_none()
 }
 
 /// The nest whose one result is the yield at `position`.

@@ -14,6 +14,8 @@ pub enum PassError {
     Faulty { pass: String, cause: String },
     #[error("{}: the target has no {form}, and without one this would {cause}", one_line(.layer))]
     TooLarge { layer: String, form: &'static str, cause: String },
+    #[error("{}: its sums are declared in some hardware's own way; compile the program that it was lowered from", one_line(.layer))]
+    UnmatchedSums { layer: String },
 }
 
 /// A program on its way to a target.
@@ -21,6 +23,7 @@ pub struct Lowering<'o> {
     program: Verified,
     history: History,
     inexact: HashMap<String, Inexact>,
+    ideal: Option<Box<Lowered>>,
     observe: &'o mut dyn FnMut(&str, &Verified),
 }
 
@@ -76,7 +79,7 @@ impl<'o> Lowering<'o> {
         let program = tidy(buffer).map_err(|error| faulty(STEP, error))?;
         history.names.extend(program.buffer().tensors.keys().cloned());
         observe(STEP, &program);
-        Ok(Self { program, history, inexact: HashMap::new(), observe })
+        Ok(Self { program, history, inexact: HashMap::new(), ideal: None, observe })
     }
 
     pub fn run(self, pass: Pass) -> Result<Self, PassError> {
@@ -101,6 +104,9 @@ impl<'o> Lowering<'o> {
                 let decisive = decisive(self.program.commands(), &|name| self.program.type_of(name));
                 computed.filter(|name| !decisive.contains(*name)).map(String::from).collect()
             }
+            Accuracy::Precision => {
+                computed.filter(|name| self.program.type_of(name).dtype.is_float()).map(String::from).collect()
+            }
             Accuracy::OneStep => computed.filter(|name| self.history.may_move(name)).map(String::from).collect(),
         }
     }
@@ -113,6 +119,9 @@ impl<'o> Lowering<'o> {
         let changed = changed.transpose().map_err(|error| faulty(name, error))?;
         let after = changed.as_ref().unwrap_or(&self.program);
         self.audit(accuracy, after, &inexact).map_err(|cause| faulty(name, one_line(&cause)))?;
+        if accuracy == Accuracy::Precision && !inexact.is_empty() && self.ideal.is_none() {
+            self.ideal = Some(self.so_far().into());
+        }
         // The pass could not know the names that are gone, and may have taken one.
         let known = &self.program.buffer().tensors;
         self.history.stand_ins.retain(|name, _| known.contains_key(name));
@@ -135,15 +144,16 @@ impl<'o> Lowering<'o> {
         if let Some((name, ty)) = after.buffer().tensors.iter().map(|(name, it)| (name, &it.ty)).find(retyped) {
             return Err(format!("it made `{name}` {ty}; give another value another name"));
         }
+        let is_its_own = |name: &str| accuracy == Accuracy::Precision && !before.buffer().tensors.contains_key(name);
         let movable: HashSet<_> = self.movable(accuracy).into_iter().collect();
-        if let Some(name) = inexact.iter().find(|name| !movable.contains(*name)) {
+        if let Some(name) = inexact.iter().find(|name| !movable.contains(*name) && !is_its_own(name)) {
             return Err(format!("it moved `{name}`, which its accuracy does not allow"));
         }
         let inexact: HashSet<_> = inexact.iter().collect();
         let sums: HashMap<_, _> = before.commands().iter().map(|it| (&it.dst, it.accumulation)).collect();
         let is_unsaid = |it: &&Command| {
             it.accumulation != sums.get(&it.dst).copied().unwrap_or_default()
-                && !(accuracy == Accuracy::Rounding && inexact.contains(&it.dst))
+                && !(matches!(accuracy, Accuracy::Rounding | Accuracy::Precision) && inexact.contains(&it.dst))
         };
         let unsaid = after.commands().iter().find(is_unsaid);
         unsaid.map_or(Ok(()), |it| Err(format!("it changed how `{}` is accumulated, and did not say so", it.dst)))
@@ -158,8 +168,13 @@ impl<'o> Lowering<'o> {
     }
 
     pub fn finish(self) -> Lowered {
-        let mut stand_ins = self.history.stand_ins;
+        let so_far = self.so_far();
+        Lowered { ideal: self.ideal, ..so_far }
+    }
+
+    fn so_far(&self) -> Lowered {
+        let mut stand_ins = self.history.stand_ins.clone();
         stand_ins.retain(|name, _| self.program.buffer().tensors.contains_key(name));
-        Lowered { program: self.program, stand_ins, inexact: self.inexact }
+        Lowered { program: self.program.clone(), stand_ins, inexact: self.inexact.clone(), ideal: None }
     }
 }

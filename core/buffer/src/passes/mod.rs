@@ -13,6 +13,7 @@ mod layouts;
 mod lowering;
 mod multiply_adds;
 mod pads;
+mod precision;
 mod recognise;
 mod repeats;
 mod requantize;
@@ -28,10 +29,11 @@ mod tabulate;
 mod tests;
 mod transposes;
 
-pub use check::{FLOAT_BOUND, Inexact, LayerMismatch, Lowered, compare_results};
+pub use check::{Checked, FLOAT_BOUND, Inexact, LayerMismatch, Lowered, compare_results};
 pub use dead::remove_dead;
 pub use epilogues::epilogue_of;
 pub use lowering::{Lowering, PassError, Rewritten, rewrite};
+pub use precision::{Distance, LAYER_BOUND, WorstLayer};
 pub use requantize::{reachable, refit_flat, scaled};
 pub use rewriter::{Rewriter, StandIn};
 pub use selections::Selection;
@@ -63,6 +65,9 @@ pub enum Accuracy {
     Rounding,
     /// It may move an integer by one step.
     OneStep,
+    /// It may compute floats in the target's own, narrower arithmetic, which the lowered program then spells out.
+    /// Each layer is measured against the program as it was. Such passes come last.
+    Precision,
 }
 
 /// A rewrite that a plugin may ask for. Each takes linear time and, if it is [exact](Self::accuracy), changes no result.

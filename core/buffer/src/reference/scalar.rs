@@ -5,7 +5,7 @@
 
 use crate::elementary::Function;
 use crate::generic::{Binary, Comparison, Unary};
-use crate::{DType, Scalar, Tensor, TensorType};
+use crate::{DType, Scalar};
 use Scalar::{Float, Int};
 
 #[inline(always)]
@@ -87,10 +87,9 @@ pub fn compare(op: Comparison, lhs: Scalar, rhs: Scalar) -> bool {
     })
 }
 
+#[inline]
 pub fn bitcast(value: Scalar, from: DType, to: DType) -> Scalar {
-    let stored = Tensor::from_fn(TensorType::new([], from), |_| value);
-    let read = Tensor::from_bytes(TensorType::new([], to), stored.bytes().clone());
-    read.expect("the verifier compares the sizes").get(0).cast(to)
+    Scalar::from_bits(value.to_bits(from), to).cast(to)
 }
 
 /// An integer saturates to the type, and a float rounds to it.

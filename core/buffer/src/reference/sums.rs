@@ -4,7 +4,7 @@ use super::Operands;
 use super::scalar::{binary, narrow};
 use crate::generic::Binary;
 use crate::op::{Contract, Convolve, Pool, PoolKind, Stage, Window, ZeroPoints};
-use crate::{Accumulation, DType, Scalar, Tensor, TensorType};
+use crate::{Accumulation, DType, Scalar, Tensor, TensorType, Tree};
 
 pub(super) fn contract(op: &Contract, accumulation: Accumulation, result: &TensorType, operand: Operands) -> Tensor {
     let (lhs, rhs) = (operand(&op.lhs), operand(&op.rhs));
@@ -52,14 +52,15 @@ struct Product {
 
 impl Product {
     fn of(&self, lhs: &Tensor, rhs: &Tensor, zero_points: &ZeroPoints, accumulation: Accumulation) -> Image {
-        let (dtype, Accumulation { fused, narrow }) = (lhs.dtype().of_sums(), accumulation);
+        let (dtype, Accumulation { fused, narrow, flushes, tree }) = (lhs.dtype().of_sums(), accumulation);
         let values = if dtype == DType::I32 {
             self.of_integers(lhs, rhs, zero_points).into_iter().map(|sum| Scalar::Int(sum.into())).collect()
         } else if dtype == DType::F32 {
-            let [lhs, rhs] = [lhs, rhs].map(|x| x.values().map(|value| value.as_f64() as f32).collect::<Vec<_>>());
-            let sums = match (narrow, fused) {
-                (None, true) => self.sums(&lhs, &rhs, |sum: f32, a, b| a.mul_add(b, sum)),
-                (None, false) => self.sums(&lhs, &rhs, |sum: f32, a, b| sum + a * b),
+            let [lhs, rhs] = [lhs, rhs].map(|x| singles(x, flushes));
+            let sums = match (narrow, tree) {
+                (Some(narrow), Some(tree)) => self.by_trees(&lhs, &rhs, tree, narrow),
+                (None, _) if fused => self.sums(&lhs, &rhs, |sum: f32, a, b| a.mul_add(b, sum)),
+                (None, _) => self.sums(&lhs, &rhs, |sum: f32, a, b| sum + a * b),
                 (Some(narrow), _) => self.sums(&lhs, &rhs, |sum: f32, a, b| {
                     let (round, product) = (|x| Scalar::Float(x).cast(narrow).as_f64(), f64::from(a) * f64::from(b));
                     round(f64::from(sum) + if fused { product } else { round(product) }) as f32
@@ -93,6 +94,28 @@ impl Product {
         self.sums(&lhs().collect::<Vec<_>>(), &weights().collect::<Vec<_>>(), add)
     }
 
+    fn by_trees(&self, input: &[f32], weights: &[f32], tree: Tree, narrow: DType) -> Vec<f32> {
+        let channels = self.image[3];
+        let (depth, width) = (channels / self.groups, self.filters / self.groups);
+        let shape = swept(self.image, &self.window, self.filters);
+        let (mut all_sums, mut patch) = (vec![0.0; shape.iter().product()], Vec::new());
+        for (pixel, sums) in pixels(shape).zip(all_sums.chunks_mut(self.filters)) {
+            for (group, sums) in sums.chunks_mut(width).enumerate() {
+                patch.clear();
+                for cell in cells(self.image, &self.window, pixel) {
+                    let value = |at: usize| cell.map_or(0.0, |cell| input[cell * channels + group * depth + at]);
+                    patch.extend((0..depth).map(value));
+                }
+                let mut rows = weights[pixel[0] * self.batch_stride + group * width..].chunks(self.filters);
+                for values in patch.chunks(tree.terms.into()) {
+                    let terms = values.iter().copied().zip(&mut rows).filter(|term| term.0 != 0.0);
+                    add_together(sums, &Vec::from_iter(terms), tree.bits, narrow);
+                }
+            }
+        }
+        all_sums
+    }
+
     fn sums<T: Copy, W: Copy, S: Copy + Default>(
         &self,
         input: &[T],
@@ -118,6 +141,37 @@ impl Product {
             }
         }
         all_sums
+    }
+}
+
+/// If it `flushes`, they are 8-bit floats.
+fn singles(tensor: &Tensor, flushes: bool) -> Vec<f32> {
+    let least = tensor.dtype().float8_range().filter(|_| flushes).map_or(0.0, |range| range.0);
+    tensor.values().map(Scalar::as_f64).map(|x| if x.abs() < least { 0.0 } else { x as f32 }).collect()
+}
+
+/// One step of a [`Tree`]. Each term is a value, and a weight for each sum.
+fn add_together(sums: &mut [f32], terms: &[(f32, &[f32])], bits: u8, narrow: DType) {
+    const EXPONENT: u32 = 0x7f80_0000;
+    // The bits of magnitudes are in their order, with NaN above all.
+    let mut peaks = Vec::from_iter(sums.iter().map(|sum| sum.abs().to_bits() as i32));
+    for &(value, row) in terms {
+        peaks
+            .iter_mut()
+            .zip(row)
+            .for_each(|(peak, weight)| *peak = (*peak).max((value * weight).abs().to_bits() as i32));
+    }
+    // Products of 8-bit floats are zero or far above the floor.
+    let highest_bit = |&peak: &i32| f32::from_bits(peak as u32 & EXPONENT).max(f32::MIN_POSITIVE.sqrt());
+    let per_unit = Vec::from_iter(peaks.iter().map(|peak| (1u32 << bits) as f32 / highest_bit(peak)));
+    let mut units = Vec::from_iter(sums.iter().zip(&per_unit).map(|(sum, scale)| (sum * scale) as i32));
+    for &(value, row) in terms {
+        for ((units, weight), scale) in units.iter_mut().zip(row).zip(&per_unit) {
+            *units = units.wrapping_add((value * weight * scale) as i32);
+        }
+    }
+    for ((sum, units), scale) in sums.iter_mut().zip(units).zip(per_unit) {
+        *sum = Scalar::Float(f64::from(units) / f64::from(scale)).cast(narrow).as_f64() as f32;
     }
 }
 

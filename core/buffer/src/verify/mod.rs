@@ -5,7 +5,7 @@
 //! - each composite has a body of its own, which reads only its operands and constants;
 //! - every attribute is either read or known to change no value;
 //! - every extent is at least 1, and ranks, sizes and work are within [`limits`];
-//! - no type is a minifloat and nothing is block-scaled;
+//! - no type has under eight bits and nothing is block-scaled;
 //! - `data` has its tensor's type, every constant has `data`, and no command writes a constant;
 //! - operands have the ranks, extents and types that their op needs, and `dst` has the shape that it yields;
 //! - integers and floats do not mix in a sum, its bias or its result, and only integers have zero points;

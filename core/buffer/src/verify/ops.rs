@@ -2,7 +2,7 @@
 
 use super::{Check, Types, ensure, limits, nest};
 use crate::op::{Contract, Convolve, Scan, Stage, Update, Window, ZeroPoints};
-use crate::{Accumulation, Command, DType, Op, Scalar, TensorType};
+use crate::{Accumulation, Command, DType, Op, Scalar, TensorType, Tree};
 
 pub const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
 
@@ -42,11 +42,19 @@ fn accumulation(command: &Command, types: Types) -> Check {
     let is_product = matches!(command.op, Op::Contract(_) | Op::Convolve(_));
     let sums = is_product.then(|| types(command.op.operands()[0]).dtype.of_sums()).filter(|sums| sums.is_float());
     let sums = sums.ok_or("only a contraction or convolution of floats has fused multiply-adds or narrow sums")?;
-    let Some(narrow) = command.accumulation.narrow else { return Ok(()) };
+    let Accumulation { narrow, flushes, tree, .. } = command.accumulation;
+    let is_of_bytes = narrow.is_some() && command.op.operands()[..2].iter().all(|name| types(name).dtype.bits() == 8);
+    ensure!(is_of_bytes || (!flushes && tree.is_none()), "only narrow sums of 8-bit floats flush, or have a tree");
+    let fits = |tree: Tree| tree.terms > 0 && (u64::from(tree.terms) + 1) << (tree.bits.min(31) + 1) <= 1 << 31;
+    ensure!(tree.is_none_or(fits), "a tree needs a term, and its sum must fit 32 bits");
+    let Some(narrow) = narrow else { return Ok(()) };
     check_dtype(narrow)?;
     ensure!(narrow.is_float() && narrow.bits() < sums.bits(), "{narrow} is no narrower float than {sums}");
-    let is_bare = matches!(&command.op, Op::Contract(op) if op.epilogue.is_empty());
-    ensure!(is_bare && sums == DType::F32, "only a contraction with f32 sums and no epilogue has narrow ones");
+    let is_bare = match &command.op {
+        Op::Contract(Contract { epilogue, .. }) | Op::Convolve(Convolve { epilogue, .. }) => epilogue.is_empty(),
+        _ => false,
+    };
+    ensure!(is_bare && sums == DType::F32, "only a product with f32 sums and no epilogue has narrow ones");
     Ok(())
 }
 
@@ -249,7 +257,7 @@ pub fn check_type(ty: &TensorType) -> Check {
 }
 
 pub(super) fn check_dtype(dtype: DType) -> Check {
-    ensure!(!dtype.is_minifloat(), "{dtype} is not supported; use i8, f16, bf16 or f32");
+    ensure!(dtype.bits() >= 8, "{dtype} is not supported; use i8, f8E4M3FN, f16, bf16 or f32");
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! The command buffer's scalar arithmetic, spelt in what the CPU has.
 //!
-//! Values of f16 and bf16 are held as f32 and rounded after each operation.
+//! Floats narrower than f32 are held as f32 and rounded after each operation.
 
 use super::Dense;
 use crate::ir::{Address, Arithmetic, Builder, Compute, Index, Literal, Value};
@@ -9,14 +9,21 @@ use merlin_buffer::{DType, Scalar};
 
 /// The type that holds values of `dtype` in registers.
 pub fn register_type(dtype: DType) -> DType {
-    if half_conversions(dtype).is_some() { DType::F32 } else { dtype }
+    if narrow_conversions(dtype).is_some() { DType::F32 } else { dtype }
 }
 
-/// The runtime functions that take a 16-bit float's bits to f32, and back.
-fn half_conversions(dtype: DType) -> Option<[&'static str; 2]> {
+/// The type that holds the bits of `dtype` in memory.
+fn stored_type(dtype: DType) -> DType {
+    narrow_conversions(dtype).map_or(dtype, |_| if dtype.size() == 1 { DType::U8 } else { DType::U16 })
+}
+
+/// The runtime functions that take a narrow float's bits to f32, and back.
+fn narrow_conversions(dtype: DType) -> Option<[&'static str; 2]> {
     match dtype {
         DType::F16 => Some(["from_f16", "to_f16"]),
         DType::Bf16 => Some(["from_bf16", "to_bf16"]),
+        DType::F8E4M3 => Some(["from_e4m3", "to_e4m3"]),
+        DType::F8E5M2 => Some(["from_e5m2", "to_e5m2"]),
         _ => None,
     }
 }
@@ -46,8 +53,7 @@ impl Builder {
     }
 
     pub fn read_element(&mut self, dtype: DType, address: Address) -> Value {
-        let stored = half_conversions(dtype).map_or(dtype, |_| DType::U16);
-        let value = self.define(stored, Compute::Load(address));
+        let value = self.define(stored_type(dtype), Compute::Load(address));
         self.unpacked(dtype, value)
     }
 
@@ -189,7 +195,7 @@ impl Builder {
         self.rounded(to, converted)
     }
 
-    /// A value that an f32 holds, and that rounds to a 16-bit float as the original does.
+    /// A value that an f32 holds, and that rounds to a narrower float as the original does.
     fn rounded_to_odd(&mut self, value: Value) -> Value {
         let double = match value.dtype {
             DType::I64 => self.define(DType::F64, Compute::Runtime("odd_f64", vec![value])),
@@ -218,8 +224,7 @@ impl Builder {
 
     pub fn bitcast(&mut self, from: DType, to: DType, value: Value) -> Value {
         let bits = self.packed(from, value);
-        let stored = half_conversions(to).map_or(to, |_| DType::U16);
-        let same_bits = self.define(stored, Compute::Bitcast(bits));
+        let same_bits = self.define(stored_type(to), Compute::Bitcast(bits));
         self.unpacked(to, same_bits)
     }
 
@@ -229,11 +234,13 @@ impl Builder {
     }
 
     fn packed(&mut self, dtype: DType, value: Value) -> Value {
-        half_conversions(dtype).map_or(value, |[_, pack]| self.define(DType::U16, Compute::Runtime(pack, vec![value])))
+        narrow_conversions(dtype)
+            .map_or(value, |[_, pack]| self.define(stored_type(dtype), Compute::Runtime(pack, vec![value])))
     }
 
     fn unpacked(&mut self, dtype: DType, bits: Value) -> Value {
-        half_conversions(dtype).map_or(bits, |[widen, _]| self.define(DType::F32, Compute::Runtime(widen, vec![bits])))
+        narrow_conversions(dtype)
+            .map_or(bits, |[widen, _]| self.define(DType::F32, Compute::Runtime(widen, vec![bits])))
     }
 }
 

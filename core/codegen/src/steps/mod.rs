@@ -93,12 +93,8 @@ impl<'a> KernelBuilder<'a> {
         by_loops: bool,
         mut unclaimed: impl FnMut(&mut LayerBuilder<'_, 'a>, Decline) -> Result<Placement, LayerError>,
     ) -> Result<Kernel, LayerError> {
-        let is_plain = |command: &&Command| command.further.is_empty() && command.accumulation.narrow.is_none();
-        if let Some(command) = self.program.commands().iter().find(|command| !is_plain(command)) {
-            return Err(LayerError::new(
-                command,
-                "it has several results or narrow sums; take those out of the plugin's `keeps`",
-            ));
+        if let Some(command) = self.program.commands().iter().find(|command| !command.further.is_empty()) {
+            return Err(LayerError::new(command, "it has several results; take those out of the plugin's `keeps`"));
         }
         let machine = Machine { units: self.units, cpu_feature: self.cpu_feature, by_loops };
         Ok(machine.emit(self.program, self.functions, None, &mut unclaimed)?.into_kernel(entry, self.program))
@@ -140,6 +136,9 @@ impl<'a> Machine<'a> {
                 Ok(claim) => {
                     claim.emit(layer);
                     Ok(Placement::Accelerator)
+                }
+                Err(decline) if layer.command.accumulation.narrow.is_some() => {
+                    Err(layer.refusal(format!("it has narrow sums, which the CPU does not compute, and {decline}")))
                 }
                 Err(decline) => {
                     layer.is_planned_for_loops = self.by_loops;

@@ -20,14 +20,16 @@ pub fn dtype(ty: &Type) -> Result<DType> {
         "ui8" => DType::U8,
         "ui16" => DType::U16,
         "ui32" => DType::U32,
+        "f8E4M3FN" => DType::F8E4M3,
+        "f8E5M2" => DType::F8E5M2,
         "f16" => DType::F16,
         "bf16" => DType::Bf16,
         "f32" => DType::F32,
         "f64" => DType::F64,
         _ => {
             return Err(format!(
-                "the type {name} is not supported; use ranked tensors or memrefs of i1, i8, i16, i32, i64, f16, bf16, \
-                 f32 or f64"
+                "the type {name} is not supported; use ranked tensors or memrefs of i1, i8, i16, i32, i64, \
+                 f8E4M3FN, f8E5M2, f16, bf16, f32 or f64"
             ));
         }
     })

@@ -5,7 +5,7 @@ use crate::builder::{Result, check_shape, check_table};
 use crate::file::allocate;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, limits};
 
-const ELEMENT_TYPES: [(i32, DType); 12] = [
+const ELEMENT_TYPES: [(i32, DType); 14] = [
     (1, DType::F32),
     (2, DType::U8),
     (3, DType::I8),
@@ -18,6 +18,8 @@ const ELEMENT_TYPES: [(i32, DType); 12] = [
     (11, DType::F64),
     (12, DType::U32),
     (16, DType::Bf16),
+    (17, DType::F8E4M3),
+    (19, DType::F8E5M2),
 ];
 
 /// `uint4` and `int4`, which are held in these types.

@@ -110,9 +110,13 @@ impl Hart {
                         return Ok(pause);
                     }
                     Err(fault) => {
-                        self.pc = op.pc.into();
-                        self.retired += u64::from(op.position);
-                        return Err(fault);
+                        if let Err(fault) = self.outside_memory(op, fault, memory, coprocessor, timer) {
+                            self.pc = op.pc.into();
+                            self.retired += u64::from(op.position);
+                            return Err(fault);
+                        }
+                        self.leave(op, op.next_pc());
+                        return Ok(Pause::Continue);
                     }
                 }
             };

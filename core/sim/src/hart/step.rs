@@ -6,7 +6,7 @@ use crate::float::Format;
 use crate::op::{AtomicOp, Kind, Op, SystemOp, field};
 use crate::timing::{Port, Timer};
 use crate::vector::Operation;
-use crate::{Command, Coprocessor, CoreAccess, Fault, Memory};
+use crate::{Command, Coprocessor, CoreAccess, Fault, Memory, Refusal};
 
 /// Roughly how many vector elements take as long to simulate as a scalar instruction.
 const ELEMENTS_PER_EFFORT: u64 = 4;
@@ -137,6 +137,35 @@ impl Hart {
             Custom => return self.custom(op, memory, coprocessor, timer).map(|()| Flow::Next),
         };
         Ok(Flow::Next)
+    }
+
+    /// Offers a word's load or store that has faulted to the device, so that other accesses pay nothing for devices.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn outside_memory(
+        &mut self,
+        op: &Op,
+        fault: Fault,
+        memory: &mut Memory,
+        device: &mut dyn Coprocessor,
+        timer: &mut impl Timer,
+    ) -> Result<(), Fault> {
+        let (address, stores) = match (&fault, op.kind) {
+            (&Fault::OutsideMemory { address, .. }, Kind::Lw) => (address, None),
+            (&Fault::OutsideMemory { address, .. }, Kind::Sw) => (address, Some(self.x[usize::from(op.rs2)] as u32)),
+            _ => return Err(fault),
+        };
+        let now = timer.port().map_or(0, |port| port.issued);
+        let response = device.mapped_word(address, stores, memory, now).map_err(|refusal| match refusal {
+            Refusal::Illegal => fault,
+            Refusal::Fault(message) => Fault::Coprocessor(message),
+        })?;
+        if stores.is_none() {
+            self.x[usize::from(op.rd)] = response.result as i32 as u64;
+        }
+        timer.hold(response.accepted);
+        self.spend(response.effort);
+        Ok(())
     }
 
     #[inline(always)]

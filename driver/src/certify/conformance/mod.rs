@@ -26,8 +26,8 @@ const FAMILIES: [(Family, &str); 8] = [
 ];
 
 /// The types in which the suite can write a program.
-const DTYPES: [DType; 8] =
-    [DType::I8, DType::U8, DType::I16, DType::I32, DType::F16, DType::Bf16, DType::F32, DType::F64];
+const DTYPES: [DType; 9] =
+    [DType::I8, DType::U8, DType::I16, DType::I32, DType::F8E4M3, DType::F16, DType::Bf16, DType::F32, DType::F64];
 
 /// What a contract makes of the suite.
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! Generic loop nests on the CPU.
 
 mod boxes;
+mod bytes;
 mod columns;
 mod evaluate;
 mod extremes;
@@ -32,6 +33,11 @@ struct Operands {
 
 pub(super) fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'a Generic) {
     let (mut operands, result) = (Operands::of(layer, op), Dense::result(layer));
+    if let Some(body) = bytes::moved(op) {
+        let floats = operands.tensors.values_mut().filter(|tensor| tensor.dtype.is_float());
+        floats.for_each(|tensor| tensor.dtype = DType::U8);
+        return operands.map(layer, body, &Dense { dtype: DType::U8, ..result });
+    }
     if op.reduce.is_empty() {
         return operands.map(layer, op.body.clone(), &result);
     }

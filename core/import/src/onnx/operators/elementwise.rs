@@ -85,7 +85,17 @@ fn convert(node: &mut Node, dtype: DType) -> Result<Value> {
     if dtype == DType::I1 && input.dtype() != dtype {
         return node.builder().formula([&input], |[x]| x.is(Ne, 0.0));
     }
+    if dtype.is_minifloat() {
+        let saturates = node.int("saturate", 1)? != 0;
+        return node.builder().formula([&input], |[x]| to_float8(x, dtype, saturates));
+    }
     node.builder().cast(&input, dtype)
+}
+
+/// If it `saturates`, what is too large becomes the greatest finite value.
+pub fn to_float8(x: Term, dtype: DType, saturates: bool) -> Term {
+    let x = if x.dtype() == DType::F64 { x } else { x.cast(DType::F32) };
+    dtype.float8_range().filter(|_| saturates).map_or(x, |(_, most)| x.max(-most).min(most)).cast(dtype)
 }
 
 /// Where the bounds cross, the upper one wins.

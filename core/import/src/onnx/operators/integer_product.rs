@@ -5,6 +5,7 @@ use super::products::Product;
 use crate::builder::{Arithmetic, Builder, Result, Value};
 use merlin_buffer::generic::Binary;
 use merlin_buffer::op::{Stage, ZeroPoints};
+use merlin_buffer::passes::bodies::is_byte;
 use merlin_buffer::passes::{refit_flat, scaled};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
@@ -47,7 +48,7 @@ impl IntegerProduct {
         [lhs, rhs]: [&Operand; 2],
         overflow: Overflow,
     ) -> Result<Option<Self>> {
-        let narrow = |operand: &Operand| operand.grid.clone().filter(|_| operand.values.dtype().size() == 1);
+        let narrow = |operand: &Operand| operand.grid.clone().filter(|_| is_byte(operand.values.dtype()));
         let (Some(lhs_grid), Some(mut rhs_grid)) = (narrow(lhs), narrow(rhs)) else { return Ok(None) };
         let fixed_along = |grid: &Grid, from_end: usize| {
             let extent = |parameter: &Value| parameter.shape().iter().rev().nth(from_end).copied().unwrap_or(1);
@@ -104,7 +105,7 @@ impl IntegerProduct {
 
     fn epilogue(&self, builder: &mut Builder, output: &Grid) -> Option<Arithmetic> {
         let (zero_points, [None, None]) = self.split_zero_points(builder) else { return None };
-        let dtype = Some(output.zero_point.dtype()).filter(|dtype| dtype.size() == 1 && output.is_uniform())?;
+        let dtype = Some(output.zero_point.dtype()).filter(|dtype| is_byte(*dtype) && output.is_uniform())?;
         let (units, step) = (self.units(builder)?, self.scales(builder, &output.scale)?[0]);
         let offset = builder.fold(&output.zero_point)?.get(0).as_i64();
         let (least, greatest) = dtype.range()?;

@@ -5,7 +5,7 @@ use crate::builder::{Builder, Result, Term, Value};
 use merlin_buffer::generic::{Affine, Binary, Unary};
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 
-/// Reals, or integers on a grid.
+/// Reals, or integers or 8-bit floats on a grid.
 #[derive(Clone)]
 pub struct Operand {
     pub values: Value,
@@ -104,10 +104,17 @@ impl Grid {
             Some(_) => node.input(zero_point)?,
             None => filled(node.builder(), &[], dtype, 0),
         };
-        if !matches!(zero_point.dtype(), DType::I8 | DType::U8 | DType::I16 | DType::U16 | DType::I32) {
-            return Err(format!("quantised values cannot be of type {}", zero_point.dtype()));
+        let (dtype, grid) = (zero_point.dtype(), Self { scale, zero_point });
+        let takes_floats = matches!(&node.proto.op_type[..], "QuantizeLinear" | "DequantizeLinear");
+        match dtype {
+            DType::I8 | DType::U8 | DType::I16 | DType::U16 | DType::I32 => {}
+            DType::F8E4M3 | DType::F8E5M2 if takes_floats && grid.is_centred(node.builder()) => {}
+            DType::F8E4M3 | DType::F8E5M2 if takes_floats => {
+                return Err(format!("'{}' must be a constant 0, as the zero point of {dtype}", grid.zero_point.name));
+            }
+            _ => return Err(format!("quantised values cannot be of type {dtype}")),
         }
-        Self { scale, zero_point }.each(node.builder(), |_, parameter| Ok(parameter.clone()))
+        grid.each(node.builder(), |_, parameter| Ok(parameter.clone()))
     }
 
     /// Lays lists of parameters along an axis of `values`. Those with more axes must broadcast as they are.
@@ -136,7 +143,7 @@ impl Grid {
     }
 
     pub fn is_centred(&self, builder: &mut Builder) -> bool {
-        builder.fold(&self.zero_point).is_some_and(|zeros| zeros.values().all(|zero| zero.as_i64() == 0))
+        builder.fold(&self.zero_point).is_some_and(|zeros| zeros.values().all(|zero| zero.as_f64() == 0.0))
     }
 
     pub fn quantize(&self, builder: &mut Builder, reals: &Value) -> Result<Value> {

@@ -205,7 +205,13 @@ pub fn multiply(
     }
     let reals = match &integers {
         Some(integers) => integers.reals(builder)?,
-        None => as_they_are(builder, product, &operands, addend)?,
+        None => match float8_product(builder, product, &operands)? {
+            Some(reals) => match addend {
+                Some(addend) => addend.reals(builder).and_then(|it| builder.binary(Binary::Add, &reals, &it))?,
+                None => reals,
+            },
+            None => as_they_are(builder, product, &operands, addend)?,
+        },
     };
     if let (Product::Matrix, Some(addend)) = (product, addend_type) {
         let [rows, columns] = [operands[0].values.ty.as_matrix().0, operands[1].values.ty.as_matrix().1];
@@ -219,6 +225,24 @@ pub fn multiply(
 /// The real product of two matrices within a larger operator.
 pub fn plain(builder: &mut Builder, matrices: [Operand; 2], bias: Option<Value>) -> Result<Value> {
     Ok(multiply(builder, Product::Matrix, matrices, bias.map(Operand::from), Overflow::Wraps)?.0)
+}
+
+/// The product of the 8-bit floats behind the operands, and then their scales, if no sum mixes different scales.
+fn float8_product(builder: &mut Builder, product: Product, [lhs, rhs]: &[Operand; 2]) -> Result<Option<Value>> {
+    let (Some(lhs_grid), Some(rhs_grid)) = (&lhs.grid, &rhs.grid) else { return Ok(None) };
+    let (channels, scales) = (product.channel_shape(&rhs.values), &rhs_grid.scale);
+    let is_by_channel = match product {
+        Product::Conv { .. } => scales.rank() == rhs.values.rank() && scales.shape()[0] == scales.ty.elements(),
+        Product::Matrix => scales.ty.as_matrix().0 == 1,
+    };
+    let is_float8 = lhs.values.dtype().is_minifloat() && lhs.values.dtype() == rhs.values.dtype();
+    if !is_float8 || lhs_grid.scale.ty.elements() > 1 || !(scales.ty.elements() == 1 || is_by_channel) {
+        return Ok(None);
+    }
+    let scales = builder.view(scales, if scales.ty.elements() == 1 { &[] } else { &channels })?;
+    let scales = builder.formula([&lhs_grid.scale, &scales], |[a, b]| a.cast(DType::F32) * b.cast(DType::F32))?;
+    let sums = product.emit(builder, [&lhs.values, &rhs.values], Arithmetic::plain(DType::F32))?;
+    builder.formula([&sums, &scales], |[sum, scale]| (sum * scale).cast(lhs_grid.scale.dtype())).map(Some)
 }
 
 fn as_they_are(

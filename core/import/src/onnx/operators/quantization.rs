@@ -5,6 +5,7 @@
 
 use super::blocked::Blocked;
 use super::deferred::{self, Deferred, Work};
+use super::elementwise::to_float8;
 use super::indexing::positions;
 use super::integers::follow_selections;
 use super::operand::{Grid, Operand};
@@ -44,6 +45,12 @@ pub fn quantize(node: &mut Node) -> Result<Value> {
     }
     if let Some(precision) = stated_dtype(node, "precision")? {
         grid.scale = cast_scale(node.builder(), &grid.scale, precision)?;
+    }
+    if dtype.is_float() {
+        let saturates = node.int("saturate", 1)? != 0;
+        return (node.builder()).formula([&reals, &grid.scale], |[real, scale]| {
+            to_float8(real.cast(scale.dtype()) / scale, dtype, saturates)
+        });
     }
     let integers = deferred::quantize(node, node.input_name(0).unwrap_or_default(), &reals, &grid)?;
     if nibbles.is_none() && !node.input_name(2).is_some_and(|name| node.scope.nibbles.contains_key(name)) {

@@ -62,7 +62,7 @@ impl Package<'_> {
     pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Result<Program, String>> {
         let (location, cause) = match iface::import(self.file, text) {
             Ok(buffer) => {
-                let is_beyond_us = buffer.buffer.tensors.values().any(|tensor| tensor.ty.dtype.is_minifloat());
+                let is_beyond_us = buffer.buffer.tensors.values().any(|tensor| tensor.ty.dtype.bits() < 8);
                 match buffer.verify() {
                     Err(error) if !is_beyond_us => (None, error.to_string()),
                     verified => return Ok(verified.map_err(|error| error.to_string())),
