@@ -32,6 +32,10 @@ const RULES: &[(&str, &str, &str)] = &[
     ("targets/aie-mlir/dylib", "../plugin core/plugin", ""),
     ("targets/atlas-mlir/hardware", "", ""),
     ("targets/atlas-mlir/device", "../hardware", ""),
+    ("targets/atlas-mlir/lowering", "../hardware core/buffer", ""),
+    ("targets/atlas-mlir/compiler", "../hardware ../lowering core/buffer core/codegen", ""),
+    ("targets/atlas-mlir/plugin", "../compiler ../device ../hardware ../lowering contracts core/", ""),
+    ("targets/atlas-mlir/dylib", "../plugin core/plugin", ""),
     // The compiler and the device model share only `hardware`, so that one can catch the other's mistakes.
     ("targets/gemmini-mlir/hardware", "", ""),
     ("targets/gemmini-mlir/lowering", "core/buffer", ""),

@@ -7,7 +7,13 @@ use merlin_buffer::op::{Pool, PoolKind, Window};
 use merlin_buffer::{Op, Scalar, Tensor, TensorType};
 use std::ops::Range;
 
-const TYPES: [DType; 17] = [I1, I8, I8, U8, I16, U16, I32, U32, I64, F8E4M3, F8E5M2, F16, Bf16, F32, F32, F32, F64];
+const TYPES: [DType; 15] = [I1, I8, I8, U8, I16, U16, I32, U32, I64, F16, Bf16, F32, F32, F32, F64];
+
+/// 8-bit floats are rare, since one of them anywhere in a nest keeps it off a vector unit.
+fn any_type(program: &mut Program) -> DType {
+    let types: &[_] = if program.random.usize(..150) == 0 { &[F8E4M3, F8E5M2] } else { &TYPES };
+    program.pick(types)
+}
 
 /// One value in `rarity` is awkward.
 fn value(program: &mut Program, dtype: DType, rarity: usize) -> Scalar {
@@ -41,13 +47,13 @@ pub fn add_nest(program: &mut Program) {
 /// A nest that reduces all loops but the first `rank`, and its type. Half of its body's leaves are `source`, if given.
 pub(crate) fn nest(program: &mut Program, loops: &[usize], rank: usize, source: Option<Node>) -> (Generic, DType) {
     let accumulators = if rank == loops.len() { 0 } else { program.pick(&[1, 1, 1, 2]) };
-    let types: Vec<_> = (0..accumulators).map(|_| program.pick(&TYPES)).collect();
+    let types: Vec<_> = (0..accumulators).map(|_| any_type(program)).collect();
 
     let mut init = Writer { program, loops: &loops[..rank], body: Body::default(), accumulators: &[], source: None };
     init.body.yields = types.iter().map(|&dtype| init.leaf(dtype)).collect();
     let init = init.body;
     let mut step = Writer { program, loops, body: Body::default(), accumulators: &types, source };
-    let dtype = types.first().copied().unwrap_or_else(|| step.program.pick(&TYPES));
+    let dtype = types.first().copied().unwrap_or_else(|| any_type(step.program));
     step.body.yields = match accumulators {
         0 => vec![step.node(dtype, 3)],
         _ => (0..accumulators).map(|number| step.update(number)).collect(),
@@ -84,7 +90,7 @@ impl Writer<'_> {
             ),
             _ => (&[Neg, Abs, Not], &[Add, Sub, Mul, Div, Rem, Min, Max, And, Or, Xor, Shl, Shr]),
         };
-        let other = self.program.pick(&TYPES);
+        let other = any_type(self.program);
         let expr = match self.program.random.usize(..12) {
             0 => return self.leaf(dtype),
             1 | 2 => Expr::Unary(self.program.pick(unary), self.node(dtype, depth)),

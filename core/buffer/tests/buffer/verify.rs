@@ -18,7 +18,7 @@ fn our_ops_are_checked() {
         ("[1,4,4,2]", "[1,0,4,2]", "tensor `x`: the shape [1, 0, 4, 2] is empty"),
         ("[1,4,4,2]", "[99999,99999,4,2]", "tensor `x`: the shape [99999, 99999, 4, 2] is over the limit of 268435456"),
         ("[1,4,4,2]", "[1,1,1,1,1,1,1,1,1,1,1,1,1]", "13 axes are over the limit of 12"),
-        ("\"u8\"", "\"f8E5M2\"", "tensor `x`: f8E5M2 is not supported; use"),
+        ("\"u8\"", "\"f4E2M1FN\"", "tensor `x`: f4E2M1FN is not supported; use"),
         ("\"u8\"", "\"u8\",\"zero_point\":3", "tensor `x`: Merlin does not know what `zero_point` does"),
         ("\"groups\"", "\"group\":1,\"groups\"", "Merlin does not know what `group` does"),
         ("\"data\"", "\"note\"", "tensor `b`: a constant needs data"),

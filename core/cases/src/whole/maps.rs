@@ -185,6 +185,9 @@ pub fn quantised(draft: &mut Draft, source: &str, dtype: DType) -> String {
     draft.map([source], |body, [x]| {
         let x = body.cast(F32, x);
         let steps = with(body, op, x, scale);
+        if dtype.is_float() {
+            return body.cast(dtype, steps);
+        }
         let rounded = body.unary(Unary::RoundEven, steps);
         let shifted = with(body, Add, rounded, zero);
         saturated(body, shifted, dtype)
@@ -205,7 +208,8 @@ fn saturated(body: &mut Body, value: NodeId, dtype: DType) -> NodeId {
 }
 
 fn zero_point(draft: &mut Draft, dtype: DType) -> f64 {
-    let offset = if dtype.size() == 1 && draft.one_in(3) { draft.random().i32(-30..30) } else { 0 };
+    let offset =
+        if dtype.size() == 1 && !dtype.is_float() && draft.one_in(3) { draft.random().i32(-30..30) } else { 0 };
     (middle(dtype) + offset).into()
 }
 

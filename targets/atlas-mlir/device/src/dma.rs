@@ -54,6 +54,11 @@ impl DramTiming {
         let pace = Pace { latency: 1.0, interval: 1.0 };
         Self { stores: pace, mixed: pace, loads: pace }
     };
+
+    /// The cycles from one line to the next, in a stream of loads.
+    pub fn load_interval(self) -> f64 {
+        self.loads.interval
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -107,7 +112,9 @@ impl Engine {
         self.idle[channel]
     }
 
-    pub fn launch(&mut self, transfer: &Transfer, cycle: u64) {
+    /// Returns the cycles that it adds to the engine's work.
+    pub fn launch(&mut self, transfer: &Transfer, cycle: u64) -> Range<u64> {
+        let start = cycle.max(self.idle.into_iter().fold(0, u64::max));
         self.moved[usize::from(!transfer.is_load)] += transfer.vmem.len() as u64;
         // A store first reads VMEM, which it can do while the transfer before it ends.
         self.last_request = self.last_request.max(cycle + if transfer.is_load { 0 } else { 2 });
@@ -120,6 +127,7 @@ impl Engine {
             self.answers.push_back(answer);
             self.idle[transfer.channel] = answer.ceil() as u64 + 1;
         }
+        start..self.idle[transfer.channel]
     }
 
     /// Records a request.

@@ -26,4 +26,4 @@ mod tensor;
 pub use dma::{Dram, DramTiming, Window};
 pub use fault::{Cause, Fault};
 pub use hazards::{Cure, Hazard, Place, Rule};
-pub use machine::{Atlas, Halt, Run};
+pub use machine::{Atlas, Event, Halt, Run};

@@ -6,7 +6,7 @@ use crate::scalar::Scalars;
 use crate::tensor::Tensors;
 use crate::{Cause, Dram, DramTiming, Fault, Hazard};
 use merlin_atlas_hardware::{Instruction, LINE_BYTES, LONGEST_TRANSFER, Op, PROGRAM_WORDS, REGISTER_BYTES, VMEM_BYTES};
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 
 /// A run starts with what the one before left in the registers and in VMEM.
 pub struct Atlas {
@@ -34,6 +34,26 @@ pub struct Run {
     pub hazards: Vec<Hazard>,
 }
 
+/// What an observer is told. Cycles count from the program's start.
+#[derive(Clone, Debug)]
+pub enum Event {
+    Issued {
+        op: Op,
+        cycle: u64,
+    },
+    /// At its launch, with the cycles in which DRAM will serve it.
+    Transferred {
+        cycles: Range<u64>,
+        bytes: u64,
+    },
+    /// The program has written one of its mailboxes.
+    Posted {
+        mailbox: i32,
+        value: u32,
+        cycle: u64,
+    },
+}
+
 /// What lasts for one run.
 struct Progress<'a> {
     pc: u32,
@@ -44,6 +64,8 @@ struct Progress<'a> {
     delay: u64,
     dma: Engine,
     checker: Checker<'a>,
+    /// Those of the latest instruction.
+    events: Vec<Event>,
 }
 
 impl Atlas {
@@ -63,17 +85,31 @@ impl Atlas {
 
     /// Runs from word 0 until a halt.
     pub fn run(&mut self, words: &[u32], dram: &mut dyn Dram, most_cycles: u64) -> Result<Run, Fault> {
+        self.run_observed(words, dram, &mut |event| match event {
+            Event::Issued { cycle, .. } if cycle + 1 >= most_cycles => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        })
+    }
+
+    /// Runs from word 0 until a halt, or until `observer` breaks.
+    pub fn run_observed(
+        &mut self,
+        words: &[u32],
+        dram: &mut dyn Dram,
+        observer: &mut dyn FnMut(Event) -> ControlFlow<()>,
+    ) -> Result<Run, Fault> {
         if words.len() > PROGRAM_WORDS {
             return Err(Fault { pc: PROGRAM_WORDS as u32, cause: Cause::TooLong(words.len()) });
         }
         let step = |(pc, &word)| Some(Step::new(Place { pc, instruction: Instruction::decode(word)? }));
         let steps: Vec<_> = (0..).zip(words).map(step).collect();
         let (dma, checker) = (Engine::new(self.timing), Checker::default());
-        let (mut at, mut instructions) = (Progress { pc: 0, target: None, cycle: 0, delay: 0, dma, checker }, 0);
+        let (mut at, mut instructions) =
+            (Progress { pc: 0, target: None, cycle: 0, delay: 0, dma, checker, events: Vec::new() }, 0);
         let halt = loop {
             let pc = at.pc;
             let issued = match steps.get(pc as usize) {
-                _ if at.cycle >= most_cycles => Err(Cause::OutOfCycles(most_cycles)),
+                _ if at.events.drain(..).any(|event| observer(event).is_break()) => Err(Cause::OutOfCycles(at.cycle)),
                 None => Err(Cause::PastTheEnd),
                 Some(None) => Err(Cause::Illegal(words[pc as usize])),
                 Some(Some(step)) => self.issue(step, &mut at, dram),
@@ -110,7 +146,8 @@ impl Atlas {
                 let address = at.dma.address(self.scalars.x(if is_load { a } else { instruction.d }));
                 let transfer = Transfer { channel, is_load, vmem: bytes, address };
                 transfer.copy(memory, dram)?;
-                at.dma.launch(&transfer, at.cycle);
+                let cycles = at.dma.launch(&transfer, at.cycle);
+                at.events.push(Event::Transferred { cycles, bytes: transfer.vmem.len() as u64 });
                 at.checker.launch(step.place, transfer);
             }
             Op::DmaConfig => at.dma.upper_address = self.scalars.x(a),
@@ -120,6 +157,10 @@ impl Atlas {
             }
             _ => target = self.scalars.execute(instruction, at.pc, memory),
         }
+        if let (Op::Csr(_) | Op::CsrImmediate(_), mailbox @ (0xc10 | 0xc11)) = (op, immediate) {
+            at.events.push(Event::Posted { mailbox, value: self.mailboxes()[mailbox as usize & 1], cycle: at.cycle });
+        }
+        at.events.push(Event::Issued { op, cycle: at.cycle });
         self.scalars.retire();
         at.pc = std::mem::replace(&mut at.target, target).unwrap_or(at.pc + 1);
         (at.cycle, at.delay) = (at.cycle + 1, if op == Op::Delay { immediate as u64 } else { 0 });

@@ -32,3 +32,13 @@ pub const PROGRAM_WORDS: usize = 32 << 10;
 /// The DMA's channels. Its ring holds as many commands.
 pub const CHANNELS: usize = 8;
 pub const LONGEST_TRANSFER: usize = 4096;
+
+/// Where the host finds Atlas.
+pub mod host {
+    pub const IMEM: u64 = 0x2_0000;
+    pub const CONTROL: u64 = 0x4_0000;
+    /// Bit 0 is set while Atlas is halted, and the next two say why.
+    pub const STATUS: u64 = CONTROL + 0x08;
+    /// Writing 1 starts the program at word 0.
+    pub const START: u64 = CONTROL + 0x18;
+}

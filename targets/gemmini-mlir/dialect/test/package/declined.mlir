@@ -4,11 +4,11 @@
 // RUN: gemmini-opt %s --convert-iface-to-gemmini --emit-command-buffer=- | FileCheck %s
 // RUN: not gemmini-opt %s --convert-iface-to-gemmini --emit-target-artifact
 
-// CONVERT: warning: the program is left as it is: tensor `Q`: f8E4M3FN is not supported
+// CONVERT: warning: the program is left as it is: tensor `Q`: f4E2M1FN is not supported
 // CHECK: "commands": []
 // CHECK: "declined"
-// CHECK-NEXT: "reason": "tensor `Q`: f8E4M3FN is not supported
+// CHECK-NEXT: "reason": "tensor `Q`: f4E2M1FN is not supported
 module attributes {merlin_iface.version = "0.1", merlin_iface.target = "gemmini", merlin_iface.abi_version = "0.1"} {
-  %Q = merlin_iface.tensor {name = "Q", role = "input"} : tensor<16x16xf8E4M3FN>
-  %Y = merlin_iface.attention_qk %Q, %Q {name = "Y", output_dtype = "f32"} : (tensor<16x16xf8E4M3FN>, tensor<16x16xf8E4M3FN>) -> tensor<16x16xf32>
+  %Q = merlin_iface.tensor {name = "Q", role = "input"} : tensor<16x16xf4E2M1FN>
+  %Y = merlin_iface.attention_qk %Q, %Q {name = "Y", output_dtype = "f32"} : (tensor<16x16xf4E2M1FN>, tensor<16x16xf4E2M1FN>) -> tensor<16x16xf32>
 }

@@ -1,0 +1,3 @@
+//! The Atlas plugin as a shared library.
+
+merlin_plugin::export!(merlin_atlas::Atlas);
