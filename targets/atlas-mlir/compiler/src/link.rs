@@ -101,13 +101,14 @@ impl Routine {
             }
             // A mover that waits for a step starts no round, and so would never learn that its last job has arrived.
             Self::AwaitJobs => {
-                let (drain, other) = (drain(), registers::COUNTERS[0]);
+                let (drain, [other, limit]) = (drain(), registers::COUNTERS);
                 let arrived =
                     |words_left: usize| branch(Condition::Ge, JOBS_DONE, SPARE, (words_left + drain.len()) as i32);
-                let turn = [read_cycles(NOT_BEFORE), with(Op::Jalr, KERNEL_PC, MOVER_PC, 1), NOP, NOP];
-                let again =
-                    [add_immediate(other, MOVER_PC, -MOVER_WAITING), branch(Condition::Ne, other, ZERO, -6), NOP];
-                [&[arrived(10), NOP][..], &turn, &[arrived(4)], &again, &drain, &[back(LINK), NOP]].concat()
+                let (renew, if_idle) = (add_immediate(limit, SPARE, 0), add_immediate(limit, ZERO, 0));
+                let turn = [with(Op::Jalr, KERNEL_PC, MOVER_PC, 1), read_cycles(NOT_BEFORE), if_idle];
+                let if_busy = [branch(Condition::Lt, JOBS_DONE, limit, -3), NOP];
+                let again = [add_immediate(other, MOVER_PC, -MOVER_WAITING), branch(Condition::Ne, other, ZERO, -7), renew];
+                [&[arrived(11), renew][..], &turn, &if_busy, &[arrived(4)], &again, &drain, &[back(LINK), NOP]].concat()
             }
             Self::Locate(_) => [
                 &Program::relocated(0)[..],

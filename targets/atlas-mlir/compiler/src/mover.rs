@@ -7,7 +7,7 @@ use crate::code::registers::mover::{BYTES, COUNTER, DRAM, LINK, OWN, SPARE, VMEM
 use crate::code::registers::{JOBS_DONE, JOBS_LAUNCHED, KERNEL_PC, MOVER_PC, NOT_BEFORE, ZERO};
 use crate::code::{self, IMMEDIATES, NOP, TURN, WORD, add_immediate, branch, of, with};
 use merlin_atlas_hardware::op::{Alu, Condition, Update};
-use merlin_atlas_hardware::{CHANNELS, Instruction, LINE_BYTES, Op};
+use merlin_atlas_hardware::{CHANNELS, Instruction, LINE_BYTES, LONGEST_TRANSFER, Op};
 
 const CYCLE_COUNTER: i32 = 0xc00;
 /// The jumps to the mover and back.
@@ -24,7 +24,7 @@ pub struct Dram {
 
 impl Dram {
     pub const SOC: Self = Self { line_cycles: 21.0, lines_per_turn: 2 };
-    pub const IDEAL: Self = Self { line_cycles: 0.5, lines_per_turn: 6 };
+    pub const IDEAL: Self = Self { line_cycles: 0.5, lines_per_turn: 8 };
 }
 
 /// Its arguments are an address in VMEM and one in DRAM, both in bytes.
@@ -108,6 +108,9 @@ struct Writer {
 
 impl Writer {
     fn walk(&mut self, &Walk { is_load, bytes, loops: [(planes, plane_steps), (count, steps)] }: &Walk) {
+        // A fast memory would be done with short launches before the next.
+        let is_one = steps == [bytes; 2] && count * bytes <= LONGEST_TRANSFER && self.dram.line_cycles < 1.0;
+        let (count, bytes) = if is_one { (1, count * bytes) } else { (count, bytes) };
         let [vmem_step, dram_step, planes_left, word_address, ..] = OWN;
         let is_in_words = [steps[0], plane_steps[0]].iter().all(|step| step.is_multiple_of(WORD as usize));
         let in_units = |[vmem, dram]: [i32; 2]| [if is_in_words { vmem / WORD } else { vmem }, dram];
@@ -121,8 +124,7 @@ impl Writer {
                 this.launch(is_load, [if is_in_words { VMEM } else { word_address }, DRAM], bytes, &advance);
             }
         };
-        // Two rounds of single lines fill three turns.
-        let unrolled = if bytes == LINE_BYTES { 2 * CHANNELS } else { CHANNELS };
+        let unrolled = if bytes == LINE_BYTES { self.dram.lines_per_turn.max(4) / 2 * CHANNELS } else { CHANNELS };
         self.repeat(planes, planes_left, |this| {
             this.repeat(count / unrolled, COUNTER, |this| launches(this, unrolled));
             launches(this, count % unrolled);

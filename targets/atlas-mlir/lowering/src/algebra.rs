@@ -231,7 +231,35 @@ impl Algebra {
     pub fn yielding(mut self, value: Value, dtype: DType) -> Self {
         let value = if dtype == DType::F8E4M3 { self.narrowed(value) } else { self.widened(value) };
         let result = if let Bytes(step) = value { step } else { self.plain(value) };
-        // Only what the result needs stays, and so it comes last.
+        self.pruned(result)
+    }
+
+    /// Drops each floor that its operand cannot go below, given which reads are never negative. Also says if the result never is.
+    pub fn without_needless_floors(mut self, is_positive: impl Fn(&Operand) -> bool) -> (Self, bool) {
+        let (mut positive, mut stands_for) = (Vec::<bool>::new(), Vec::new());
+        for at in 0..self.steps.len() {
+            self.steps[at] = self.steps[at].renumbered(&stands_for);
+            let is_negative = |x: usize| matches!(self.steps[x], Step::Constant(bits) if bf16::from_bits(bits) < bf16::ZERO);
+            stands_for.push(match self.steps[at] {
+                Step::Binary(Binary::Max, x, floor) if positive[x] && is_negative(floor) => x,
+                _ => at,
+            });
+            positive.push(match self.steps[at] {
+                Step::Read(read) => is_positive(&self.operands[read]),
+                Step::Constant(bits) => bf16::from_bits(bits).is_sign_positive(),
+                Step::Unary(Function::Exp | Function::Relu | Function::Sqrt, _) => true,
+                Step::Binary(Binary::Max, a, b) => positive[a] || positive[b],
+                Step::Binary(Binary::Add | Binary::Mul | Binary::Min, a, b) => positive[a] && positive[b],
+                Step::Unary(Function::Reciprocal, x) | Step::Widen(x) | Step::Narrow(x, _) | Step::Fold(_, x) => positive[x],
+                _ => false,
+            });
+        }
+        let result = stands_for[stands_for.len() - 1];
+        (self.pruned(result), positive[result])
+    }
+
+    /// Only what the result needs stays, and so it comes last.
+    fn pruned(self, result: usize) -> Self {
         let mut is_needed = vec![false; result + 1];
         is_needed[result] = true;
         for at in (0..=result).rev() {

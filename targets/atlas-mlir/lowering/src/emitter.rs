@@ -2,7 +2,7 @@
 
 use crate::algebra::{Algebra, Operand, Source};
 use crate::meaning::{Meaning, Table};
-use crate::recipe::{Access, MOST_READS, Read, Recipe, Work};
+use crate::recipe::{Access, MOST_READS, Read, Recipe, Work, registers_for};
 use merlin_buffer::generic::{Affine, Body, Generic, NodeId};
 use merlin_buffer::passes::Rewriter;
 use merlin_buffer::{Command, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, reference};
@@ -17,6 +17,8 @@ pub struct Emitter<'r, 'h> {
     computed: HashSet<String>,
     /// For a tensor of a type that Atlas cannot hold, the bf16 one that it was made from.
     twins: HashMap<String, String>,
+    /// The tensors that hold no negative number.
+    positives: HashSet<String>,
     /// A tensor with all its axes as one. A constant is in bf16, times the factor with these bits.
     flats: HashMap<(String, u64), String>,
     tables: HashMap<Table, String>,
@@ -30,7 +32,8 @@ pub fn is_held(dtype: DType) -> bool {
 impl<'r, 'h> Emitter<'r, 'h> {
     pub fn new(rewriter: &'r mut Rewriter<'h>) -> Self {
         let computed = rewriter.pending().iter().flat_map(Command::results).map(String::from).collect();
-        Self { rewriter, computed, twins: HashMap::new(), flats: HashMap::new(), tables: HashMap::new() }
+        let (twins, positives, flats, tables) = Default::default();
+        Self { rewriter, computed, twins, positives, flats, tables }
     }
 
     /// Restates the command if it can, and else says why not.
@@ -129,12 +132,15 @@ impl<'r, 'h> Emitter<'r, 'h> {
     pub fn write(&mut self, command: &Command, build: impl FnOnce(&Self, DType) -> Outcome<Algebra>) -> Outcome {
         let ty = self.ty(&command.dst);
         let dtype = if is_held(ty.dtype) { ty.dtype } else { DType::Bf16 };
-        let Algebra { operands, steps, .. } = build(self, dtype)?;
-        let mut recipe = Recipe { reads: Vec::new(), steps };
-        if operands.len() > MOST_READS || recipe.registers(&[]).is_none() {
+        let is_positive = |operand: &Operand| {
+            let is_padded = matches!(operand.access, Access::Window { .. } | Access::Strided { ragged: Some(_), .. });
+            !is_padded && matches!(&operand.source, Source::Tensor(name) if self.positives.contains(name))
+        };
+        let (Algebra { operands, steps, .. }, is_positive) = build(self, dtype)?.without_needless_floors(is_positive);
+        if operands.len() > MOST_READS || registers_for(&steps).is_none() {
             return Err("it needs more registers than Atlas has".into());
         }
-        recipe.reads = operands.into_iter().map(|operand| self.read(command, operand)).collect();
+        let recipe = Recipe { reads: operands.into_iter().map(|operand| self.read(command, operand)).collect(), steps };
         let dtypes = recipe.reads.iter().map(|read| self.ty(&read.tensor).dtype).collect();
         let tables = recipe.steps.iter().map(|&step| Table::of(step).map(|table| self.table(table))).collect();
         let op = Op::Generic(Generic::map(
@@ -146,6 +152,7 @@ impl<'r, 'h> Emitter<'r, 'h> {
             false => self.beside(command, op, TensorType::new(&ty.shape[..], dtype)),
         };
         let written = own.dst.clone();
+        self.positives.extend(is_positive.then(|| written.clone()));
         self.rewriter.note_inexact(&written);
         self.label(own, &Work::Recipe(recipe));
         if written != command.dst {

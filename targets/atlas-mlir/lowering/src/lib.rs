@@ -14,7 +14,7 @@ mod reach;
 mod recipe;
 
 pub use products::unit_of;
-pub use recipe::{Access, MOST_READS, Read, Recipe, Step, Work};
+pub use recipe::{Access, MOST_READS, Read, Recipe, Step, Work, registers_for};
 
 use emitter::Emitter;
 use merlin_buffer::passes::Rewriter;

@@ -4,6 +4,7 @@ use merlin_atlas_hardware::op::{Binary, Fold, Function};
 use merlin_atlas_hardware::{REGISTER_BANKS, TENSOR_REGISTERS};
 use merlin_buffer::{Command, Composite, Verified};
 use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
 
 /// Each takes one of the scalar registers.
 pub const MOST_READS: usize = 8;
@@ -84,7 +85,7 @@ impl Step {
         }
     }
 
-    pub(crate) fn renumbered(self, places: &[usize]) -> Self {
+    pub fn renumbered(self, places: &[usize]) -> Self {
         match self {
             Self::Read(_) | Self::Constant(_) => self,
             Self::Unary(function, x) => Self::Unary(function, places[x]),
@@ -100,34 +101,24 @@ impl Recipe {
     pub fn folds(&self) -> bool {
         matches!(self.steps.last(), Some(Step::Fold(..)))
     }
+}
 
-    /// A pair of tensor registers for each step, if there are enough. Reads, constants, the result and the steps that are
-    /// `kept` share theirs with no other, so a loop can fill and empty them at any time.
-    pub fn registers(&self, kept: &[bool]) -> Option<Vec<u8>> {
-        let steps = &self.steps;
-        let last_use = |at: usize| steps.iter().rposition(|step| step.operands().contains(&at));
-        let is_apart =
-            |at: usize| kept.get(at) == Some(&true) || steps[at].operands().is_empty() || last_use(at).is_none();
-        let mut registers = vec![None; steps.len()];
-        let (apart, passing): (Vec<_>, Vec<_>) = (0..steps.len()).partition(|&at| is_apart(at));
-        for at in apart.into_iter().chain(passing) {
-            let is_free = |&register: &u8| {
-                registers.iter().enumerate().filter_map(|(other, its)| Some((other, (*its)?))).all(
-                    |(other, its): (_, u8)| {
-                        // The two operands of an instruction cannot be in one bank.
-                        let meets =
-                            || steps.iter().any(|step| [at, other].iter().all(|it| step.operands().contains(it)));
-                        let is_live = is_apart(other) || last_use(other) > Some(at);
-                        if its == register {
-                            !is_live
-                        } else {
-                            usize::from(its.abs_diff(register)) != REGISTER_BANKS || !meets()
-                        }
-                    },
-                )
-            };
-            registers[at] = Some((0..TENSOR_REGISTERS as u8).step_by(2).find(is_free)?);
-        }
-        registers.into_iter().collect()
+/// A pair of tensor registers for each step, if there are enough. A constant keeps its own throughout, for loops.
+/// Any other step takes the pair that has been free longest, which leaves the most room to reorder them.
+pub fn registers_for(steps: &[Step]) -> Option<Vec<u8>> {
+    let operands = Vec::from_iter(steps.iter().map(|step| step.operands()));
+    let is_constant = |at: usize| matches!(steps[at], Step::Constant(_));
+    let last_use = |at: usize| operands.iter().rposition(|it| it.contains(&at)).unwrap_or(at);
+    let mut free = VecDeque::from_iter((0..TENSOR_REGISTERS as u8).step_by(2));
+    let mut registers = vec![None; steps.len()];
+    let (constants, others): (Vec<_>, Vec<_>) = (0..steps.len()).partition(|&at| is_constant(at));
+    for at in constants.into_iter().chain(others) {
+        // The two operands of an instruction cannot be in one bank.
+        let partners = operands.iter().filter(|it| it.contains(&at)).flatten().filter_map(|&other| registers[other]);
+        let is_apart = |&own: &u8| partners.clone().all(|its: u8| usize::from(its.abs_diff(own)) != REGISTER_BANKS);
+        registers[at] = free.remove(free.iter().position(is_apart)?);
+        let dying = (0..=at).filter(|&it| (it == at || operands[at].contains(&it)) && last_use(it) == at);
+        free.extend(dying.filter(|&it| !is_constant(it)).filter_map(|it| registers[it]));
     }
+    registers.into_iter().collect()
 }

@@ -8,6 +8,7 @@ use crate::kernels::{Kernel, Map};
 use merlin_atlas_hardware::SIDE;
 use merlin_atlas_lowering::{Access, Read, Recipe};
 use std::ops::Range;
+use std::rc::Rc;
 
 /// Which of a command's loops run across its tiles, which down them from the innermost out, and which through the stack.
 struct Arrangement {
@@ -44,7 +45,7 @@ impl Planner<'_> {
         let operands = Vec::from_iter(recipe.reads.iter().map(|read| self.operand(read, &arrangement)));
         grid.columns = if recipe.folds() { Axis::ONE } else { grid.columns };
         let (size, bytes) = (grid.size(), self.element_bytes(result));
-        let sheet = self.sheet(size, block_within(BLOCK_BYTES, block_width(size[1]), bytes), bytes);
+        let sheet = self.sheet(size, block_within(BLOCK_BYTES, [size[0], block_width(size[1])], bytes), bytes);
         let tiles = Vec::from_iter([sheet.tiles()].into_iter().chain(operands));
 
         let lattices = |rows: &Range<usize>, columns: &Range<usize>| {
@@ -64,11 +65,12 @@ impl Planner<'_> {
                     Kernel::Map(Map { steps: recipe.steps.clone(), tiles: [rows.len(), columns.len()], lattices });
                 let arguments = tiles.iter().map(|it| it.at(rows.start, columns.start)).collect();
                 actions.push(Action::Run { kernel, arguments, written: 0 });
-                self.tasks.push(Task { command: position, actions, kind: TaskKind::Map });
+                self.tasks.push(Task { command: position, actions, kind: TaskKind::Eager });
             }
         }
         let is_spread = grid.columns.extent == 1;
-        self.computed.insert(result, Computed { command: position, grid, sheet, is_spread });
+        let original = tiles.into_iter().nth(1).filter(|_| recipe.steps.len() == 1).map(Rc::new);
+        self.computed.insert(result, Computed { command: position, grid, sheet, is_spread, original });
     }
 
     fn operand(&mut self, read: &Read, arrangement: &Arrangement) -> Tiles {
@@ -79,7 +81,7 @@ impl Planner<'_> {
                 grid.columns = ragged.map_or(grid.columns, |(lanes, _)| Axis::new(lanes, grid.columns.stride));
                 let (wanted, bytes) =
                     (Wanted { tensor, grid, is_padded: ragged.is_some() }, self.element_bytes(tensor));
-                let block = |size: [usize; 2]| block_within(BLOCK_BYTES, block_width(size[1]), bytes);
+                let block = |size: [usize; 2]| block_within(BLOCK_BYTES, [size[0], block_width(size[1])], bytes);
                 self.on_chip(&wanted).unwrap_or_else(|| self.gathered(&wanted, block))
             }
             &Access::Window { start, stride, padding } => {

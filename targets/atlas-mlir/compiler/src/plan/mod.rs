@@ -111,8 +111,10 @@ struct Task {
 
 #[derive(Clone, Copy, PartialEq)]
 enum TaskKind {
-    Product,
-    Map,
+    /// It waits for all before it, so that weights stream past once.
+    InTurn,
+    /// It goes as soon as its blocks are there, so that they die young and the DMA has results to store.
+    Eager,
     Store(TensorId),
 }
 

@@ -1,9 +1,9 @@
-//! Orders the tasks. Products keep their order. A map or a store goes as soon as its blocks are there, so that they die young.
+//! Orders the tasks, each as its kind asks, and drops those whose blocks nothing reads.
 
 use super::{Action, Block, Task, TaskKind};
 use crate::kernels::{Copy, Kernel, Unit};
 use merlin_buffer::TensorId;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 /// What some tasks make, and others need whole.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,6 +14,7 @@ enum Good {
 
 /// Each action with its command.
 pub fn ordered(tasks: Vec<Task>, blocks: &[Block]) -> Vec<(usize, Action)> {
+    let tasks = needed(tasks);
     let makes = Vec::from_iter(tasks.iter().map(makes));
     let mut makers = HashMap::<Good, usize>::new();
     makes.iter().flatten().for_each(|&good| *makers.entry(good).or_default() += 1);
@@ -43,12 +44,24 @@ pub fn ordered(tasks: Vec<Task>, blocks: &[Block]) -> Vec<(usize, Action)> {
             for &reader in waiting.get(good).filter(|_| *left == 0).into_iter().flatten().rev() {
                 missing[reader] -= 1;
                 let is_eager = matches!(good, Good::Block(_))
-                    && tasks[reader].as_ref().is_some_and(|it| it.kind != TaskKind::Product);
+                    && tasks[reader].as_ref().is_some_and(|it| it.kind != TaskKind::InTurn);
                 next.extend((missing[reader] == 0 && is_eager).then_some(reader));
             }
         }
     }
     actions
+}
+
+fn needed(mut tasks: Vec<Task>) -> Vec<Task> {
+    let mut read = HashSet::new();
+    tasks.reverse();
+    tasks.retain(|task| {
+        let is_needed = makes(task).iter().any(|good| !matches!(good, Good::Block(block) if !read.contains(block)));
+        read.extend(task.actions.iter().filter(|_| is_needed).flat_map(Action::blocks).map(|it| it.0));
+        is_needed
+    });
+    tasks.reverse();
+    tasks
 }
 
 /// Padding makes nothing: each task does it again for itself.

@@ -30,7 +30,7 @@ impl Planner<'_> {
         let (home, size, depth) = (self.home(tensor), self.element_bytes(tensor), channels / groups);
         let (rows, columns) = (positions[0] * positions[1], cells.len() * depth);
         let tiles = [images * groups * rows.div_ceil(SIDE), columns.div_ceil(SIDE)];
-        let sheet = self.sheet(tiles, block_within(block_bytes, block_width(tiles[1]), size), size);
+        let sheet = self.sheet(tiles, block_within(block_bytes, [tiles[0], block_width(tiles[1])], size), size);
         let (padding, pixel_bytes) = (self.padding(covered.padding), channels * size);
         for piece in sheet.pieces([rows, columns]) {
             let (image, group) = (piece.matrix / groups, piece.matrix % groups);

@@ -64,7 +64,7 @@ impl Planner<'_> {
             && program.ty(result).dtype.size() == 2;
         let size = grid.size();
         let sheet =
-            self.sheet(size, block_within(BLOCK_BYTES, if only_leaves { PANELS } else { block_width(size[1]) }, 2), 2);
+            self.sheet(size, block_within(BLOCK_BYTES, [size[0], if only_leaves { PANELS } else { block_width(size[1]) }], 2), 2);
         let operands = Operands { input, weights, is_transposed, sums: sheet.tiles(), ragged };
         let (down, deep) = (grid.rows.tiles(), operands.input.across);
         let (budget, sums_held) = if size[1] * deep * REGISTER_BYTES <= RESIDENT_BYTES {
@@ -74,6 +74,7 @@ impl Planner<'_> {
         };
         let most_rows = (budget / ((deep + 2 * sums_held) * REGISTER_BYTES)).max(1);
         let group = if most_rows >= down { down } else { 1 << most_rows.ilog2() };
+        let kind = if known.is_some() { TaskKind::InTurn } else { TaskKind::Eager };
         for matrix in 0..grid.matrices() {
             for first in (0..down).step_by(group) {
                 let rows = matrix * down + first..matrix * down + down.min(first + group);
@@ -81,11 +82,11 @@ impl Planner<'_> {
                 self.tasks.extend(tasks.into_iter().map(|actions| Task {
                     command: position,
                     actions,
-                    kind: TaskKind::Product,
+                    kind,
                 }));
             }
         }
-        self.computed.insert(result, Computed { command: position, grid, sheet, is_spread: false });
+        self.computed.insert(result, Computed { command: position, grid, sheet, is_spread: false, original: None });
     }
 
     fn input(&mut self, op: &Contraction, is_padded: bool) -> Tiles {
@@ -114,7 +115,7 @@ impl Planner<'_> {
         let grid = Grid { offset: 0, stack: vec![Axis::new(op.batch, op.image[1] * op.channels)], rows, columns };
         let wanted = Wanted { tensor, grid, is_padded };
         self.on_chip(&wanted)
-            .unwrap_or_else(|| self.gathered(&wanted, |size| block_within(2 * BLOCK_BYTES, block_width(size[1]), 1)))
+            .unwrap_or_else(|| self.gathered(&wanted, |size| block_within(2 * BLOCK_BYTES, [size[0], block_width(size[1])], 1)))
     }
 
     /// Their tiles, and whether those are transposed, as all are in DRAM.
@@ -127,7 +128,7 @@ impl Planner<'_> {
         let has_lines = turned.grid.rows.stride.is_multiple_of(LINE_BYTES);
         let block = |[down, across]: [usize; 2]| match has_lines {
             true => [block_width(turned.grid.rows.tiles()).min(down), PANELS],
-            false => block_within(2 * BLOCK_BYTES, block_width(across), 1),
+            false => block_within(2 * BLOCK_BYTES, [down, block_width(across)], 1),
         };
         let tiles = self.on_chip(&turned).unwrap_or_else(|| self.gathered(&turned, block));
         (tiles.transposed(turned.grid.matrices()), true)
@@ -138,7 +139,7 @@ impl Planner<'_> {
         let stack = grid.stack.iter().map(|&axis| if axis.stride == 0 { Axis::ONE } else { axis }).collect();
         let distinct = Grid { stack, ..grid.clone() };
         let size = distinct.size();
-        let [height, width] = block_within(BLOCK_BYTES / 2, block_width(size[1]), 1);
+        let [height, width] = block_within(BLOCK_BYTES / 2, [size[0], block_width(size[1])], 1);
         let sheet = self.sheet(size, [height.max(PANELS), width], 1);
         let pieces = sheet.pieces([grid.rows.extent, grid.columns.extent]);
         for pieces in pieces.chunk_by(|one, other| one.spot.block == other.spot.block) {

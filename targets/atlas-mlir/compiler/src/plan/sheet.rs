@@ -112,9 +112,11 @@ pub fn block_width(tiles: usize) -> usize {
     if tiles <= WIDEST { tiles } else { USUAL_WIDTH }
 }
 
-/// A block of this width and at most so many bytes. Heights are powers of two, so that those of any two sheets nest.
-pub fn block_within(bytes: usize, width: usize, element_bytes: usize) -> [usize; 2] {
-    [1 << (bytes / (width * element_bytes * REGISTER_BYTES)).max(1).ilog2(), width]
+/// A block of this width and at most so many bytes, for a sheet of so many rows. Heights are powers of two, so that those
+/// of any two sheets nest. A tall sheet has many, so that its first rows can be worked on while the others move.
+pub fn block_within(bytes: usize, [down, width]: [usize; 2], element_bytes: usize) -> [usize; 2] {
+    let height = bytes / (width * element_bytes * REGISTER_BYTES);
+    [1 << height.clamp(1, (down / 16).max(8)).ilog2(), width]
 }
 
 impl Planner<'_> {

@@ -7,6 +7,7 @@ use crate::kernels::{Copy, Kernel, Unit};
 use merlin_atlas_hardware::{LINE_BYTES, SIDE};
 use merlin_buffer::TensorId;
 use std::ops::Range;
+use std::rc::Rc;
 
 /// A result of the region's own.
 #[derive(Clone)]
@@ -16,6 +17,8 @@ pub struct Computed {
     pub sheet: Sheet,
     /// Whether it has one column, whose value fills each row of a tile.
     pub is_spread: bool,
+    /// If it is a mere copy, the tiles that it was made from. They serve as well, and the copy may then never be made.
+    pub original: Option<Rc<Tiles>>,
 }
 
 /// What a command reads.
@@ -33,7 +36,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn on_chip(&self, Wanted { tensor, grid: wanted, is_padded }: &Wanted) -> Option<Tiles> {
-        let Computed { grid, sheet, is_spread, .. } = self.computed.get(tensor)?;
+        let Computed { grid, sheet, is_spread, original, .. } = self.computed.get(tensor)?;
         let repeats = wanted.columns.stride == 0;
         (repeats == *is_spread && !(repeats && *is_padded)).then_some(())?;
         wanted.tabulate(|matrix, row, column| {
@@ -50,7 +53,9 @@ impl Planner<'_> {
             let column = if repeats { 0 } else { along(grid.columns, wanted.columns, width)? };
             (!is_padded || width == SIDE || column + width == grid.columns.extent).then_some(())?;
             let matrix = grid.stack.iter().fold(0, |matrix, axis| matrix * axis.extent + axis.position(element));
-            Some(sheet.tile(matrix * grid.rows.tiles() + row / SIDE, column / SIDE))
+            let (row, column) = (matrix * grid.rows.tiles() + row / SIDE, column / SIDE);
+            let original = original.as_ref().filter(|_| !is_padded && !is_spread);
+            Some(original.map_or_else(|| sheet.tile(row, column), |tiles| tiles.spots[row * tiles.across + column]))
         })
     }
 
