@@ -27,21 +27,24 @@ MERLIN_LOCAL uint16_t merlin_to_f16(float x) {
 }
 
 /* An 8-bit float with so many bits of fraction. The code after `greatest` is infinity, unless that is the last. */
-#define FLOAT8(name, fraction, least_exponent, greatest)                                                    \
-  MERLIN_LOCAL float merlin_from_##name(uint8_t bits) {                                                     \
-    int64_t code = bits & 127, binade = merlin_max(code >> fraction, 1) - 1;                                \
-    double magnitude = (code - (binade << fraction)) * power_of_two(binade + least_exponent - fraction);    \
-    if (code > greatest) magnitude = code == greatest + 1 && code != 127 ? INFINITY : NAN;                  \
-    return bits >> 7 ? -magnitude : magnitude;                                                              \
-  }                                                                                                         \
-  MERLIN_LOCAL uint8_t merlin_to_##name(float x) {                                                          \
-    uint32_t bits = MERLIN_BITCAST(float, uint32_t, x);                                                     \
-    int64_t binade = merlin_max((int64_t)(bits >> 23 & 255) - 127 - least_exponent, 0);                     \
-    int64_t steps = merlin_nearest_i32(merlin_absf(x) * power_of_two(fraction - least_exponent - binade));  \
-    return (bits >> 24 & 128) | (x != x ? 127 : merlin_min((binade << fraction) + steps, greatest + 1));    \
-  }
-FLOAT8(e4m3, 3, -6, 0x7e)
-FLOAT8(e5m2, 2, -14, 0x7b)
+MERLIN_INLINE float from_float8(uint8_t bits, int fraction, int least_exponent, int greatest) {
+  int64_t code = bits & 127, binade = merlin_max(code >> fraction, 1) - 1;
+  double magnitude = (code - (binade << fraction)) * power_of_two(binade + least_exponent - fraction);
+  if (code > greatest) magnitude = code == greatest + 1 && code != 127 ? INFINITY : NAN;
+  return bits >> 7 ? -magnitude : magnitude;
+}
+
+MERLIN_INLINE uint8_t to_float8(float x, int fraction, int least_exponent, int greatest) {
+  uint32_t bits = MERLIN_BITCAST(float, uint32_t, x);
+  int64_t binade = merlin_max((int64_t)(bits >> 23 & 255) - 127 - least_exponent, 0);
+  int64_t steps = merlin_nearest_i32(merlin_absf(x) * power_of_two(fraction - least_exponent - binade));
+  return (bits >> 24 & 128) | (x != x ? 127 : merlin_min((binade << fraction) + steps, greatest + 1));
+}
+
+MERLIN_LOCAL float merlin_from_e4m3(uint8_t bits) { return from_float8(bits, 3, -6, 0x7e); }
+MERLIN_LOCAL uint8_t merlin_to_e4m3(float x) { return to_float8(x, 3, -6, 0x7e); }
+MERLIN_LOCAL float merlin_from_e5m2(uint8_t bits) { return from_float8(bits, 2, -14, 0x7b); }
+MERLIN_LOCAL uint8_t merlin_to_e5m2(float x) { return to_float8(x, 2, -14, 0x7b); }
 
 /* Rounds to odd, after which rounding to a narrower float is as if done in one step. */
 MERLIN_LOCAL float merlin_odd_f32(double x) {

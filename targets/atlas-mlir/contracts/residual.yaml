@@ -27,6 +27,7 @@ compute_units:
     ops: [movement]
     semantic_capabilities:
       - {family: movement, dtypes: [fp8_e4m3, bf16]}
+      - {family: elementwise_map, dtypes: [bf16]}
       - {family: reduction, dtypes: [bf16]}
       - {family: normalization, dtypes: [bf16]}
       - {family: softmax, dtypes: [bf16]}

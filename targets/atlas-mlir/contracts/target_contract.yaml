@@ -44,6 +44,9 @@ compute_units:
     dtypes:
     - fp8_e4m3
     - bf16
+  - family: elementwise_map
+    dtypes:
+    - bf16
   - family: reduction
     dtypes:
     - bf16

@@ -97,8 +97,10 @@ pub fn entries(family: Family, dtype: DType, units: &[&ComputeUnit]) -> Vec<Entr
                 UnitKind::Systolic | UnitKind::Spatial => Claim::Implied,
                 _ => Claim::Stated,
             });
+            // A unit of narrow floats need have no f32.
+            let sums = if dtype.is_float() && dtype.size() < 4 { implied } else { plain };
             vec![
-                ("bias_add", plain, programs::bias_add(dtype.of_sums())),
+                ("bias_add", sums, programs::bias_add(dtype.of_sums())),
                 ("add", lanes, programs::elementwise(dtype, Binary::Add)),
                 ("multiply", lanes, programs::elementwise(dtype, Binary::Mul)),
             ]

@@ -1,10 +1,15 @@
 //! The DMA gathers a convolution's patches in lines of 32 channels. This restates those that have no such lines.
 
+use crate::algebra::{Algebra, Operand, Source};
 use crate::emitter::{Emitter, Outcome};
+use crate::recipe::Access;
 use merlin_atlas_hardware::SIDE;
 use merlin_buffer::generic::{Affine, Expr};
 use merlin_buffer::op::{Convolve, Window};
-use merlin_buffer::{Command, Declaration, Scalar, Tensor, TensorType, limits};
+use merlin_buffer::{Command, DType, Declaration, Scalar, Tensor, TensorType, limits};
+
+/// In elements, of an operand that has been restated.
+const LARGEST: usize = limits::ELEMENTS / SIDE;
 
 impl Emitter<'_, '_> {
     pub fn in_whole_lines(&mut self, command: &Command, op: &Convolve) -> Outcome<Convolve> {
@@ -12,7 +17,8 @@ impl Emitter<'_, '_> {
         let is_matrix = Window { dilation: [1, 1], ..op.window } == Window::dense([1, 1]);
         match op.groups {
             1 if is_matrix || channels.is_multiple_of(SIDE) => Ok(op.clone()),
-            1 => self.with_rows_as_channels(command, op),
+            1 if self.saves_many_lines(command, op) => self.with_rows_as_channels(command, op),
+            1 => self.with_more_channels(command, op),
             groups => {
                 let fills =
                     |merged: usize| [channels, filters / groups].iter().all(|it| (it * merged).is_multiple_of(SIDE));
@@ -23,6 +29,46 @@ impl Emitter<'_, '_> {
                 .ok_or_else(|| format!("its groups do not make whole tiles of {SIDE} channels, with known weights"))
             }
         }
+    }
+
+    /// Zeros fill each pixel's last line.
+    fn with_more_channels(&mut self, command: &Command, op: &Convolve) -> Outcome<Convolve> {
+        let [image, weights] = [&op.input, &op.weights].map(|name| self.ty(name));
+        if image.elements().max(weights.elements()) / image.shape[3] * image.shape[3].next_multiple_of(SIDE) > LARGEST {
+            return Err(format!("its channels are no multiple of {SIDE}, and it is very large"));
+        }
+        let input = self.in_whole_tiles(command, &op.input);
+        let turned = |this: &mut Self, tensor: &str| {
+            let (TensorType { mut shape, dtype }, mut at) = (this.ty(tensor), Affine::identity(4));
+            shape.swap(2, 3);
+            at.swap(2, 3);
+            this.mapped(command, &shape, |body| body.read(dtype, tensor, at))
+        };
+        let weights = turned(self, &op.weights);
+        let weights = self.in_whole_tiles(command, &weights);
+        Ok(Convolve { input, weights: turned(self, &weights), ..op.clone() })
+    }
+
+    /// With zeros at the end of its last axis.
+    fn in_whole_tiles(&mut self, command: &Command, tensor: &str) -> String {
+        let (ty, at) = (self.ty(tensor), Affine::identity(4));
+        let shape = [&ty.shape[..3], &[ty.shape[3].next_multiple_of(SIDE)]].concat();
+        if self.rewriter.constant(tensor).is_some() {
+            let read = Expr::Read { tensor: tensor.into(), at, outside: Some(Scalar::Float(0.0)) };
+            return self.mapped(command, &shape, |body| body.push(ty.dtype, read));
+        }
+        let (access, mut algebra) = (Access::Strided { offset: 0, strides: ty.strides(), ragged: Some((ty.shape[3], 0)) }, Algebra::default());
+        let is_fp8 = ty.dtype == DType::F8E4M3;
+        let value = algebra.read(Operand { source: Source::Tensor(tensor.into()), is_fp8, access });
+        self.written(command, TensorType::new(shape, ty.dtype), algebra.yielding(value, ty.dtype))
+    }
+
+    /// Whether gathering whole rows of the window is worth having the CPU pad the image.
+    fn saves_many_lines(&self, command: &Command, op: &Convolve) -> bool {
+        const MANY: usize = 4096;
+        let (channels, [rows, columns]) = (self.ty(&op.input).shape[3], op.window.size);
+        let saved = columns * channels.div_ceil(SIDE) - (columns * channels).div_ceil(SIDE);
+        op.window.dilation[1] == 1 && self.ty(&command.dst).as_matrix().0 * rows * saved >= MANY
     }
 
     /// The weights become block-diagonal.
@@ -53,9 +99,8 @@ impl Emitter<'_, '_> {
         let positions = window.positions([height, width]).expect("the verifier places every window")[1];
         let run = (window.size[1] * channels).next_multiple_of(SIDE);
         let reach = (positions - 1) * window.stride[1] + run.div_ceil(channels);
-        let is_large = batch * height * (positions * run).max(reach * channels) > limits::ELEMENTS / SIDE;
-        if is_large || (window.dilation[1] > 1 && window.size[1] > 1) {
-            return Err(format!("its channels are no multiple of {SIDE}, and it is dilated or very large"));
+        if batch * height * (positions * run).max(reach * channels) > LARGEST {
+            return self.with_more_channels(command, op);
         }
         let padded = |this: &mut Self, tensor: &str, shape: &[usize], at: Vec<Affine>| {
             let (dtype, outside) = (this.ty(tensor).dtype, Some(Scalar::Float(0.0)));

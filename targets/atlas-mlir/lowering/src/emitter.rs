@@ -166,11 +166,16 @@ impl<'r, 'h> Emitter<'r, 'h> {
         Ok(())
     }
 
-    /// As [`Self::write`], into a fresh bf16 tensor, for a recipe that is known to fit.
-    pub fn written(&mut self, command: &Command, shape: &[usize], algebra: Algebra) -> String {
-        let helper = self.beside(command, command.op.clone(), TensorType::new(shape, DType::Bf16));
+    /// As [`Self::write`], into a fresh tensor, for a recipe that is known to fit.
+    pub fn written(&mut self, command: &Command, ty: TensorType, algebra: Algebra) -> String {
+        let helper = self.beside(command, command.op.clone(), ty);
         self.write(&helper, |_, _| Ok(algebra)).expect("the recipe is small");
         helper.dst
+    }
+
+    /// As [`Self::written`], in bf16.
+    pub fn written_wide(&mut self, command: &Command, shape: &[usize], algebra: Algebra) -> String {
+        self.written(command, TensorType::new(shape, DType::Bf16), algebra)
     }
 
     fn label(&mut self, command: Command, work: &Work) {

@@ -72,13 +72,13 @@ impl Emitter<'_, '_> {
         if slices.len() <= MOST_READS && self.start_of(op) == Some(neutral) {
             return self.write(command, |_, _| Ok(folded(&slices)));
         }
-        let parts = Vec::from_iter(evenly(&slices).map(|slices| self.written(command, shape, folded(slices))));
+        let parts = Vec::from_iter(evenly(&slices).map(|slices| self.written_wide(command, shape, folded(slices))));
         let parts = Vec::from_iter(self.few_of(command, fold, parts).into_iter().map(|part| whole(part, shape)));
         let (algebra, total) = combining(fold, &parts);
         if self.start_of(op) == Some(neutral) {
             return self.write(command, |_, dtype| Ok(algebra.yielding(total, dtype)));
         }
-        let total = self.written(command, shape, algebra.yielding(total, DType::Bf16));
+        let total = self.written_wide(command, shape, algebra.yielding(total, DType::Bf16));
         self.finish_with(command, |body| {
             let (total, start) =
                 (body.read(DType::Bf16, total, Affine::identity(shape.len())), body.splice(&op.init, |_, _| None)[0]);
@@ -135,7 +135,7 @@ impl Emitter<'_, '_> {
         let parts = Vec::from_iter(parts.into_iter().map(|part| whole(part, &shape)));
         let fewer = evenly(&parts).map(|parts| {
             let (algebra, value) = combining(fold, parts);
-            self.written(command, &shape, algebra.yielding(value, DType::Bf16))
+            self.written_wide(command, &shape, algebra.yielding(value, DType::Bf16))
         });
         let fewer = Vec::from_iter(fewer);
         self.few_of(command, fold, fewer)
@@ -166,7 +166,7 @@ impl Emitter<'_, '_> {
         if operands.len() > MOST_READS {
             let parts = evenly(&operands).map(|cells| {
                 let (algebra, value) = combining(fold, cells);
-                self.written(command, &shape, algebra.yielding(value, DType::Bf16))
+                self.written_wide(command, &shape, algebra.yielding(value, DType::Bf16))
             });
             let parts = Vec::from_iter(parts);
             operands = self.few_of(command, fold, parts).into_iter().map(|part| whole(part, &shape)).collect();

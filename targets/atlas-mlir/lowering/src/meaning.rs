@@ -5,7 +5,7 @@ use half::bf16;
 use merlin_atlas_hardware::SIDE;
 use merlin_atlas_hardware::arithmetic::{UNIT_SCALE, pop, widen};
 use merlin_atlas_hardware::op::{Binary, Fold, Function};
-use merlin_buffer::DType::{self, Bf16, F8E4M3, F32, I16, U8, U16, U32};
+use merlin_buffer::DType::{self, Bf16, F8E4M3, F32, I16, I64, U8, U16, U32};
 use merlin_buffer::generic::{self, Affine, Body, Comparison, Expr, NodeId};
 use merlin_buffer::{Scalar, Tensor, TensorType};
 
@@ -113,6 +113,15 @@ impl Meaning<'_> {
         let (at, outside) = match &read.access {
             Access::Strided { ragged: Some((lanes, bits)), .. } if lane >= Some(*lanes) => {
                 return self.body.constant(Bf16, number(*bits));
+            }
+            &Access::Strided { offset, ref strides, ragged: Some((lanes, bits)) } if lane.is_none() => {
+                let terms = strides.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
+                let (at, outside) = (vec![Affine { terms, offset: offset as i64 }], Some(number(bits)));
+                let value = self.body.push(dtype, Expr::Read { tensor: read.tensor.clone(), at, outside });
+                let index = self.body.push(I64, Expr::Index(strides.len() - 1));
+                let (end, filler) = (self.body.constant(I64, Scalar::Int(lanes as i64)), self.body.constant(dtype, number(bits)));
+                let is_inside = self.body.compare(Comparison::Lt, index, end);
+                return self.body.select(is_inside, value, filler);
             }
             Access::Strided { offset, strides, .. } => {
                 let (loops, lanes) = strides.split_at(strides.len() - usize::from(lane.is_some()));

@@ -124,7 +124,7 @@ impl Emitter<'_, '_> {
                 let scale = (PEAK_EXPONENT - peak.max(LEAST_PEAK).log2().floor()).exp2();
                 self.mapped(command, &[1], |body| body.constant(Bf16, Scalar::Float(scale)))
             }
-            None => self.written(command, &[1], scale_for(peak)),
+            None => self.written_wide(command, &[1], scale_for(peak)),
         };
         let scaled = |body: &mut Body| {
             let (value, scale) =

@@ -57,7 +57,7 @@ pub enum Access {
     Strided {
         offset: usize,
         strides: Vec<usize>,
-        /// How many of a fold's lanes have an element, and the bits that the others hold.
+        /// For how many steps of the last loop there is an element, and the bits that fill the rest of its last tile.
         ragged: Option<(usize, u16)>,
     },
     /// Of an NHWC image: for each pixel of the result, the one at `start` plus `stride` times its position.
@@ -97,7 +97,17 @@ impl Step {
     }
 }
 
+impl Read {
+    pub fn ragged(&self) -> Option<(usize, u16)> {
+        if let Access::Strided { ragged, .. } = self.access { ragged } else { None }
+    }
+}
+
 impl Recipe {
+    pub fn is_ragged(&self) -> bool {
+        self.reads.iter().any(|read| read.ragged().is_some())
+    }
+
     pub fn folds(&self) -> bool {
         matches!(self.steps.last(), Some(Step::Fold(..)))
     }

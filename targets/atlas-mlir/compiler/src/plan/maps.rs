@@ -56,8 +56,8 @@ impl Planner<'_> {
             for columns in &strips {
                 let mut actions = Vec::new();
                 for (read, tiles) in recipe.reads.iter().zip(&tiles[1..]) {
-                    if let Access::Strided { ragged: Some((lanes, bits)), .. } = read.access {
-                        actions.extend(padding(tiles, rows.clone(), 0, lanes, bits));
+                    if let Some((lanes, bits)) = read.ragged().filter(|_| columns.end == size[1]) {
+                        actions.extend(padding(tiles, rows.clone(), lanes / SIDE, lanes % SIDE, bits));
                     }
                 }
                 let lattices = lattices(&rows, columns).expect("the cuts were made so");
@@ -69,7 +69,7 @@ impl Planner<'_> {
             }
         }
         let is_spread = grid.columns.extent == 1;
-        let original = tiles.into_iter().nth(1).filter(|_| recipe.steps.len() == 1).map(Rc::new);
+        let original = tiles.into_iter().nth(1).filter(|_| recipe.steps.len() == 1 && !recipe.is_ragged()).map(Rc::new);
         self.computed.insert(result, Computed { command: position, grid, sheet, is_spread, original });
     }
 
@@ -112,7 +112,7 @@ impl Planner<'_> {
 
         let with_stride = |stride: usize| moving.iter().copied().rfind(|&it| lead[it] == stride);
         let columns = match computed {
-            _ if recipe.folds() => Some(extents.len() - 1),
+            _ if recipe.folds() || recipe.is_ragged() => Some(extents.len() - 1),
             Some(Computed { is_spread: true, .. }) => with_stride(0),
             _ => with_stride(computed.map_or(1, |it| it.grid.columns.stride)).or(moving.last().copied()),
         };
