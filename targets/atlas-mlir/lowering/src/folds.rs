@@ -7,7 +7,7 @@ use crate::recipe::{Access, MOST_READS, Step};
 use half::bf16;
 use merlin_atlas_hardware::SIDE;
 use merlin_atlas_hardware::op::Fold;
-use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
+use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId, Unary};
 use merlin_buffer::op::{Pool, PoolKind};
 use merlin_buffer::passes::bodies::as_plain_read;
 use merlin_buffer::{Command, DType, Op, TensorType, limits};
@@ -15,6 +15,14 @@ use merlin_buffer::{Command, DType, Op, TensorType, limits};
 /// The lowered program grows with this, and with a pool's cells.
 const MOST_TERMS: usize = 1 << 17;
 const MOST_CELLS: usize = 1 << 8;
+
+/// Of a tensor seen as a matrix.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Row,
+    Column,
+    Whole,
+}
 
 /// How a nest with one accumulator combines it with a term, and that term.
 pub fn accumulated(op: &Generic) -> Option<(Binary, NodeId)> {
@@ -175,8 +183,8 @@ impl Emitter<'_, '_> {
         self.write(command, |_, dtype| Ok(algebra.yielding(value, dtype)))
     }
 
-    /// The greatest magnitude in a bf16 tensor, as a tensor of one element.
-    pub fn peak(&mut self, command: &Command, tensor: &str) -> String {
+    /// The greatest magnitudes in a bf16 tensor, in a shape that broadcasts to its own.
+    pub fn peaks(&mut self, command: &Command, tensor: &str, of: Part) -> String {
         let (rows, columns) = self.ty(tensor).as_matrix();
         let matrix = self.view(command, tensor, &[rows, columns]);
         let greatest = |extent: usize, term: &dyn Fn(&mut Body) -> NodeId| {
@@ -186,11 +194,20 @@ impl Emitter<'_, '_> {
             let next = body.binary(Binary::Max, so_far, term);
             Op::Generic(Generic { reduce: vec![extent], init: init.yielding(start), body: body.yielding(next) })
         };
-        let of_rows = greatest(columns, &|body| {
-            let value = body.read(DType::Bf16, &matrix, Affine::identity(2));
-            body.unary(merlin_buffer::generic::Unary::Abs, value)
-        });
+        let magnitude = |body: &mut Body, loops: [usize; 2]| {
+            let value = body.read(DType::Bf16, &matrix, loops.map(Affine::of_loop).into());
+            body.unary(Unary::Abs, value)
+        };
+        if of == Part::Column {
+            let of_columns = greatest(rows, &|body| magnitude(body, [1, 0]));
+            return self.helper(command, of_columns, TensorType::new([columns], DType::Bf16));
+        }
+        let of_rows = greatest(columns, &|body| magnitude(body, [0, 1]));
         let of_rows = self.helper(command, of_rows, TensorType::new([rows], DType::Bf16));
+        if of == Part::Row {
+            let shape = self.ty(tensor).shape;
+            return self.view(command, &of_rows, &[&shape[..shape.len() - 1], &[1]].concat());
+        }
         let of_all = greatest(rows, &|body| body.read(DType::Bf16, &of_rows, vec![Affine::of_loop(1)]));
         self.helper(command, of_all, TensorType::new([1], DType::Bf16))
     }

@@ -1,8 +1,8 @@
 //! Products of fp8, which a matrix unit sums, and of bf16, which take three of those.
 
-use crate::algebra::{Algebra, Value};
+use crate::algebra::{Algebra, Operand, Value};
 use crate::emitter::{Emitter, Outcome};
-use crate::folds::{accumulated, past_casts, whole};
+use crate::folds::{Part, accumulated, past_casts, whole};
 use crate::maps::flat_access;
 use crate::recipe::Step;
 use merlin_atlas_hardware::SIDE;
@@ -12,7 +12,7 @@ use merlin_buffer::generic::{Affine, Binary, Body, Expr, Generic, NodeId};
 use merlin_buffer::op::{Contract, Stage};
 use merlin_buffer::passes::bodies::{as_plain_read, compose};
 use merlin_buffer::passes::epilogue_of;
-use merlin_buffer::{Accumulation, Command, Op, Scalar, TensorType, Tree, limits};
+use merlin_buffer::{Accumulation, Command, Declaration, Op, Scalar, Tensor, TensorType, Tree, limits};
 
 const IN_ORDER: Accumulation = Accumulation { fused: true, narrow: Some(Bf16), flushes: true, tree: None };
 const BY_TREES: Accumulation = Accumulation { tree: Some(Tree { terms: SIDE as u8, bits: 24 }), ..IN_ORDER };
@@ -61,8 +61,13 @@ impl Emitter<'_, '_> {
         let (terms, scales) = if is_fp8 {
             (vec![sums_of(self, [&operands[0], &operands[1]], accumulation, macs)], Vec::new())
         } else {
+            // An outlier coarsens all that shares its scale. The vector unit cannot reduce down a column.
+            let parts = [
+                if matches!(op, Op::Contract(_)) { Part::Row } else { Part::Whole },
+                if self.rewriter.constant(&operands[1]).is_some() { Part::Column } else { Part::Whole },
+            ];
             let [[a_high, a_low, a_scale], [b_high, b_low, b_scale]] =
-                [0, 1].map(|it| self.split(command, &operands[it]));
+                [0, 1].map(|it| self.split(command, &operands[it], parts[it]));
             // The product of the low parts is below the rounding of the sums.
             let terms = [([&a_low, &b_high], 0), ([&a_high, &b_low], 0), ([&a_high, &b_high], macs)];
             (terms.map(|(operands, macs)| sums_of(self, operands, BY_TREES, macs)).into(), vec![a_scale, b_scale])
@@ -71,12 +76,13 @@ impl Emitter<'_, '_> {
         let type_of = |name: &String| (name.clone(), self.ty(name).dtype);
         let biases = stages.iter().map(|it| if let Stage::Bias(name) = it { Some(type_of(name)) } else { None });
         let vectors = Vec::from_iter(biases.zip(factors).map(|(bias, factors)| bias.or(factors.map(|it| (it, F32)))));
+        let scales = Vec::from_iter(scales.iter().map(|scale| (scale, self.broadcast(scale, rank))));
         self.finish_with(command, |body| {
             let terms = Vec::from_iter(terms.iter().map(|term| single(body, Bf16, term, Affine::identity(rank))));
             let mut x =
                 terms.into_iter().reduce(|sum, term| body.binary(Binary::Add, sum, term)).expect("there is a term");
-            for scale in &scales {
-                let scale = single(body, Bf16, scale, vec![Affine::constant(0)]);
+            for (scale, at) in scales {
+                let scale = single(body, Bf16, scale, at);
                 x = body.binary(Binary::Div, x, scale);
             }
             stages.iter().zip(vectors).fold(x, |x, (stage, vector)| {
@@ -101,14 +107,15 @@ impl Emitter<'_, '_> {
         let declare = |stage: &Stage| {
             let Stage::Scale(factors) = stage else { return None };
             let factor = |at: usize| Scalar::Float(factors[at % factors.len()].into());
-            let values = merlin_buffer::Tensor::from_fn(TensorType::new([channels], F32), factor);
-            Some(self.rewriter.declare(command.name(), "factors", merlin_buffer::Declaration::constant(values)))
+            let values = Tensor::from_fn(TensorType::new([channels], F32), factor);
+            Some(self.rewriter.declare(command.name(), "factors", Declaration::constant(values)))
         };
         stages.iter().map(declare).collect()
     }
 
-    /// Two fp8 tensors that add up to this one times a power of two, and that factor. Each holds four of bf16's eight bits.
-    fn split(&mut self, command: &Command, tensor: &str) -> [String; 3] {
+    /// Two fp8 tensors that add up to this one times a power of two for each part, and those factors.
+    /// Each holds four of bf16's eight bits.
+    fn split(&mut self, command: &Command, tensor: &str, part: Part) -> [String; 3] {
         let TensorType { shape, dtype } = self.ty(tensor);
         let at = || Affine::identity(shape.len());
         let tensor = &match dtype {
@@ -118,17 +125,19 @@ impl Emitter<'_, '_> {
                 body.cast(Bf16, value)
             }),
         };
-        let peak = self.peak(command, tensor);
-        let scale = match self.rewriter.constant(&peak).map(|peak| peak.get(0).as_f64()) {
-            Some(peak) => {
-                let scale = (PEAK_EXPONENT - peak.max(LEAST_PEAK).log2().floor()).exp2();
-                self.mapped(command, &[1], |body| body.constant(Bf16, Scalar::Float(scale)))
+        let peaks = self.peaks(command, tensor, part);
+        let ty = self.ty(&peaks);
+        let scale = match self.rewriter.constant(&peaks) {
+            Some(peaks) => {
+                let scale = |at| (PEAK_EXPONENT - peaks.get(at).as_f64().max(LEAST_PEAK).log2().floor()).exp2();
+                let scales = Tensor::from_fn(ty, |at| Scalar::Float(scale(at)));
+                self.rewriter.declare(tensor, "scales", Declaration::constant(scales))
             }
-            None => self.written_wide(command, &[1], scale_for(peak)),
+            None => self.written_wide(command, &ty.shape, scale_for(whole(peaks, &ty.shape))),
         };
+        let of_scale = self.broadcast(&scale, shape.len());
         let scaled = |body: &mut Body| {
-            let (value, scale) =
-                (single(body, Bf16, tensor, at()), single(body, Bf16, &scale, vec![Affine::constant(0)]));
+            let (value, scale) = (single(body, Bf16, tensor, at()), single(body, Bf16, &scale, of_scale.clone()));
             body.binary(Binary::Mul, value, scale)
         };
         let high = self.mapped(command, &shape, |body| {
@@ -141,6 +150,13 @@ impl Emitter<'_, '_> {
             body.cast(F8E4M3, rest)
         });
         [high, low, scale]
+    }
+
+    /// Where a nest with so many loops reads a tensor whose axes are its last.
+    fn broadcast(&self, tensor: &str, loops: usize) -> Vec<Affine> {
+        let shape = self.ty(tensor).shape;
+        let axes = shape.iter().zip(loops - shape.len()..);
+        axes.map(|(&extent, index)| if extent == 1 { Affine::constant(0) } else { Affine::of_loop(index) }).collect()
     }
 
     /// A product that is spelt as a nest, because it sums in a narrow type or starts from other values.
@@ -205,10 +221,10 @@ impl Emitter<'_, '_> {
 }
 
 /// The power of two for a peak. Between 128 and 256 a bf16 has no fraction, so a sum there drops the logarithm's.
-fn scale_for(peak: String) -> Algebra {
+fn scale_for(peak: Operand) -> Algebra {
     const WHOLE: f64 = 192.0;
     let mut algebra = Algebra::default();
-    let peak = algebra.read(whole(peak, &[1]));
+    let peak = algebra.read(peak);
     let peak = algebra.extreme(op::Binary::Max, peak, Value::Number(LEAST_PEAK));
     let logarithm = algebra.function(Function::Log2, peak);
     let floor = algebra.plus(logarithm, Value::Number(WHOLE));
