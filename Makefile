@@ -36,7 +36,7 @@ DIFFERENTIAL := $(PYTHON) tests/onnx/random_graphs.py "$(SHARED)/tools/different
 SEEDS ?= 0:30
 RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir core=saturn matrix=ime matrix=opu
 
-.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-rvv corpus
+.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-atlas bench-rvv corpus
 .NOTPARALLEL:
 
 build:
@@ -129,12 +129,15 @@ lint:
 	$(PYTHON) -m ruff check --no-cache
 	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx tests/tflite
 
-bench: corpus setup build bench-rvv
+bench: corpus setup build bench-atlas bench-rvv
 	for table in library library_resnet18; do \
 		$(PYTHON) scripts/bench-library.py "$(MERLIN)" "$(SHARED)/corpus/cycles/$$table.csv" -- $(RUN_FLAGS) || exit; done
 	scripts/bench.sh "$(MERLIN)" gemmini "$(MODELS)/resnet18_int8_qdq_symmetric"
 	python3 scripts/bench-depth.py "$(MERLIN)" "$(MODELS)/resnet18_int8_qdq_symmetric/model.onnx"
 	scripts/bench-homes.sh "$(MERLIN)" "$(SHARED)/corpus/upstream/contracts/gemmini/target_contract.yaml"
+
+bench-atlas: corpus setup build
+	$(PYTHON) scripts/bench-atlas.py "$(MERLIN)" "$(SHARED)/corpus/atlas/published.csv"
 
 bench-rvv: corpus setup build
 	$(PYTHON) scripts/bench-rvv.py "$(MERLIN)" "$(MODELS)"

@@ -60,7 +60,7 @@ const RULES: &[(&str, &str, &str)] = &[
     (
         "driver",
         "contracts registry core/buffer core/import core/plugin core/quantize core/upstream \
-         targets/aie-mlir/plugin targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
+         targets/aie-mlir/plugin targets/atlas-mlir/plugin targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
         "core/llvm",
     ),
     (

@@ -9,6 +9,7 @@ fn documented_commands_work() {
     for page in [
         "README.md",
         "docs/aie.md",
+        "docs/atlas.md",
         "docs/commands.md",
         "docs/contracts.md",
         "docs/firmware.md",

@@ -5,6 +5,7 @@ mod aie_run;
 mod answers;
 mod architecture;
 mod as_saved;
+mod atlas;
 mod budgets;
 mod c_plugin;
 mod certificates;

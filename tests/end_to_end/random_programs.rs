@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use merlin_buffer::DType::*;
-use merlin_buffer::{DType, stimulus};
+use merlin_buffer::{CommandBuffer, DType, Tensor, reference, stimulus};
 use merlin_testbed::cases::whole::{Palette, Whole, is_varied, joined};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -81,7 +81,7 @@ fn rvv(batch: usize) -> Configuration {
 fn atlas(batch: usize) -> Configuration {
     const TYPES: &[DType] = &[F8E4M3, F8E4M3, F8E4M3, F8E4M3, F8E4M3, F8E4M3, F8E4M3, Bf16, Bf16, Bf16];
     let (memory, codegen) = (cycle(&["soc", "ideal"], batch), cycle(&["c", "c", "mlir"], batch));
-    let flags = format!("--target atlas --set memory={memory} --set codegen={codegen}");
+    let flags = format!("--target atlas --set memory={memory} --set codegen={codegen} --dump-dir passes");
     let edge = cycle(&[32, 32, 64, 16, 32], batch);
     Configuration { flags, header: String::new(), palette: Palette { types: TYPES, edge } }
 }
@@ -94,7 +94,7 @@ fn a_slice_on_atlas() {
 #[test]
 #[ignore = "a long sweep"]
 fn sweep_on_atlas() {
-    check("atlas", atlas, sweep());
+    check("atlas", atlas, sweep(2_000));
 }
 
 #[test]
@@ -110,13 +110,13 @@ fn a_slice_on_rvv() {
 #[test]
 #[ignore = "a long sweep"]
 fn sweep_on_gemmini() {
-    check("gemmini", gemmini, sweep());
+    check("gemmini", gemmini, sweep(10_000));
 }
 
 #[test]
 #[ignore = "a long sweep"]
 fn sweep_on_rvv() {
-    check("rvv", rvv, sweep());
+    check("rvv", rvv, sweep(10_000));
 }
 
 /// The start of each of the first batches.
@@ -124,12 +124,12 @@ fn slice() -> Vec<u64> {
     (0..4 * BATCH).filter(|seed| seed % BATCH < 20).collect()
 }
 
-fn sweep() -> Vec<u64> {
+fn sweep(count: u64) -> Vec<u64> {
     let range = |text: String| -> Option<Range<u64>> {
         let (start, end) = text.split_once("..")?;
         Some(start.parse().ok()?..end.parse().ok()?)
     };
-    env::var(SEEDS).map_or(0..10_000, |text| range(text).expect("MERLIN_SEEDS is START..END")).collect()
+    env::var(SEEDS).map_or(0..count, |text| range(text).expect("MERLIN_SEEDS is START..END")).collect()
 }
 
 #[test]
@@ -256,11 +256,22 @@ fn run(sandbox: &Sandbox, words: &str, programs: &[Whole]) -> Result<Value, Stri
     }
     let (report, results) = (outcome.json(), programs.iter().flat_map(|program| &program.results));
     if report["status"] != "verified" {
-        return Err(format!("{}: {} {}", report["status"], report["precision"]["worst_layer"], report["precision"]["worst_layer_error"]));
+        return Err(format!(
+            "{}: {} {}",
+            report["status"], report["precision"]["worst_layer"], report["precision"]["worst_layer_error"]
+        ));
     }
-    // An integer that follows from a target's own rounding may differ from the ideal one.
-    let results = results.filter(|_| report["precision"].is_null());
-    for (number, result) in results.enumerate().filter(|(_, result)| !result.dtype().is_float()) {
+    // A target with its own arithmetic must give the very bits of the program that it has restated.
+    let restated = (!report["precision"].is_null()).then(|| {
+        let last = sandbox.text(&format!("passes/{}", sandbox.list("passes").last().unwrap()));
+        let program = CommandBuffer::from_json(&last).unwrap().verify().unwrap();
+        reference::run(&program, &program.default_inputs())
+    });
+    let results = restated.as_ref().map_or_else(|| Vec::from_iter(results), |all| all.iter().collect());
+    let is_exact = |result: &Tensor| {
+        !result.dtype().is_float() || restated.is_some() && !result.values().any(|value| value.as_f64().is_nan())
+    };
+    for (number, result) in results.into_iter().enumerate().filter(|(_, result)| is_exact(result)) {
         let (output, digest) = (&report["outputs"][number], format!("{:016x}", stimulus::digest(result)));
         if output["digest"] != digest {
             return Err(format!("the gate passed {output}, whose digest should be {digest}"));

@@ -142,11 +142,11 @@ fn a_python_home_uses_the_bundled_backend_and_the_facts_that_it_lacks() {
 #[test]
 fn a_home_with_no_backend_shows_its_capabilities_and_compile_says_what_is_missing() {
     let sandbox = Sandbox::new();
-    fetch(&sandbox, "atlas", &[(CONTRACT, &python_contract("atlas")), ("provider.yaml", &provider("atlas", "atlas"))]);
-    let shown = sandbox.merlin("target show atlas").exits(0).stdout();
+    fetch(&sandbox, "other", &[(CONTRACT, &python_contract("other")), ("provider.yaml", &provider("other", "other"))]);
+    let shown = sandbox.merlin("target show other").exits(0).stdout();
     assert_contains(&shown, &["mesh (systolic); ops matmul; dtypes int8", "backend  none"]);
-    let missing = ["backend is Python", "no bundled backend is named atlas;", "native_plugin"];
-    sandbox.check_error("compile matmul.mlir --target atlas", 1, &missing);
+    let missing = ["backend is Python", "no bundled backend is named other;", "native_plugin"];
+    sandbox.check_error("compile matmul.mlir --target other", 1, &missing);
 }
 
 #[test]

@@ -27,7 +27,7 @@ pub struct Quantize {
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// Use the format that this target multiplies: int8 or fp8 [default: int8]
-    #[arg(long, value_name = "NAME")]
+    #[arg(short, long, value_name = "NAME")]
     target: Option<String>,
     /// Give weights a scale for each output channel: closer to the float model, but slower on some targets
     #[arg(long)]

@@ -2,9 +2,9 @@
 
 /// The options that a message may mention. Any other text in such marks is someone's name, and stays as it is.
 #[rustfmt::skip]
-const OPTIONS: [&str; 20] = [
-    "approximate", "backend", "calibrate", "champion", "dim", "dump-dir", "emit", "input", "jobs", "labels", "layer",
-    "mean", "record", "require-offload", "set", "sim", "std", "tiers", "timeout", "trace",
+const OPTIONS: [&str; 21] = [
+    "approximate", "backend", "calibrate", "champion", "dim", "dump-dir", "emit", "exact", "input", "jobs", "labels",
+    "layer", "mean", "record", "require-offload", "set", "sim", "std", "tiers", "timeout", "trace",
 ];
 
 /// Replaces each `«option»` or `«option value»` of a message by what `spell` makes of the text between the marks.

@@ -50,6 +50,32 @@ fn each_form_has_its_values_whether_it_is_kept_or_not() {
 }
 
 #[test]
+fn sums_of_8_bit_floats_follow_what_they_declare() {
+    let sum = |dtype: &str, attributes: Value| {
+        // The products are 1, 1/256 twice, and 1/4 from a subnormal.
+        let tensors = json!({
+            "a": holding(dtype, &[1, 4], json!([1, 0.0625, 0.0625, 0.0078125])),
+            "b": holding(dtype, &[4, 1], json!([1, 0.0625, 0.0625, 32])), "y": tensor("f32", &[1, 1]),
+        });
+        let program = parse(&program(tensors, &[command("CONTRACT", "lhs=a rhs=b dst=y", attributes)]));
+        let program = program.verify().map_err(|problems| problems.to_string())?;
+        // No nest spells these out.
+        let refusal = lowered(&program, &[]).err().filter(|error| error.contains("some hardware's own way"));
+        assert_eq!(refusal.is_some(), program.commands()[0].accumulation.flushes);
+        Ok::<_, String>(reference::run(&program, &program.default_inputs())[0].get(0).as_f64())
+    };
+    let flushed = |tree: Value| json!({"accumulate_in": "bf16", "flush_subnormals": true, "tree": tree});
+    assert_eq!(sum("f8E4M3FN", json!({})), Ok(1.2578125));
+    assert_eq!(sum("f8E4M3FN", json!({"accumulate_in": "bf16"})), Ok(1.25));
+    assert_eq!(sum("f8E4M3FN", json!({"accumulate_in": "bf16", "flush_subnormals": true})), Ok(1.0));
+    assert_eq!(sum("f8E4M3FN", flushed(json!({"terms": 32, "bits": 24}))), Ok(1.0078125));
+    assert_eq!(sum("f8E4M3FN", flushed(json!({"terms": 32, "bits": 7}))), Ok(1.0));
+    assert_eq!(sum("f8E4M3FN", flushed(json!({"terms": 2, "bits": 24}))), Ok(1.0));
+    assert!(sum("f8E4M3FN", flushed(json!({"terms": 0, "bits": 24}))).unwrap_err().contains("a tree needs a term"));
+    assert!(sum("f16", flushed(json!({"terms": 2, "bits": 24}))).unwrap_err().contains("only narrow sums of 8-bit"));
+}
+
+#[test]
 fn each_form_is_verified() {
     for (from, to, expected) in [
         (r#""slices":"slices""#, r#""slices":"base""#, "`base` is i8[3, 3], which is not 2 slices of i8[3, 3]"),

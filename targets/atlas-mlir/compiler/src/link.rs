@@ -107,7 +107,8 @@ impl Routine {
                 let (renew, if_idle) = (add_immediate(limit, SPARE, 0), add_immediate(limit, ZERO, 0));
                 let turn = [with(Op::Jalr, KERNEL_PC, MOVER_PC, 1), read_cycles(NOT_BEFORE), if_idle];
                 let if_busy = [branch(Condition::Lt, JOBS_DONE, limit, -3), NOP];
-                let again = [add_immediate(other, MOVER_PC, -MOVER_WAITING), branch(Condition::Ne, other, ZERO, -7), renew];
+                let again =
+                    [add_immediate(other, MOVER_PC, -MOVER_WAITING), branch(Condition::Ne, other, ZERO, -7), renew];
                 [&[arrived(11), renew][..], &turn, &if_busy, &[arrived(4)], &again, &drain, &[back(LINK), NOP]].concat()
             }
             Self::Locate(_) => [

@@ -239,7 +239,8 @@ impl Algebra {
         let (mut positive, mut stands_for) = (Vec::<bool>::new(), Vec::new());
         for at in 0..self.steps.len() {
             self.steps[at] = self.steps[at].renumbered(&stands_for);
-            let is_negative = |x: usize| matches!(self.steps[x], Step::Constant(bits) if bf16::from_bits(bits) < bf16::ZERO);
+            let is_negative =
+                |x: usize| matches!(self.steps[x], Step::Constant(bits) if bf16::from_bits(bits) < bf16::ZERO);
             stands_for.push(match self.steps[at] {
                 Step::Binary(Binary::Max, x, floor) if positive[x] && is_negative(floor) => x,
                 _ => at,
@@ -250,7 +251,9 @@ impl Algebra {
                 Step::Unary(Function::Exp | Function::Relu | Function::Sqrt, _) => true,
                 Step::Binary(Binary::Max, a, b) => positive[a] || positive[b],
                 Step::Binary(Binary::Add | Binary::Mul | Binary::Min, a, b) => positive[a] && positive[b],
-                Step::Unary(Function::Reciprocal, x) | Step::Widen(x) | Step::Narrow(x, _) | Step::Fold(_, x) => positive[x],
+                Step::Unary(Function::Reciprocal, x) | Step::Widen(x) | Step::Narrow(x, _) | Step::Fold(_, x) => {
+                    positive[x]
+                }
                 _ => false,
             });
         }

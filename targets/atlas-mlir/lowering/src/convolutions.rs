@@ -57,7 +57,8 @@ impl Emitter<'_, '_> {
             let read = Expr::Read { tensor: tensor.into(), at, outside: Some(Scalar::Float(0.0)) };
             return self.mapped(command, &shape, |body| body.push(ty.dtype, read));
         }
-        let (access, mut algebra) = (Access::Strided { offset: 0, strides: ty.strides(), ragged: Some((ty.shape[3], 0)) }, Algebra::default());
+        let (access, mut algebra) =
+            (Access::Strided { offset: 0, strides: ty.strides(), ragged: Some((ty.shape[3], 0)) }, Algebra::default());
         let is_fp8 = ty.dtype == DType::F8E4M3;
         let value = algebra.read(Operand { source: Source::Tensor(tensor.into()), is_fp8, access });
         self.written(command, TensorType::new(shape, ty.dtype), algebra.yielding(value, ty.dtype))

@@ -115,11 +115,13 @@ impl Meaning<'_> {
                 return self.body.constant(Bf16, number(*bits));
             }
             &Access::Strided { offset, ref strides, ragged: Some((lanes, bits)) } if lane.is_none() => {
-                let terms = strides.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
+                let terms =
+                    strides.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
                 let (at, outside) = (vec![Affine { terms, offset: offset as i64 }], Some(number(bits)));
                 let value = self.body.push(dtype, Expr::Read { tensor: read.tensor.clone(), at, outside });
                 let index = self.body.push(I64, Expr::Index(strides.len() - 1));
-                let (end, filler) = (self.body.constant(I64, Scalar::Int(lanes as i64)), self.body.constant(dtype, number(bits)));
+                let (end, filler) =
+                    (self.body.constant(I64, Scalar::Int(lanes as i64)), self.body.constant(dtype, number(bits)));
                 let is_inside = self.body.compare(Comparison::Lt, index, end);
                 return self.body.select(is_inside, value, filler);
             }

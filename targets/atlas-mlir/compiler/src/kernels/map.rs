@@ -115,7 +115,9 @@ impl Map {
                 Step::Binary(op, a, b) => code.push(of(vector(VectorOp::Binary(op)), to, registers[a], registers[b])),
                 Step::Fold(fold, x) => code.push(of(vector(VectorOp::FoldRows(fold)), to, registers[x], 0)),
                 Step::Widen(x) => convert(code, [MatrixOp::PushFp8, MatrixOp::PopBf16], registers[x], to, None),
-                Step::Narrow(x, by) => convert(code, [MatrixOp::PushBf16, MatrixOp::PopFp8], registers[x], to, Some(by)),
+                Step::Narrow(x, by) => {
+                    convert(code, [MatrixOp::PushBf16, MatrixOp::PopFp8], registers[x], to, Some(by))
+                }
             }
             for &(_, tile) in round.stores.iter().filter(|store| store.0 == at) {
                 self.lattices[0].transfer(code, Op::StoreTile, to, ARGUMENTS[0], tile);

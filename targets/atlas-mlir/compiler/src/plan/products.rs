@@ -63,8 +63,11 @@ impl Planner<'_> {
             && (width * 2).is_multiple_of(LINE_BYTES)
             && program.ty(result).dtype.size() == 2;
         let size = grid.size();
-        let sheet =
-            self.sheet(size, block_within(BLOCK_BYTES, [size[0], if only_leaves { PANELS } else { block_width(size[1]) }], 2), 2);
+        let sheet = self.sheet(
+            size,
+            block_within(BLOCK_BYTES, [size[0], if only_leaves { PANELS } else { block_width(size[1]) }], 2),
+            2,
+        );
         let operands = Operands { input, weights, is_transposed, sums: sheet.tiles(), ragged };
         let (down, deep) = (grid.rows.tiles(), operands.input.across);
         let (budget, sums_held) = if size[1] * deep * REGISTER_BYTES <= RESIDENT_BYTES {
@@ -79,11 +82,7 @@ impl Planner<'_> {
             for first in (0..down).step_by(group) {
                 let rows = matrix * down + first..matrix * down + down.min(first + group);
                 let tasks = operands.tasks(unit, rows, matrix * size[1]);
-                self.tasks.extend(tasks.into_iter().map(|actions| Task {
-                    command: position,
-                    actions,
-                    kind,
-                }));
+                self.tasks.extend(tasks.into_iter().map(|actions| Task { command: position, actions, kind }));
             }
         }
         self.computed.insert(result, Computed { command: position, grid, sheet, is_spread: false, original: None });
@@ -114,8 +113,9 @@ impl Planner<'_> {
         let (rows, columns) = (Axis::new(op.image[1], op.channels), Axis::new(op.channels, 1));
         let grid = Grid { offset: 0, stack: vec![Axis::new(op.batch, op.image[1] * op.channels)], rows, columns };
         let wanted = Wanted { tensor, grid, is_padded };
-        self.on_chip(&wanted)
-            .unwrap_or_else(|| self.gathered(&wanted, |size| block_within(2 * BLOCK_BYTES, [size[0], block_width(size[1])], 1)))
+        self.on_chip(&wanted).unwrap_or_else(|| {
+            self.gathered(&wanted, |size| block_within(2 * BLOCK_BYTES, [size[0], block_width(size[1])], 1))
+        })
     }
 
     /// Their tiles, and whether those are transposed, as all are in DRAM.
