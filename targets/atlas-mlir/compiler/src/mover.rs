@@ -24,7 +24,7 @@ pub struct Dram {
 
 impl Dram {
     pub const SOC: Self = Self { line_cycles: 21.0, lines_per_turn: 2 };
-    pub const IDEAL: Self = Self { line_cycles: 0.5, lines_per_turn: 8 };
+    pub const IDEAL: Self = Self { line_cycles: 0.5, lines_per_turn: 6 };
 }
 
 /// Its arguments are an address in VMEM and one in DRAM, both in bytes.
@@ -124,7 +124,8 @@ impl Writer {
                 this.launch(is_load, [if is_in_words { VMEM } else { word_address }, DRAM], bytes, &advance);
             }
         };
-        let unrolled = if bytes == LINE_BYTES { self.dram.lines_per_turn.max(4) / 2 * CHANNELS } else { CHANNELS };
+        // Three rounds of single lines fill whole turns.
+        let unrolled = if bytes == LINE_BYTES { 3 * CHANNELS } else { CHANNELS };
         self.repeat(planes, planes_left, |this| {
             this.repeat(count / unrolled, COUNTER, |this| launches(this, unrolled));
             launches(this, count % unrolled);
