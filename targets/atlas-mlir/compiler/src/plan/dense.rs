@@ -175,7 +175,7 @@ impl Part<'_> {
         let end = self.home.place.plus((self.home.elements * self.home.element_bytes).next_multiple_of(ALIGNMENT));
         let overruns = first.plus((runs.count - 1) * runs.stride + bytes).offset > end.offset;
         let loops = [(1, [0; 2]), (runs.count - usize::from(overruns), [runs.pitch, runs.stride])];
-        let last = overruns.then(|| alone(runs.count - 1)).unwrap_or_default();
+        let last = if overruns { alone(runs.count - 1) } else { Vec::new() };
         [vec![walk(is_load, stage.plus(skew), first, bytes, loops)], last].concat()
     }
 
