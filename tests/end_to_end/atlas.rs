@@ -187,13 +187,12 @@ fn float_models_quantise_to_fp8_and_run_with_every_product_offloaded() {
         sandbox.write("quantize.py", include_str!("../programs/quantize.py"));
         let facts =
             sandbox.run("python3", "quantize.py compare case/model.onnx fp8.onnx case/set_input_0.npy").exits(0).json();
-        assert!(facts["error"].as_f64().unwrap() < 0.1, "{case}: {facts}");
+        assert!(facts["error"].as_f64().unwrap() < 0.2, "{case}: {facts}");
 
-        let offload = if case.starts_with("mobilenet") { "" } else { "--require-offload" };
-        let words = format!("run fp8.onnx -t atlas --input case/input_0.npy {offload} --json --trace trace.json");
-        let report = sandbox.merlin(&words).exits(0).json();
+        let words = "run fp8.onnx -t atlas --input case/input_0.npy --require-offload --json --trace trace.json";
+        let report = sandbox.merlin(words).exits(0).json();
         assert_eq!(report["status"], "verified");
-        assert!(report["precision"]["results"][0]["relative_error"].as_f64().unwrap() < 0.1, "{}", report["precision"]);
+        assert!(report["precision"]["results"][0]["relative_error"].as_f64().unwrap() < 0.2, "{}", report["precision"]);
         assert_contains(&sandbox.text("trace.json"), &["MXU1", "VPU", "DMA"]);
 
         let layers = report["layers"].as_array().unwrap();

@@ -67,6 +67,7 @@ fn the_list_shows_which_home_wins_without_loading_any() {
         ["gemmini", "MERLIN_TARGET_PATH", "homes/mine", false],
         ["npu", "MERLIN_TARGET_PATH", "homes/npu-mlir", false],
         ["aie", "bundled", null, false],
+        ["atlas", "bundled", null, false],
         ["gemmini", "bundled", null, true],
         ["rvv", "bundled", null, false],
     ]);

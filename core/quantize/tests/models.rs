@@ -3,7 +3,7 @@
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, reference};
 use merlin_import::onnx::proto::{self, Attribute, AttributeKind, Graph, Model, Node, OperatorSet, ValueInfo};
 use merlin_import::{Options, onnx};
-use merlin_quantize::{Job, quantize};
+use merlin_quantize::{Format, Job, quantize};
 use prost::Message;
 
 /// A field of a model with the tag 1000, which ONNX does not have.
@@ -30,9 +30,14 @@ fn graph(nodes: &[Node]) -> Graph {
     Graph { node: nodes.to_vec(), output, ..Graph::default() }
 }
 
-/// The nodes read `x`, of this shape, and the constants `w[4, 4]`, `v[4, 4]`, `ones[4]`, `nan[4]` and `yes`.
 #[track_caller]
 fn check(shape: &[usize], nodes: &[Node]) {
+    let error = error_in(Format::Int8, 29, shape, nodes).unwrap();
+    assert!(error < 0.05, "the relative error is {error}");
+}
+
+/// The nodes read `x`, of this shape, and the constants `w[4, 4]`, `v[4, 4]`, `ones[4]`, `nan[4]` and `yes`.
+fn error_in(format: Format, version: i64, shape: &[usize], nodes: &[Node]) -> Result<f64, String> {
     let filled = |shape: &[usize], dtype, it| Tensor::from_fn(TensorType::new(shape, dtype), |_| Scalar::Float(it));
     let constants = [
         ("w", values(&[4, 4], 1)),
@@ -43,26 +48,23 @@ fn check(shape: &[usize], nodes: &[Node]) {
     ];
     let initializer = constants.iter().map(|(name, value)| proto::Tensor::new(name, value)).collect();
     let graph = Some(Graph { initializer, input: vec![ValueInfo::new("x", Some(DType::F32))], ..graph(nodes) });
-    let model = Model { graph, opset_import: vec![OperatorSet { version: 29, domain: "".into() }], ..Model::default() };
+    let model = Model { graph, opset_import: vec![OperatorSet { version, domain: "".into() }], ..Model::default() };
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, [&model.encode_to_vec(), UNKNOWN_FIELD].concat()).unwrap();
 
     let (path, options) = (file.path(), Options { input_shapes: vec![(None, shape.into())], ..Options::default() });
     let program = onnx::import(path, &options).unwrap().verify().unwrap();
     let samples: Vec<_> = (3..11).map(|seed| vec![values(shape, seed)]).collect();
-    let quantized = quantize(
-        &Job {
-            path,
-            program: &program,
-            options: &options,
-            samples: &samples,
-            format: Default::default(),
-            per_channel: false,
-            excluded: &[],
-        },
-        &|_, _| {},
-    );
-    let model = quantized.unwrap().model;
+    let job = Job {
+        path,
+        program: &program,
+        options: &options,
+        samples: &samples,
+        format,
+        per_channel: false,
+        excluded: &[],
+    };
+    let model = quantize(&job, &|_, _| {}).map_err(|error| error.to_string())?.model;
     assert!(model.ends_with(UNKNOWN_FIELD));
 
     let [expected, found] = [program, onnx::translate(path, model, &options).unwrap().verify().unwrap()].map(|it| {
@@ -70,8 +72,25 @@ fn check(shape: &[usize], nodes: &[Node]) {
         results.iter().flat_map(Tensor::values).map(Scalar::as_f64).collect::<Vec<_>>()
     });
     let error: f64 = expected.iter().zip(&found).map(|(expected, found)| (expected - found).powi(2)).sum();
-    let error = (error / expected.iter().map(|value| value * value).sum::<f64>()).sqrt();
-    assert!(error < 0.05, "the relative error is {error}");
+    Ok((error / expected.iter().map(|value| value * value).sum::<f64>()).sqrt())
+}
+
+#[test]
+fn an_old_opset_is_upgraded_for_fp8_unless_a_node_would_change_its_meaning() {
+    let axes = |axis| [Attribute { ints: vec![axis], ..attribute("axes", AttributeKind::Ints) }];
+    let error = |axis| {
+        let nodes = [
+            node("MatMul", &["x", "w"], "a", &[]),
+            node("Unsqueeze", &["a"], "b", &axes(1)),
+            node("Softmax", &["x"], "c", &[Attribute::int("axis", axis)]),
+            node("ReduceMean", &["c"], "d", &axes(1)),
+            node("Add", &["b", "d"], "e", &[]),
+            node("ReduceSum", &["e"], "y", &axes(1)),
+        ];
+        error_in(Format::Fp8, 11, &[3, 5, 4], &nodes)
+    };
+    assert!((0.001..0.08).contains(&error(2).unwrap()));
+    assert!(error(1).unwrap_err().contains("it spans several axes"));
 }
 
 #[test]

@@ -22,11 +22,16 @@ impl Emitter<'_, '_> {
             groups => {
                 let fills =
                     |merged: usize| [channels, filters / groups].iter().all(|it| (it * merged).is_multiple_of(SIDE));
-                match (1..=SIDE).find(|&merged| fills(merged) && groups.is_multiple_of(merged)) {
-                    Some(1) => Some(op.clone()),
-                    merged => merged.and_then(|merged| self.with_groups_merged(op, merged)),
+                // Even as one dense layer it waits for the DMA, not for the matrix unit.
+                match (1..=SIDE).find(|&merged| fills(merged) && groups.is_multiple_of(merged)).unwrap_or(groups) {
+                    1 => Ok(op.clone()),
+                    merged => match self.with_groups_merged(op, merged) {
+                        Some(op) => self.in_whole_lines(command, &op),
+                        None => Err(format!(
+                            "its groups make no whole tiles of {SIDE}, and its weights are unknown or many"
+                        )),
+                    },
                 }
-                .ok_or_else(|| format!("its groups do not make whole tiles of {SIDE} channels, with known weights"))
             }
         }
     }
@@ -69,7 +74,7 @@ impl Emitter<'_, '_> {
         const MANY: usize = 4096;
         let (channels, [rows, columns]) = (self.ty(&op.input).shape[3], op.window.size);
         let saved = columns * channels.div_ceil(SIDE) - (columns * channels).div_ceil(SIDE);
-        op.window.dilation[1] == 1 && self.ty(&command.dst).as_matrix().0 * rows * saved >= MANY
+        op.window.dilation[1] == 1 && channels <= SIDE / 2 && self.ty(&command.dst).as_matrix().0 * rows * saved >= MANY
     }
 
     /// The weights become block-diagonal.
@@ -77,6 +82,7 @@ impl Emitter<'_, '_> {
         let weights = self.rewriter.constant(&op.weights)?;
         let &[rows, columns, channels, filters] = weights.shape() else { return None };
         let wide = TensorType::new([rows, columns, channels * merged, filters], weights.dtype());
+        (wide.elements() <= LARGEST).then_some(())?;
         let weights = Tensor::from_fn(wide, |at| {
             let (tap, channel, filter) =
                 (at / filters / (channels * merged), at / filters % (channels * merged), at % filters);
