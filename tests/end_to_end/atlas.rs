@@ -137,6 +137,16 @@ fn what_outgrows_vmem_is_spilled_and_what_outgrows_imem_is_several_programs() {
 }
 
 #[test]
+fn the_reference_multiplies_a_nan_as_the_hardware_does() {
+    let sandbox = Sandbox::new();
+    let program = product(&sandbox, [2, 1, 1]);
+    sandbox.write_npy("a.npy", &[2, 1], &[f32::NAN, 3.0]);
+    sandbox.write_npy("w.npy", &[1, 1], &[2f32]);
+    sandbox.merlin(&format!("run {program} -t atlas --input a.npy --input w.npy --save out")).exits(0);
+    assert_eq!(sandbox.read_npy::<f32>("out/output_0.npy").1, [960.0, 6.0]);
+}
+
+#[test]
 fn a_result_far_from_the_ideal_is_not_called_verified() {
     let sandbox = Sandbox::new();
     let tensor = |role: &str, dtype: &str, shape: [usize; 2]| json!({"role": role, "dtype": dtype, "shape": shape});

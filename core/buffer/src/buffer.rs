@@ -91,7 +91,7 @@ pub struct Accumulation {
     pub fused: bool,
     /// A narrower float for those roundings, each made from the f64 result. Only with no epilogue.
     pub narrow: Option<DType>,
-    /// Subnormal operands count as zero. Only for narrow sums of 8-bit floats.
+    /// Subnormal operands count as zero, and E4M3's NaN as 480. Only for narrow sums of 8-bit floats.
     pub flushes: bool,
     /// Several products join the sum at once. Only for narrow sums of 8-bit floats.
     pub tree: Option<Tree>,

@@ -11,7 +11,7 @@ use crate::writer::Writer;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType};
 use merlin_import::ImportError;
 use merlin_import::onnx::proto::Node;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 const DTYPE: DType = DType::F8E4M3;
@@ -25,6 +25,8 @@ pub struct Rounder<'a> {
     statistics: &'a ByName<Statistics>,
     /// The name of each operand as rounded.
     copies: HashMap<String, String>,
+    /// The results of `Clip` nodes.
+    clipped: HashSet<String>,
 }
 
 impl<'a> Rounder<'a> {
@@ -34,7 +36,9 @@ impl<'a> Rounder<'a> {
         writer: &'a mut Writer,
         statistics: &'a ByName<Statistics>,
     ) -> Self {
-        Self { path, network, writer, statistics, copies: HashMap::new() }
+        let clips = network.nodes.iter().filter(|node| node.kind() == "Clip");
+        let clipped = clips.flat_map(|node| node.output.clone()).collect();
+        Self { path, network, writer, statistics, copies: HashMap::new(), clipped }
     }
 
     /// Writes every node, and returns how many products are quantised.
@@ -103,7 +107,13 @@ impl<'a> Rounder<'a> {
         } else {
             let peak = finite(self.path, self.statistics, name)?.peaks().into_iter().fold(0.0, f32::max);
             let copy = self.writer.fresh_name(name, "dequantized");
-            self.writer.round(name, name, (covering(HEADROOM * peak), DTYPE), &copy);
+            let scale = covering(HEADROOM * peak);
+            if self.clipped.contains(name) {
+                // onnxruntime tries to fuse a `Clip` with the rounding after it, and fails to load the model.
+                self.writer.round_doubled(name, (scale, DTYPE), &copy);
+            } else {
+                self.writer.round(name, name, (scale, DTYPE), &copy);
+            }
             copy
         };
         self.copies.insert(name.clone(), copy.clone());

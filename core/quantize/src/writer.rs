@@ -69,6 +69,15 @@ impl Writer {
         self.convert("DequantizeLinear", stem, &integers, &grid, result);
     }
 
+    /// As [`Self::round`], with a `Mul` before it that changes nothing.
+    pub fn round_doubled(&mut self, source: &str, (scale, dtype): (f32, DType), result: &str) {
+        let [doubled, integers] = ["doubled", "quantized"].map(|suffix| self.fresh_name(source, suffix));
+        let [coarse, grid] = [2.0 * scale, scale].map(|scale| self.grid(source, &[scale], dtype));
+        self.multiply(source, &[2.0], &doubled);
+        self.convert("QuantizeLinear", source, &doubled, &coarse, &integers);
+        self.convert("DequantizeLinear", source, &integers, &grid, result);
+    }
+
     /// Defines `result` as `source` times a factor for each position along its last axis.
     pub fn multiply(&mut self, source: &str, factors: &[f32], result: &str) {
         let factors = self.constant(result, "factors", &float_tensor(&[factors.len()], factors.iter().copied()));

@@ -147,7 +147,14 @@ impl Product {
 /// If it `flushes`, they are 8-bit floats.
 fn singles(tensor: &Tensor, flushes: bool) -> Vec<f32> {
     let least = tensor.dtype().float8_range().filter(|_| flushes).map_or(0.0, |range| range.0);
-    tensor.values().map(Scalar::as_f64).map(|x| if x.abs() < least { 0.0 } else { x as f32 }).collect()
+    let has_no_nan = flushes && tensor.dtype() == DType::F8E4M3;
+    let single = |x: f64| match x {
+        // What the fields of that code spell.
+        _ if has_no_nan && x.is_nan() => 480f64.copysign(x) as f32,
+        _ if x.abs() < least => 0.0,
+        _ => x as f32,
+    };
+    tensor.values().map(Scalar::as_f64).map(single).collect()
 }
 
 /// One step of a [`Tree`]. Each term is a value, and a weight for each sum.

@@ -32,8 +32,12 @@ impl<'a> Draft<'a> {
     pub fn attempt(&mut self, layer: impl FnOnce(&mut Self) -> String) -> Option<String> {
         let (tensors, commands) = (self.program.buffer.tensors.len(), self.steps.len());
         let result = layer(self);
+        // Some hardware takes an 8-bit NaN for a number, and the sign of a computed one is anyone's.
+        let operands = self.steps[commands..].iter().flat_map(|step| step.operands()).map(|name| self.value(name));
+        let bytes = operands.filter(|it| it.dtype().is_minifloat()).flat_map(Tensor::values);
+        let is_sound = !bytes.map(Scalar::as_f64).any(f64::is_nan) && self.steps.len() > commands;
         let (value, buffer) = (self.value(&result).clone(), &mut self.program.buffer);
-        if self.steps.len() > commands && value.ty().elements() <= 2 * self.room && is_varied(&value) {
+        if is_sound && value.ty().elements() <= 2 * self.room && is_varied(&value) {
             return Some(result);
         }
         buffer.tensors.truncate(tensors);
