@@ -58,10 +58,11 @@ fn gemmini_is_fetched_built_once_and_runs_lenet() {
 
 #[test]
 #[ignore = "a long sweep"]
-fn sweep_rvv_and_aie_build_from_their_folders_alone() {
-    for name in ["rvv", "aie"] {
+fn sweep_the_other_homes_build_from_their_folders_alone() {
+    for name in ["atlas", "rvv", "aie"] {
         let mut sandbox = with_shared_cache();
-        let run = &format!("run matmul.mlir --target {name} --require-offload --json");
+        let program = if name == "atlas" { "examples/fp8-layer.mlir" } else { "matmul.mlir" };
+        let run = &format!("run {program} --target {name} --require-offload --json");
         let linked = sandbox.merlin(run).exits(0).json();
         sandbox.copy_folder(&repository().join(format!("targets/{name}-mlir")), "home");
         sandbox.set("MERLIN_TARGET_PATH", "home");
