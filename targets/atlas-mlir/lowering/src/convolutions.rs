@@ -11,12 +11,25 @@ use merlin_buffer::{Command, DType, Declaration, Scalar, Tensor, TensorType, lim
 /// In elements, of an operand that has been restated.
 const LARGEST: usize = limits::ELEMENTS / SIDE;
 
+/// Whether the window reads each pixel once and alone, so that an image is already a matrix of its patches.
+pub fn is_pointwise(window: Window) -> bool {
+    Window { dilation: [1, 1], ..window } == Window::dense([1, 1])
+}
+
+/// Where each cell lies at the window's first position, row by row.
+pub fn cells(window: Window) -> Vec<[i64; 2]> {
+    let cell = |cell: usize| {
+        let tap = [cell / window.size[1], cell % window.size[1]];
+        [0, 1].map(|it| (tap[it] * window.dilation[it]) as i64 - window.pad_before[it] as i64)
+    };
+    (0..window.size[0] * window.size[1]).map(cell).collect()
+}
+
 impl Emitter<'_, '_> {
     pub fn in_whole_lines(&mut self, command: &Command, op: &Convolve) -> Outcome<Convolve> {
         let [.., channels, filters] = self.ty(&op.weights).shape[..] else { unreachable!("weights have four axes") };
-        let is_matrix = Window { dilation: [1, 1], ..op.window } == Window::dense([1, 1]);
         match op.groups {
-            1 if is_matrix || channels.is_multiple_of(SIDE) => Ok(op.clone()),
+            1 if is_pointwise(op.window) || channels.is_multiple_of(SIDE) => Ok(op.clone()),
             1 if self.saves_many_lines(command, op) => self.with_rows_as_channels(command, op),
             1 => self.with_more_channels(command, op),
             groups => {
@@ -56,17 +69,22 @@ impl Emitter<'_, '_> {
 
     /// With zeros at the end of its last axis.
     fn in_whole_tiles(&mut self, command: &Command, tensor: &str) -> String {
-        let (ty, at) = (self.ty(tensor), Affine::identity(4));
+        let ty = self.ty(tensor);
         let shape = [&ty.shape[..3], &[ty.shape[3].next_multiple_of(SIDE)]].concat();
         if self.rewriter.constant(tensor).is_some() {
-            let read = Expr::Read { tensor: tensor.into(), at, outside: Some(Scalar::Float(0.0)) };
-            return self.mapped(command, &shape, |body| body.push(ty.dtype, read));
+            return self.padded(command, tensor, &shape, Affine::identity(4));
         }
         let (access, mut algebra) =
             (Access::Strided { offset: 0, strides: ty.strides(), ragged: Some((ty.shape[3], 0)) }, Algebra::default());
         let is_fp8 = ty.dtype == DType::F8E4M3;
         let value = algebra.read(Operand { source: Source::Tensor(tensor.into()), is_fp8, access });
         self.written(command, TensorType::new(shape, ty.dtype), algebra.yielding(value, ty.dtype))
+    }
+
+    /// Reads zeros outside the tensor.
+    fn padded(&mut self, command: &Command, tensor: &str, shape: &[usize], at: Vec<Affine>) -> String {
+        let (dtype, outside) = (self.ty(tensor).dtype, Some(Scalar::Float(0.0)));
+        self.mapped(command, shape, |body| body.push(dtype, Expr::Read { tensor: tensor.into(), at, outside }))
     }
 
     /// Whether gathering whole rows of the window is worth having the CPU pad the image.
@@ -109,13 +127,9 @@ impl Emitter<'_, '_> {
         if batch * height * (positions * run).max(reach * channels) > LARGEST {
             return self.with_more_channels(command, op);
         }
-        let padded = |this: &mut Self, tensor: &str, shape: &[usize], at: Vec<Affine>| {
-            let (dtype, outside) = (this.ty(tensor).dtype, Some(Scalar::Float(0.0)));
-            this.mapped(command, shape, |body| body.push(dtype, Expr::Read { tensor: tensor.into(), at, outside }))
-        };
         let mut at = Affine::identity(4);
         at[2].offset = -(window.pad_before[1] as i64);
-        let lines = padded(self, &op.input, &[batch, height, reach, channels], at);
+        let lines = self.padded(command, &op.input, &[batch, height, reach, channels], at);
         let lines = self.view(command, &lines, &[batch * height, reach * channels]);
         let along = Affine { terms: vec![(1, (window.stride[1] * channels) as i64), (2, 1)], offset: 0 };
         let input = self.mapped(command, &[batch * height, positions, run], |body| {
@@ -124,7 +138,7 @@ impl Emitter<'_, '_> {
         let input = self.view(command, &input, &[batch, height, positions, run]);
 
         let weights = self.view(command, &op.weights, &[window.size[0], 1, window.size[1] * channels, filters]);
-        let weights = padded(self, &weights, &[window.size[0], 1, run, filters], Affine::identity(4));
+        let weights = self.padded(command, &weights, &[window.size[0], 1, run, filters], Affine::identity(4));
         let down = |pair: [usize; 2], across| [pair[0], across];
         let window = Window {
             size: down(window.size, 1),

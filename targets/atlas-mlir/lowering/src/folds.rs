@@ -162,15 +162,13 @@ impl Emitter<'_, '_> {
                 body.cast(DType::Bf16, value)
             }),
         };
-        let cell = |cell: usize| {
-            let tap = [cell / window.size[1], cell % window.size[1]];
-            let start = [0, 1].map(|it| (tap[it] * window.dilation[it]) as i64 - window.pad_before[it] as i64);
+        let cell = |start| {
             let padding = bf16::from_f64(op.pad_value.as_f64()).to_bits();
             let access = Access::Window { start, stride: window.stride, padding };
             Operand { source: Source::Tensor(input.clone()), is_fp8: false, access }
         };
         let fold = if op.kind == PoolKind::Max { Fold::Max } else { Fold::Sum };
-        let mut operands = Vec::from_iter((0..window.size[0] * window.size[1]).map(cell));
+        let mut operands = Vec::from_iter(crate::cells(window).into_iter().map(cell));
         if operands.len() > MOST_READS {
             let parts = evenly(&operands).map(|cells| {
                 let (algebra, value) = combining(fold, cells);

@@ -13,6 +13,7 @@ mod products;
 mod reach;
 mod recipe;
 
+pub use convolutions::{cells, is_pointwise};
 pub use products::unit_of;
 pub use recipe::{Access, MOST_READS, Read, Recipe, Step, Work, registers_for};
 

@@ -115,9 +115,7 @@ impl Meaning<'_> {
                 return self.body.constant(Bf16, number(*bits));
             }
             &Access::Strided { offset, ref strides, ragged: Some((lanes, bits)) } if lane.is_none() => {
-                let terms =
-                    strides.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
-                let (at, outside) = (vec![Affine { terms, offset: offset as i64 }], Some(number(bits)));
+                let (at, outside) = (vec![flat(offset, strides)], Some(number(bits)));
                 let value = self.body.push(dtype, Expr::Read { tensor: read.tensor.clone(), at, outside });
                 let index = self.body.push(I64, Expr::Index(strides.len() - 1));
                 let (end, filler) =
@@ -127,9 +125,7 @@ impl Meaning<'_> {
             }
             Access::Strided { offset, strides, .. } => {
                 let (loops, lanes) = strides.split_at(strides.len() - usize::from(lane.is_some()));
-                let terms = loops.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
-                let offset = offset + lane.map_or(0, |lane| lane * lanes[0]);
-                (vec![Affine { terms, offset: offset as i64 }], None)
+                (vec![flat(offset + lane.map_or(0, |lane| lane * lanes[0]), loops)], None)
             }
             Access::Window { start, stride, padding } => {
                 let [y, x] = [0, 1].map(|it| Affine { terms: vec![(1 + it, stride[it] as i64)], offset: start[it] });
@@ -176,6 +172,11 @@ impl Meaning<'_> {
             _ => self.extreme(fold == Fold::Max, low, high),
         }
     }
+}
+
+fn flat(offset: usize, strides: &[usize]) -> Affine {
+    let terms = strides.iter().map(|&stride| stride as i64).enumerate().filter(|term| term.1 != 0).collect();
+    Affine { terms, offset: offset as i64 }
 }
 
 fn number(bits: u16) -> Scalar {

@@ -8,7 +8,7 @@ use super::{Action, Planner, Task, TaskKind};
 use crate::kernels::{Kernel, MOST_DEPTH, Panels, Product};
 use merlin_atlas_hardware::op::Unit;
 use merlin_atlas_hardware::{LINE_BYTES, REGISTER_BYTES, SIDE};
-use merlin_buffer::op::Window;
+use merlin_atlas_lowering::{cells, is_pointwise};
 use merlin_buffer::{Tensor, TensorId};
 use merlin_codegen::Contraction;
 use std::ops::Range;
@@ -90,15 +90,8 @@ impl Planner<'_> {
 
     fn input(&mut self, op: &Contraction, is_padded: bool) -> Tiles {
         let (tensor, window) = (self.region.root(self.program, op.input), op.window);
-        if op.groups > 1 || (Window { dilation: [1, 1], ..window }) != Window::dense([1, 1]) {
-            let cell = |cell: usize| {
-                let tap = [cell / window.size[1], cell % window.size[1]];
-                [0, 1].map(|it| (tap[it] * window.dilation[it]) as i64 - window.pad_before[it] as i64)
-            };
-            let (image, cells) = (
-                [op.batch, op.image[0], op.image[1], op.all_channels()],
-                (0..window.size[0] * window.size[1]).map(cell).collect(),
-            );
+        if op.groups > 1 || !is_pointwise(window) {
+            let (image, cells) = ([op.batch, op.image[0], op.image[1], op.all_channels()], cells(window));
             let covered = Covered {
                 tensor,
                 image,
