@@ -58,6 +58,12 @@ fn tidy(mut buffer: CommandBuffer) -> Result<Verified, VerifyError> {
     buffer.verify()
 }
 
+/// Those of the tensors that the program still has.
+fn remaining<T>(mut entries: HashMap<String, T>, program: &Verified) -> HashMap<String, T> {
+    entries.retain(|name, _| program.buffer().tensors.contains_key(name));
+    entries
+}
+
 fn faulty(pass: &str, cause: impl ToString) -> PassError {
     PassError::Faulty { pass: pass.into(), cause: cause.to_string() }
 }
@@ -168,13 +174,12 @@ impl<'o> Lowering<'o> {
     }
 
     pub fn finish(self) -> Lowered {
-        let so_far = self.so_far();
-        Lowered { ideal: self.ideal, ..so_far }
+        let Self { program, history, inexact, ideal, .. } = self;
+        Lowered { stand_ins: remaining(history.stand_ins, &program), program, inexact, ideal }
     }
 
     fn so_far(&self) -> Lowered {
-        let mut stand_ins = self.history.stand_ins.clone();
-        stand_ins.retain(|name, _| self.program.buffer().tensors.contains_key(name));
+        let stand_ins = remaining(self.history.stand_ins.clone(), &self.program);
         Lowered { program: self.program.clone(), stand_ins, inexact: self.inexact.clone(), ideal: None }
     }
 }
