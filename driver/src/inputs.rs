@@ -118,10 +118,11 @@ pub(crate) fn bind(mut given: Vec<Input>, program: &Verified) -> Result<Samples>
 fn converted(file: Tensor, dtype: DType, done: &mut Vec<String>) -> Result<Tensor> {
     match (file.dtype(), dtype) {
         (found, wanted) if found == wanted => return Ok(file),
-        // NumPy has no bfloat16, and no 8-bit floats.
+        // NumPy has no bfloat16, and no minifloats.
         (DType::F32, DType::Bf16) => {}
-        (found @ (DType::F64 | DType::I64), _) | (found @ DType::F32, DType::F8E4M3 | DType::F8E5M2) => {
+        (found, _) if matches!(found, DType::F64 | DType::I64) || (found == DType::F32 && dtype.is_minifloat()) => {
             let fits = |value: &Scalar| match (*value, value.cast(dtype)) {
+                (Scalar::Float(exact), _) if dtype.bits() < 8 => exact.abs() <= -dtype.lowest().as_f64(),
                 (Scalar::Float(exact), Scalar::Float(near)) => exact.is_finite() == near.is_finite(),
                 (value, near) => near.cast(found) == value,
             };

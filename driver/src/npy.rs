@@ -96,11 +96,10 @@ pub fn encode(ty: &TensorType, parts: &[&Tensor]) -> io::Result<Vec<u8>> {
         DType::U16 => write(ty, parts, |value| value.as_i64() as u16),
         DType::U32 => write(ty, parts, |value| value.as_i64() as u32),
         DType::F16 => write(ty, parts, |value| half::f16::from_f64(value.as_f64())),
-        // NumPy has none of the first three, and float32 holds them exactly.
-        DType::F8E4M3 | DType::F8E5M2 | DType::Bf16 | DType::F32 => write(ty, parts, |value| value.as_f64() as f32),
         DType::F64 => write(ty, parts, Scalar::as_f64),
-        // Unsigned bytes, and floats of under a byte as their bit patterns.
-        _ => write(ty, parts, |value| value.as_i64() as u8),
+        DType::U8 => write(ty, parts, |value| value.as_i64() as u8),
+        // NumPy has no bfloat16 and no minifloats, and float32 holds them exactly.
+        _ => write(ty, parts, |value| value.as_f64() as f32),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Element types and single values.
 
-use crate::float8::Float8;
+use crate::minifloat::Minifloat;
 use half::{bf16, f16};
 use serde::{Deserialize, Serialize};
 use std::cmp::Ordering;
@@ -28,7 +28,7 @@ pub enum DType {
     F8E4M3,
     #[serde(rename = "f8E5M2")]
     F8E5M2,
-    // Programs may name these so that we can refuse them by name; nothing computes with them.
+    /// This and the next two have no infinity and no NaN: they saturate, and a NaN rounds to zero.
     #[serde(rename = "f6E3M2FN")]
     F6E3M2,
     #[serde(rename = "f6E2M3FN")]
@@ -68,13 +68,13 @@ impl DType {
         }
     }
 
-    /// Bits that one element takes in a tensor. Those that are not whole bytes are packed from the lowest bit up.
+    /// The bits of one element. A float of under a byte has the low bits of a byte to itself.
     #[inline]
     pub fn bits(self) -> usize {
         self.format().1
     }
 
-    /// Bytes that one element takes by itself.
+    /// Bytes that one element takes in a tensor.
     #[inline]
     pub fn size(self) -> usize {
         self.bits().div_ceil(8)
@@ -107,9 +107,9 @@ impl DType {
 
     /// The value that is greater than no other: where a maximum starts.
     pub fn lowest(self) -> Scalar {
-        match (self.range(), self.float8_range()) {
+        match (self.range(), self.minifloat_range()) {
             (Some((low, _)), _) => Scalar::Int(low),
-            (_, Some((_, greatest))) if self == Self::F8E4M3 => Scalar::Float(-greatest),
+            (_, Some((_, greatest))) if self != Self::F8E5M2 => Scalar::Float(-greatest),
             _ => Scalar::Float(f64::NEG_INFINITY),
         }
     }
@@ -149,10 +149,8 @@ impl Scalar {
             F16 => Self::Float(f16::from_f32(self.as_odd_f32()).to_f64()),
             Bf16 => Self::Float(bf16::from_f32(self.as_odd_f32()).to_f32().into()),
             F32 => Self::Float(self.as_f32().into()),
-            F8E4M3 => self.rounded_to(Float8::E4M3),
-            F8E5M2 => self.rounded_to(Float8::E5M2),
-            // The verifier refuses floats of under a byte, so nothing rounds to one.
-            F64 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Float(self.as_f64()),
+            F64 => Self::Float(self.as_f64()),
+            F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => self.rounded_to(Minifloat::of(dtype)),
         }
     }
 
@@ -161,14 +159,13 @@ impl Scalar {
     pub(crate) fn to_bits(self, dtype: DType) -> u64 {
         use DType::*;
         match dtype {
-            F8E4M3 => Float8::E4M3.nearest(self.as_f64()).into(),
-            F8E5M2 => Float8::E5M2.nearest(self.as_f64()).into(),
+            F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => Minifloat::of(dtype).nearest(self.as_f64()).into(),
             F16 => f16::from_f32(self.as_odd_f32()).to_bits().into(),
             Bf16 => bf16::from_f32(self.as_odd_f32()).to_bits().into(),
             F32 => self.as_f32().to_bits().into(),
             F64 => self.as_f64().to_bits(),
             I1 => self.as_i64() as u64 & 1,
-            I8 | U8 | I16 | U16 | I32 | U32 | I64 | F6E3M2 | F6E2M3 | F4E2M1 => self.as_i64() as u64,
+            I8 | U8 | I16 | U16 | I32 | U32 | I64 => self.as_i64() as u64,
         }
     }
 
@@ -177,18 +174,17 @@ impl Scalar {
     pub(crate) fn from_bits(bits: u64, dtype: DType) -> Self {
         use DType::*;
         match dtype {
-            F8E4M3 => Self::Float(Float8::E4M3.value(bits as u8)),
-            F8E5M2 => Self::Float(Float8::E5M2.value(bits as u8)),
+            F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Float(Minifloat::of(dtype).value(bits as u8)),
             F16 => Self::Float(f16::from_bits(bits as u16).to_f64()),
             Bf16 => Self::Float(f32::from_bits((bits as u32) << 16).into()),
             F32 => Self::Float(f32::from_bits(bits as u32).into()),
             F64 => Self::Float(f64::from_bits(bits)),
-            I1 | F6E3M2 | F6E2M3 | F4E2M1 => Self::Int(bits as u8 as i64),
+            I1 => Self::Int(bits as u8 as i64),
             I8 | U8 | I16 | U16 | I32 | U32 | I64 => Self::Int(bits as i64).cast(dtype),
         }
     }
 
-    fn rounded_to(self, format: Float8) -> Self {
+    fn rounded_to(self, format: Minifloat) -> Self {
         Self::Float(format.value(format.nearest(self.as_f64())))
     }
 

@@ -19,6 +19,8 @@ pub enum Op {
     Update(Update),
     /// As for `Update`.
     Scan(Scan),
+    /// As for `Update`.
+    Scaled(Scaled),
 }
 
 /// `[.., M, K] x [.., K, N]` to `[.., M, N]`. A matrix `rhs` is shared by every batch.
@@ -43,6 +45,37 @@ pub struct Convolve {
     pub groups: usize,
     pub zero_points: ZeroPoints,
     pub epilogue: Vec<Stage>,
+}
+
+/// A block-scaled product of minifloats in bf16, `[.., M, K] x [.., K, N]`, rounded as an MX Gemmini rounds it.
+///
+/// Each run of [`Self::RUN`] products is summed by itself, unscaled. A product is cut towards zero to four significant
+/// bits and limited to 448. It and then the sum round to nearest, ties to even, to the bits of [`Self::fraction_bits`].
+/// Until a run's last place they have four bits of exponent, and so overflow from 256. The run's sum is multiplied by
+/// `2^(x - 127)` and added to the result, both in bf16, where `x` is the two scales' sum less 127, held within 0 to
+/// 254. E4M3's NaN counts as 480.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scaled {
+    pub lhs: String,
+    pub rhs: String,
+    /// `[.., K / 32, M]` and `[.., K / 32, N]` bytes, of either sign's type. A byte `e` stands for `2^(e - 127)`.
+    pub scales: [String; 2],
+}
+
+impl Scaled {
+    /// So many elements along `K` share a scale.
+    pub const BLOCK: usize = 32;
+    pub const RUN: usize = 16;
+    /// The scale that stands for 1.
+    pub const BIAS: u8 = 127;
+    /// Larger elements may overflow a run's sum.
+    pub const SAFE_MAGNITUDE: f64 = 4.0;
+    /// A run's sum gains a bit of fraction at each of these places.
+    pub(crate) const WIDENINGS: [usize; 3] = [8, 10, 15];
+
+    pub fn fraction_bits(place: usize) -> u32 {
+        4 + Self::WIDENINGS.iter().filter(|&&from| place >= from).count() as u32
+    }
 }
 
 /// What is subtracted from each integer operand before multiplying.
@@ -183,6 +216,7 @@ impl Op {
             Self::Convolve(op) => with_biases([&op.input, &op.weights], &op.epilogue),
             Self::Pool(Pool { input: src, .. }) | Self::View { src } => vec![src],
             Self::Generic(op) => op.operands().collect(),
+            Self::Scaled(op) => vec![&op.lhs, &op.rhs, &op.scales[0], &op.scales[1]],
             Self::Update(op) => vec![&op.base, &op.slices, &op.starts],
             Self::Scan(op) => [&op.initial, &op.sequence].into_iter().chain(&op.shared).map(String::as_str).collect(),
         }
@@ -204,6 +238,7 @@ impl Op {
                     _ => None,
                 })
                 .collect(),
+            Self::Scaled(op) => [&mut op.lhs, &mut op.rhs].into_iter().chain(&mut op.scales).collect(),
             Self::Update(op) => vec![&mut op.base, &mut op.slices, &mut op.starts],
             Self::Scan(op) => [&mut op.initial, &mut op.sequence].into_iter().chain(&mut op.shared).collect(),
         }
@@ -212,7 +247,7 @@ impl Op {
     /// The word for this op in reports.
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Contract(_) => "matmul",
+            Self::Contract(_) | Self::Scaled(_) => "matmul",
             Self::Convolve(_) => "conv",
             Self::Pool(Pool { kind: PoolKind::Max, .. }) => "maxpool",
             Self::Pool(_) => "sumpool",

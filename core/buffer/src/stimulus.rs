@@ -22,17 +22,24 @@ impl Verified {
 
 /// Upstream's values for a name: whole numbers from `low` to `high`, which wrap to the type.
 pub fn generate(name: &str, ty: &TensorType, [low, high]: [i64; 2]) -> Tensor {
-    let seed = name.chars().zip(1u32..).fold(0u32, |sum, (c, place)| sum.wrapping_add(place.wrapping_mul(c.into())));
-    let columns = ty.as_matrix().1;
-    let span = high.abs_diff(low).saturating_add(1);
-    let spread = |index: u32, factor: u32| index.wrapping_add(1).wrapping_mul(factor);
+    let (seed, columns, span) = (seed(name), ty.as_matrix().1, high.abs_diff(low).saturating_add(1));
     Tensor::from_fn(ty.clone(), |index| {
-        let (row, column) = ((index / columns) as u32, (index % columns) as u32);
-        let x = spread(row, 0x9E37_79B1) ^ spread(column, 0x85EB_CA77) ^ spread(seed.max(1), 0xC2B2_AE3D);
-        let x = (x ^ (x >> 15)).wrapping_mul(0x2545_F491);
-        let x = (x ^ (x >> 13)).wrapping_mul(0x27D4_EB2F);
-        Scalar::Int(low.wrapping_add_unsigned(u64::from(x ^ (x >> 16)) % span))
+        Scalar::Int(low.wrapping_add_unsigned(u64::from(mix(index / columns, index % columns, seed)) % span))
     })
+}
+
+/// Upstream's seed for a text.
+pub fn seed(text: &str) -> u32 {
+    text.chars().zip(1u32..).fold(0u32, |sum, (c, place)| sum.wrapping_add(place.wrapping_mul(c.into()))).max(1)
+}
+
+/// Upstream's hash of an element's place.
+pub fn mix(row: usize, column: usize, seed: u32) -> u32 {
+    let spread = |index: u32, factor: u32| index.wrapping_add(1).wrapping_mul(factor);
+    let x = spread(row as u32, 0x9E37_79B1) ^ spread(column as u32, 0x85EB_CA77) ^ spread(seed, 0xC2B2_AE3D);
+    let x = (x ^ (x >> 15)).wrapping_mul(0x2545_F491);
+    let x = (x ^ (x >> 13)).wrapping_mul(0x27D4_EB2F);
+    x ^ (x >> 16)
 }
 
 /// The `OUTSUM` digest: FNV-1a over the text of an `OUT` line's values, floats as unsigned bit patterns.

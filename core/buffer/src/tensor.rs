@@ -23,7 +23,7 @@ impl TensorType {
     }
 
     pub fn bytes(&self) -> usize {
-        self.elements().checked_mul(self.dtype.bits()).map_or(usize::MAX, |bits| bits.div_ceil(8))
+        self.elements().saturating_mul(self.dtype.size())
     }
 
     /// The distance in elements between neighbours along each axis.
@@ -70,22 +70,15 @@ impl Tensor {
     }
 
     /// Calls `value` for each flat index in order. Integers wrap to the type and floats round to it.
-    /// A float of under a byte takes its bit pattern.
     pub fn from_fn(ty: TensorType, mut value: impl FnMut(usize) -> Scalar) -> Self {
         let mut bytes = Vec::with_capacity(ty.bytes());
         for index in 0..ty.elements() {
             let bits = value(index).to_bits(ty.dtype);
-            match ty.dtype.bits() {
-                8 => bytes.push(bits as u8),
-                16 => bytes.extend((bits as u16).to_le_bytes()),
-                32 => bytes.extend((bits as u32).to_le_bytes()),
-                64 => bytes.extend(bits.to_le_bytes()),
-                width => {
-                    bytes.resize(((index + 1) * width).div_ceil(8), 0);
-                    for (bit, place) in (index * width..).take(width).enumerate() {
-                        bytes[place / 8] |= (bits as u8 >> bit & 1) << (place % 8);
-                    }
-                }
+            match ty.dtype.size() {
+                1 => bytes.push(bits as u8),
+                2 => bytes.extend((bits as u16).to_le_bytes()),
+                4 => bytes.extend((bits as u32).to_le_bytes()),
+                _ => bytes.extend(bits.to_le_bytes()),
             }
         }
         Self { ty, bytes: bytes.into() }
@@ -112,7 +105,7 @@ impl Tensor {
         Self::from_bytes(TensorType::new(shape, self.ty.dtype), self.bytes.clone())
     }
 
-    /// The element at a flat index. A float of under a byte yields its bit pattern.
+    /// The element at a flat index.
     #[inline]
     pub fn get(&self, index: usize) -> Scalar {
         use DType::*;
@@ -120,23 +113,16 @@ impl Tensor {
             // The commonest take no second look at their type.
             I8 => return Scalar::Int((self.bytes[index] as i8).into()),
             F32 => return Scalar::Float(f32::from_le_bytes(self.element(index)).into()),
-            I1 | U8 | F8E4M3 | F8E5M2 => self.bytes[index].into(),
+            I1 | U8 | F8E4M3 | F8E5M2 | F6E3M2 | F6E2M3 | F4E2M1 => self.bytes[index].into(),
             I16 | U16 | F16 | Bf16 => u16::from_le_bytes(self.element(index)).into(),
             I32 | U32 => u32::from_le_bytes(self.element(index)).into(),
             I64 | F64 => u64::from_le_bytes(self.element(index)),
-            F6E3M2 | F6E2M3 | F4E2M1 => self.packed(index).into(),
         };
         Scalar::from_bits(bits, self.ty.dtype)
     }
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = Scalar> + '_ {
         (0..self.ty.elements()).map(|index| self.get(index))
-    }
-
-    fn packed(&self, index: usize) -> u8 {
-        let width = self.ty.dtype.bits();
-        (index * width..(index + 1) * width)
-            .rfold(0, |bits, place| bits << 1 | self.bytes[place / 8] >> (place % 8) & 1)
     }
 
     #[inline]

@@ -9,42 +9,43 @@
 
 static double power_of_two(int64_t exponent) { return MERLIN_BITCAST(int64_t, double, (exponent + 1023) << 52); }
 
-MERLIN_LOCAL float merlin_from_f16(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double magnitude = exponent == 31  ? (fraction ? NAN : INFINITY)
-                     : exponent == 0 ? fraction * 0x1p-24
-                                     : (1024 + fraction) * power_of_two(exponent - 25);
-  return bits >> 15 ? -magnitude : magnitude;
+/* A float of `width` bits, `fraction` of them its fraction's. If there is a code after `greatest` it is infinity, unless
+   it is the last, and any later one is a NaN. These take no branch, so lanes that share instructions can use them. */
+MERLIN_INLINE float from_narrow(uint32_t bits, int width, int fraction, int least_exponent, uint32_t greatest) {
+  uint32_t last = (1 << (width - 1)) - 1, code = bits & last;
+  /* An f32 with the same fields is too small by a power of two, whether it is normal or not. */
+  float magnitude = MERLIN_BITCAST(uint32_t, float, code << (23 - fraction)) *
+                    MERLIN_BITCAST(uint32_t, float, (uint32_t)(253 + least_exponent) << 23);
+  uint32_t special = (-(uint32_t)(code > greatest) & 0x7f800000) | (uint32_t)(code > greatest && code == last) << 22;
+  return MERLIN_BITCAST(uint32_t, float, MERLIN_BITCAST(float, uint32_t, magnitude) | special | bits >> (width - 1) << 31);
 }
 
-MERLIN_LOCAL uint16_t merlin_to_f16(float x) {
-  uint32_t bits = MERLIN_BITCAST(float, uint32_t, x), sign = bits >> 16 & 0x8000;
-  int64_t exponent = merlin_max((int64_t)(bits >> 23 & 255) - 127, -14);
-  if (x != x) return sign | 0x7e00;
-  if (exponent > 15) return sign | 0x7c00;
-  /* The leading one, and any carry out of the fraction, land in the exponent field. */
-  return sign | (((exponent + 14) << 10) + merlin_nearest_i32(merlin_absf(x) * power_of_two(10 - exponent)));
+/* With no code after `greatest`, it saturates, and a NaN gives zero. */
+MERLIN_INLINE uint32_t to_narrow(float x, int width, int fraction, int least_exponent, uint32_t greatest) {
+  uint32_t last = (1 << (width - 1)) - 1, limit = greatest + (greatest < last), least = (uint32_t)(127 + least_exponent) << 23;
+  uint32_t bits = MERLIN_BITCAST(float, uint32_t, x), magnitude = bits & 0x7fffffff, sign = bits >> 31 << (width - 1);
+  /* From 2^31 up, everything overflows alike. */
+  uint32_t binade = merlin_lesser(merlin_greater(magnitude & 0x7f800000, least), 0x4f000000);
+  /* Adding this rounds, and leaves the steps in the low bits. The leading one, and any carry, land in the exponent. */
+  uint32_t large = binade + ((uint32_t)(23 - fraction) << 23);
+  float sum = MERLIN_BITCAST(uint32_t, float, magnitude) + MERLIN_BITCAST(uint32_t, float, large);
+  uint32_t code = ((binade - least) >> (23 - fraction)) + (MERLIN_BITCAST(float, uint32_t, sum) - large);
+  uint32_t nan = greatest == last ? 0 : sign | (width == 16 ? 0x7e00 : last);
+  return MERLIN_CHOOSE(x != x, nan, sign | merlin_lesser(code, limit));
 }
 
-/* An 8-bit float with so many bits of fraction. The code after `greatest` is infinity, unless that is the last. */
-MERLIN_INLINE float from_float8(uint8_t bits, int fraction, int least_exponent, int greatest) {
-  int64_t code = bits & 127, binade = merlin_max(code >> fraction, 1) - 1;
-  double magnitude = (code - (binade << fraction)) * power_of_two(binade + least_exponent - fraction);
-  if (code > greatest) magnitude = code == greatest + 1 && code != 127 ? INFINITY : NAN;
-  return bits >> 7 ? -magnitude : magnitude;
-}
-
-MERLIN_INLINE uint8_t to_float8(float x, int fraction, int least_exponent, int greatest) {
-  uint32_t bits = MERLIN_BITCAST(float, uint32_t, x);
-  int64_t binade = merlin_max((int64_t)(bits >> 23 & 255) - 127 - least_exponent, 0);
-  int64_t steps = merlin_nearest_i32(merlin_absf(x) * power_of_two(fraction - least_exponent - binade));
-  return (bits >> 24 & 128) | (x != x ? 127 : merlin_min((binade << fraction) + steps, greatest + 1));
-}
-
-MERLIN_LOCAL float merlin_from_e4m3(uint8_t bits) { return from_float8(bits, 3, -6, 0x7e); }
-MERLIN_LOCAL uint8_t merlin_to_e4m3(float x) { return to_float8(x, 3, -6, 0x7e); }
-MERLIN_LOCAL float merlin_from_e5m2(uint8_t bits) { return from_float8(bits, 2, -14, 0x7b); }
-MERLIN_LOCAL uint8_t merlin_to_e5m2(float x) { return to_float8(x, 2, -14, 0x7b); }
+MERLIN_CONVERSION float merlin_from_f16(uint16_t bits) { return from_narrow(bits, 16, 10, -14, 0x7bff); }
+MERLIN_CONVERSION uint16_t merlin_to_f16(float x) { return to_narrow(x, 16, 10, -14, 0x7bff); }
+MERLIN_CONVERSION float merlin_from_e4m3(uint8_t bits) { return from_narrow(bits, 8, 3, -6, 0x7e); }
+MERLIN_CONVERSION uint8_t merlin_to_e4m3(float x) { return to_narrow(x, 8, 3, -6, 0x7e); }
+MERLIN_CONVERSION float merlin_from_e5m2(uint8_t bits) { return from_narrow(bits, 8, 2, -14, 0x7b); }
+MERLIN_CONVERSION uint8_t merlin_to_e5m2(float x) { return to_narrow(x, 8, 2, -14, 0x7b); }
+MERLIN_CONVERSION float merlin_from_e3m2(uint8_t bits) { return from_narrow(bits, 6, 2, -2, 0x1f); }
+MERLIN_CONVERSION uint8_t merlin_to_e3m2(float x) { return to_narrow(x, 6, 2, -2, 0x1f); }
+MERLIN_CONVERSION float merlin_from_e2m3(uint8_t bits) { return from_narrow(bits, 6, 3, 0, 0x1f); }
+MERLIN_CONVERSION uint8_t merlin_to_e2m3(float x) { return to_narrow(x, 6, 3, 0, 0x1f); }
+MERLIN_CONVERSION float merlin_from_e2m1(uint8_t bits) { return from_narrow(bits, 4, 1, 0, 0x07); }
+MERLIN_CONVERSION uint8_t merlin_to_e2m1(float x) { return to_narrow(x, 4, 1, 0, 0x07); }
 
 /* Rounds to odd, after which rounding to a narrower float is as if done in one step. */
 MERLIN_LOCAL float merlin_odd_f32(double x) {

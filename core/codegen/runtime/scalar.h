@@ -3,6 +3,12 @@
 
 #define MERLIN_INLINE static inline __attribute__((always_inline, unused))
 #define MERLIN_LOCAL static __attribute__((noinline, unused))
+/* Where lanes share their instructions, a choice must be no branch, and what does branch must be called. */
+#ifndef MERLIN_CHOOSE
+#define MERLIN_CHOOSE(condition, then, otherwise) ((condition) ? (then) : (otherwise))
+#define MERLIN_BRANCHING MERLIN_INLINE
+#define MERLIN_CONVERSION MERLIN_LOCAL
+#endif
 #define MERLIN_BITCAST(From, To, value) ((union { From from; To to; }){value}.to)
 
 /* The arena holds each type in turn, so memory is reached through types that may alias. */
@@ -12,18 +18,22 @@ MERLIN_ANY(uint8_t) MERLIN_ANY(uint16_t) MERLIN_ANY(uint32_t) MERLIN_ANY(float) 
 
 MERLIN_INLINE int64_t merlin_min(int64_t a, int64_t b) { return a < b ? a : b; }
 MERLIN_INLINE int64_t merlin_max(int64_t a, int64_t b) { return a > b ? a : b; }
+MERLIN_INLINE int32_t merlin_lesser(int32_t a, int32_t b) { return MERLIN_CHOOSE(a < b, a, b); }
+MERLIN_INLINE int32_t merlin_greater(int32_t a, int32_t b) { return MERLIN_CHOOSE(a < b, b, a); }
 /* Of positions, which are never negative. As macros, they show their divisors to the compiler's first passes. */
 #define merlin_quotient(a, b) ((int64_t)((uint64_t)(a) / (uint64_t)(b)))
 #define merlin_remainder(a, b) ((int64_t)((uint64_t)(a) % (uint64_t)(b)))
+#define merlin_quotient32(a, b) ((int32_t)((uint32_t)(a) / (uint32_t)(b)))
+#define merlin_remainder32(a, b) ((int32_t)((uint32_t)(a) % (uint32_t)(b)))
 #define merlin_quotient_by(a, b, m, shift) ((int64_t)((uint64_t)(a) * (m) >> (shift)))
 #define merlin_remainder_by(a, b, m, shift) ((a) - merlin_quotient_by(a, b, m, shift) * (b))
 
-MERLIN_INLINE int64_t merlin_div(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? (int64_t)-(uint64_t)a : a / b; }
-MERLIN_INLINE int64_t merlin_rem(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
+MERLIN_BRANCHING int64_t merlin_div(int64_t a, int64_t b) { return b == 0 ? 0 : b == -1 ? (int64_t)-(uint64_t)a : a / b; }
+MERLIN_BRANCHING int64_t merlin_rem(int64_t a, int64_t b) { return b == 0 || b == -1 ? 0 : a % b; }
 MERLIN_INLINE int64_t merlin_shl(int64_t a, int64_t b) { return (uint64_t)a << (b & 63); }
 MERLIN_INLINE int64_t merlin_shr(int64_t a, int64_t b) { return a >> (b & 63); }
 
-#ifdef __riscv
+#if defined __riscv && __riscv_xlen == 64
 /* RISC-V's conversions saturate, as the command buffer's do, but give the greatest value for a NaN. */
 MERLIN_INLINE int64_t merlin_nearest_i32(float x) {
   int64_t nearest;
@@ -69,7 +79,7 @@ MERLIN_INLINE float merlin_greatest(float x, float y) {
 }
 #else
 /* The same values on any other CPU, with its libm. */
-MERLIN_INLINE int64_t merlin_truncate(double x) {
+MERLIN_BRANCHING int64_t merlin_truncate(double x) {
   return x != x ? 0 : x >= 0x1p63 ? INT64_MAX : x < -0x1p63 ? INT64_MIN : (int64_t)x;
 }
 MERLIN_INLINE int64_t merlin_nearest_i32(float x) {
@@ -86,7 +96,7 @@ MERLIN_INLINE float merlin_greatest(float x, float y) { return -merlin_least(-x,
 #endif
 
 /* Floats that pass through these are computed in the order written. Where there are vectors, they would be in the way. */
-#if defined __riscv && !defined __riscv_vector
+#if defined __riscv && __riscv_xlen == 64 && !defined __riscv_vector
 #define MERLIN_IN_TURN(x) __asm__ volatile("" : "+f"(x))
 MERLIN_INLINE int32_t merlin_bits_in_turn(float x) {
   int32_t bits;
@@ -156,5 +166,5 @@ MERLIN_INLINE float merlin_from_bf16(uint16_t bits) { return MERLIN_BITCAST(uint
 
 MERLIN_INLINE uint16_t merlin_to_bf16(float x) {
   uint32_t bits = MERLIN_BITCAST(float, uint32_t, x);
-  return x == x ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : bits >> 16 | 0x40;
+  return MERLIN_CHOOSE(x == x, (bits + 0x7fff + (bits >> 16 & 1)) >> 16, bits >> 16 | 0x40);
 }

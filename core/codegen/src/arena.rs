@@ -23,6 +23,11 @@ pub struct Arena {
 impl Arena {
     /// The offset of the first gap that holds a buffer. Lifetimes come in order of `first`.
     pub fn place(&mut self, buffer: Lifetime) -> usize {
+        self.place_within(buffer, usize::MAX).expect("there is no limit")
+    }
+
+    /// As [`Self::place`], unless the buffer would end past `limit`.
+    pub fn place_within(&mut self, buffer: Lifetime, limit: usize) -> Option<usize> {
         self.live.retain(|_, other| other.last >= buffer.first);
         // An empty buffer takes a line too, since `live` holds one buffer for each offset.
         let bytes = buffer.bytes.max(1).next_multiple_of(ALIGNMENT);
@@ -33,9 +38,16 @@ impl Arena {
             }
             offset = start + other.bytes;
         }
-        self.live.insert(offset, Lifetime { bytes, ..buffer });
-        self.size = self.size.max(offset + bytes);
-        offset
+        (offset + bytes <= limit).then(|| {
+            self.live.insert(offset, Lifetime { bytes, ..buffer });
+            self.size = self.size.max(offset + bytes);
+            offset
+        })
+    }
+
+    /// Where the buffers so far that are live in a region end.
+    pub fn end_during(&self, region: usize) -> usize {
+        self.live.iter().rfind(|(_, it)| it.last >= region).map_or(0, |(start, it)| start + it.bytes)
     }
 
     pub fn size(&self) -> usize {

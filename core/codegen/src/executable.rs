@@ -9,11 +9,16 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::Path;
 
-const RUNTIME: [(&str, &str); 5] = [
+/// For a harness of a target's own: C that describes a result, and C that prints one.
+pub const RESULT_HEADERS: [(&str, &str); 2] =
+    [("harness.h", include_str!("../runtime/harness.h")), ("results.h", include_str!("../runtime/results.h"))];
+
+const RUNTIME: [(&str, &str); 6] = [
     ("start.S", include_str!("../runtime/start.S")),
     ("link.ld", include_str!("../runtime/link.ld")),
     ("htif.h", include_str!("../runtime/htif.h")),
-    ("harness.h", include_str!("../runtime/harness.h")),
+    RESULT_HEADERS[0],
+    RESULT_HEADERS[1],
     ("harness.c", include_str!("../runtime/harness.c")),
 ];
 
@@ -131,7 +136,22 @@ fn write_runtime(folder: &Path) -> io::Result<()> {
     RUNTIME.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))
 }
 
-/// Declares `output0` and so on for the results. `before` and `after` run outside the measured call.
+/// C that declares `output0` and so on for the results, and lists them in `merlin_results`.
+pub fn results_source(program: &Verified) -> String {
+    let cap = program.buffer().params.console_value_cap.unwrap_or(usize::MAX);
+    let (mut buffers, mut results) = (String::new(), String::new());
+    for (number, (name, label)) in program.results().iter().zip(console_names(program)).enumerate() {
+        let ty = program.type_of(name);
+        let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
+        let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
+        let digest = u8::from(ty.elements() > cap);
+        buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes().next_multiple_of(ALIGNMENT));
+        results += &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
+    }
+    format!("{buffers}const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n")
+}
+
+/// `before` and `after` run outside the measured call.
 pub(crate) fn main_source(
     program: &Verified,
     samples: usize,
@@ -140,22 +160,12 @@ pub(crate) fn main_source(
     arguments: &[String],
     [before, after]: [String; 2],
 ) -> String {
-    let cap = program.buffer().params.console_value_cap.unwrap_or(usize::MAX);
-    let (mut buffers, mut results) = (String::from(declarations), String::new());
-    for (number, (name, label)) in program.results().iter().zip(console_names(program)).enumerate() {
-        let ty = program.type_of(name);
-        let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
-        let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
-        let digest = u8::from(ty.elements() > cap);
-        buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes());
-        results += &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
-    }
+    let results = results_source(program);
     let parameters = if arguments.is_empty() { "void".into() } else { vec!["char *"; arguments.len()].join(", ") };
     let arguments = arguments.join(", ");
     format!(
-        "#include \"harness.h\"\n\n{buffers}void {entry}({parameters});\n\n\
-         const size_t merlin_samples = {samples};\n\
-         const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n\n\
+        "#include \"harness.h\"\n\n{declarations}{results}void {entry}({parameters});\n\n\
+         const size_t merlin_samples = {samples};\n\n\
          struct merlin_counters merlin_call(size_t sample) {{\n{before}  \
            struct merlin_counters start = merlin_now();\n  \
            {entry}({arguments});\n  \

@@ -39,7 +39,7 @@
 //! }
 //! ```
 
-mod arena;
+pub mod arena;
 pub mod artifact;
 mod c;
 mod contraction;
@@ -58,7 +58,7 @@ mod toolchain;
 mod vector_unit;
 
 pub use contraction::{Contraction, KnownWeights};
-pub use executable::{Executable, console_names};
+pub use executable::{Executable, RESULT_HEADERS, console_names, results_source};
 pub use foreign::{ForeignBuffer, ForeignExecutable};
 pub use ir::{Cpu, Kernel, Layer, Placement};
 pub use library::Library;

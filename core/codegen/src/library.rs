@@ -139,7 +139,7 @@ impl<'a> Library<'a> {
         for Buffer { parameter, tensor, ty, .. } in self.buffers() {
             let name = format!("{upper}_{}", parameter.to_uppercase());
             let note = match ty.dtype {
-                DType::F16 | DType::Bf16 | DType::F8E4M3 | DType::F8E5M2 => ", as bit patterns",
+                dtype if dtype.is_float() && dtype.size() < 4 => ", as bit patterns",
                 DType::I1 => ", as bytes that hold 0 or 1",
                 _ => "",
             };
@@ -205,7 +205,7 @@ impl Buffer<'_> {
     fn element(&self) -> &'static str {
         match self.ty.dtype {
             DType::F16 | DType::Bf16 => "uint16_t",
-            DType::F8E4M3 | DType::F8E5M2 => "uint8_t",
+            dtype if dtype.is_minifloat() => "uint8_t",
             dtype => c_type(dtype),
         }
     }

@@ -93,7 +93,7 @@ impl Toolchain {
     }
 
     /// Runs clang for the bare CPU in `folder`.
-    pub(crate) fn clang(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
+    pub fn clang(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
         const FLAGS: &[&str] = &[
             "-mcmodel=medany",
             "-ffreestanding",
@@ -112,7 +112,8 @@ impl Toolchain {
         Ok(self.clang.run(folder, [FLAGS, &[&triple, &abi, &arch, &tune, &level], as_written, arguments].concat())?)
     }
 
-    pub(crate) fn link(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
+    /// Runs the linker in `folder`.
+    pub fn link(&self, folder: &Path, arguments: &[&str]) -> Result<(), ToolchainError> {
         Ok(self.lld.run(folder, arguments)?)
     }
 }

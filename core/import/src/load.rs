@@ -134,7 +134,13 @@ fn load_mlir(path: &Path, capsule: &Capsule, options: &Options) -> Result<Loaded
     } else {
         crate::linalg::import(path, text, options)?.into()
     };
-    document.buffer.params.stimulus_range = capsule.stimulus_range.filter(|_| path.ends_with(capsule.interface()));
+    if path.ends_with(capsule.interface()) {
+        document.buffer.params.stimulus_range = capsule.stimulus_range;
+        let whole = std::path::absolute(path).unwrap_or(path.into());
+        let folder = whole.parent().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
+        let name = capsule.name.as_ref().and_then(|name| name.as_str()).unwrap_or(&folder);
+        document.note_capsule(name, &capsule.block_scaled_inputs());
+    }
     Ok(Loaded { buffer: document, files: vec![path.into(), path.with_file_name(capsule::MANIFEST)] })
 }
 

@@ -122,7 +122,7 @@ impl<'a> Rounder<'a> {
 }
 
 fn range() -> (f32, f32) {
-    DTYPE.float8_range().map(|(least, greatest)| (least as f32, greatest as f32)).expect("it is an 8-bit float")
+    DTYPE.minifloat_range().map(|(least, greatest)| (least as f32, greatest as f32)).expect("it is an 8-bit float")
 }
 
 /// The least power of two that brings `peak` into range. Products of two of them stay normal.

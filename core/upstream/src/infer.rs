@@ -8,7 +8,7 @@ use merlin_buffer::{DType, Scalar, TensorType, ensure};
 
 pub fn infer(command: &Instruction, declared: Option<&TensorType>, types: Types) -> Check<TensorType> {
     let op = &command.op;
-    ensure!(!command.extra.contains_key("block_scale"), "{}", ops::BLOCK_SCALED);
+    ensure!(!command.extra.contains_key("block_scale"), "this opcode takes no block scales");
     let mut ty = unstaged(op, command, types)?;
     check_type(&ty)?;
     ops::check_stage_count(op.stages().len())?;

@@ -21,6 +21,8 @@ mod json;
 mod lower;
 pub mod op;
 mod program;
+mod scaled;
+pub mod stimulus;
 mod verify;
 
 pub use document::{Document, Instruction, Step};

@@ -2,7 +2,7 @@
 
 use crate::document::{Document, Instruction, RECIPES, SHIFT, Step};
 use crate::op::{DEFAULT_REQUANT_SHIFT, Im2colRecipe, UpstreamOp};
-use crate::{evaluate, infer, lower, verify};
+use crate::{evaluate, infer, lower, scaled, verify};
 use indexmap::IndexSet;
 use merlin_buffer::passes::{LayerMismatch, compare_results};
 use merlin_buffer::{CommandBuffer, Params, Problem, Role, Tensor, TensorType, Verified, VerifyError, reference};
@@ -13,6 +13,8 @@ use std::collections::HashMap;
 pub struct Program {
     source: Source,
     lowered: Verified,
+    /// The document as it was read, if `source` restates its block-scaled products.
+    written: Option<Box<Document>>,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +34,9 @@ impl Document {
                 declined["reason"]
             )));
         }
+        if let Some(restated) = scaled::restate(&self)? {
+            return Ok(Program { written: Some(self.into()), ..restated.verify()? });
+        }
         let (recipes, shift) = (self.recipes().map_err(refuse)?, self.shift().map_err(refuse)?);
         let stripped = |mut buffer: CommandBuffer| {
             buffer.params.extra.retain(|key, _| key != RECIPES && key != SHIFT);
@@ -42,17 +47,17 @@ impl Document {
             let (source, commands) =
                 (Source::Ours(self.buffer.params.clone()), self.steps.into_iter().filter_map(ours));
             let lowered = CommandBuffer { commands: commands.collect(), ..stripped(self.buffer) }.verify()?;
-            return Ok(Program { source, lowered });
+            return Ok(Program { source, lowered, written: None });
         }
         let mut buffer = stripped(self.buffer.clone());
         let types = verify::types(&self, &recipes)?;
         buffer.outputs.get_or_insert_with(|| self.implied_results());
         let lowered = lower::lower(buffer, &self.steps, &recipes, shift, &types).verify()?;
-        Ok(Program { source: Source::Upstream(self.into(), types), lowered })
+        Ok(Program { source: Source::Upstream(self.into(), types), lowered, written: None })
     }
 
     /// What each opcode that yields a result writes, and then the other tensors with that role.
-    fn implied_results(&self) -> Vec<String> {
+    pub(crate) fn implied_results(&self) -> Vec<String> {
         let yielded = self.instructions().filter(|it| it.op.yields_result()).map(|it| &it.dst);
         let declared = self.buffer.tensors.iter().filter(|(_, tensor)| tensor.role == Some(Role::Output));
         let names: IndexSet<_> = yielded.chain(declared.map(|(name, _)| name)).collect();
@@ -62,6 +67,9 @@ impl Document {
 
 impl Program {
     pub fn document(&self) -> Cow<'_, Document> {
+        if let Some(written) = &self.written {
+            return Cow::Borrowed(written);
+        }
         match &self.source {
             Source::Ours(params) => {
                 Cow::Owned(CommandBuffer { params: params.clone(), ..self.lowered.buffer().clone() }.into())

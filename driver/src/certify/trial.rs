@@ -233,7 +233,7 @@ impl Bench<'_> {
     fn is_claimed(&self, program: &Verified, op: &Op) -> bool {
         let takes =
             |name: &&str| self.contract.accelerates(Family::Contraction, &program.type_of(name).dtype.to_string());
-        matches!(op, Op::Contract(_) | Op::Convolve(_)) && op.operands().iter().take(2).all(takes)
+        matches!(op, Op::Contract(_) | Op::Convolve(_) | Op::Scaled(_)) && op.operands().iter().take(2).all(takes)
     }
 
     fn wrong_values(

@@ -3,12 +3,12 @@
 use super::body;
 use super::fields::{Fields, Result};
 use crate::generic::{Binary, Generic};
-use crate::op::{Contract, Convolve, Pool, PoolKind, Scan, Stage, Update, Window, ZeroPoints};
+use crate::op::{Contract, Convolve, Pool, PoolKind, Scaled, Scan, Stage, Update, Window, ZeroPoints};
 use crate::{Accumulation, Command, CommandBuffer, Op, Scalar, Verified};
 use indexmap::IndexSet;
 use serde_json::Value;
 
-pub const OPCODES: [&str; 7] = ["CONTRACT", "CONVOLVE", "POOL", "VIEW", "GENERIC", "UPDATE", "SCAN"];
+pub const OPCODES: [&str; 8] = ["CONTRACT", "CONVOLVE", "POOL", "VIEW", "GENERIC", "UPDATE", "SCAN", "SCALED_CONTRACT"];
 
 /// One of a buffer's `commands`, whatever its opcode.
 #[derive(Default)]
@@ -82,6 +82,11 @@ fn read_op(opcode: &str, operands: &mut Fields, attributes: &mut Fields) -> Resu
             groups: attributes.take("groups")?.unwrap_or(1),
             zero_points: read_zero_points(attributes)?,
             epilogue: read_epilogue(attributes)?,
+        }),
+        "SCALED_CONTRACT" => Op::Scaled(Scaled {
+            lhs: operands.need("lhs")?,
+            rhs: operands.need("rhs")?,
+            scales: [operands.need("lhs_scales")?, operands.need("rhs_scales")?],
         }),
         "POOL" => Op::Pool(Pool {
             input: operands.need("input")?,
@@ -170,6 +175,11 @@ fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static
             attributes.put("groups", unless(op.groups, 1));
             write_sums(&op.zero_points, &op.epilogue, attributes);
             "CONVOLVE"
+        }
+        Op::Scaled(op) => {
+            let keys = ["lhs", "rhs", "lhs_scales", "rhs_scales"];
+            keys.into_iter().zip([&op.lhs, &op.rhs].into_iter().chain(&op.scales)).for_each(|(key, name)| operands.put(key, name));
+            "SCALED_CONTRACT"
         }
         Op::Pool(op) => {
             operands.put("input", &op.input);

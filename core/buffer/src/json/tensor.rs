@@ -38,7 +38,7 @@ pub(super) fn write(tensor: &Declaration, payloads: Option<&mut Vec<Bytes>>) -> 
     fields.put("dtype", tensor.ty.dtype);
     fields.put("role", tensor.role);
     let is_listable = |data: &Tensor| {
-        let is_plain = tensor.role != Some(Role::Constant) && data.dtype().bits() >= 8 && data.ty().elements() > 0;
+        let is_plain = tensor.role != Some(Role::Constant) && data.ty().elements() > 0;
         is_plain && data.values().all(|value| value.as_f64().is_finite() && fits(value, data.dtype()))
     };
     match (&tensor.data, payloads) {
@@ -66,9 +66,6 @@ fn to_list(shape: &[usize], values: &mut impl Iterator<Item = Scalar>) -> Value 
 }
 
 fn from_list(ty: &TensorType, list: Value) -> Result<Tensor> {
-    if ty.dtype.bits() < 8 {
-        return Err(format!("values of type {} cannot be read", ty.dtype));
-    }
     let mut values = Vec::new();
     flatten(list, &mut values)?;
     if values.len() != ty.elements() {

@@ -15,13 +15,15 @@ pub const NARROW_SUMS: &str = "narrow-sums";
 pub const SCAN: &str = "scan";
 /// [`Stage::Rescale`](crate::op::Stage::Rescale).
 pub const RESCALE: &str = "rescale";
-pub const ALL: [&str; 5] = [UPDATE, SEVERAL_RESULTS, NARROW_SUMS, SCAN, RESCALE];
+/// [`Op::Scaled`].
+pub const SCALED: &str = "scaled";
+pub const ALL: [&str; 6] = [UPDATE, SEVERAL_RESULTS, NARROW_SUMS, SCAN, RESCALE, SCALED];
 
 /// As a nest, each element of an update looks at every slice.
 const MOST_UPDATE_STEPS: usize = 1 << 30;
 
 pub(super) fn expand(buffer: &mut CommandBuffer, keeps: &[String]) -> Result<(), PassError> {
-    let [updates, splits, sums, scans, rescales] = ALL.map(|form| !keeps.iter().any(|kept| kept == form));
+    let [updates, splits, sums, scans, rescales, scaled] = ALL.map(|form| !keeps.iter().any(|kept| kept == form));
     if scans { super::scans::unroll(buffer) } else { super::scans::lower_steps(buffer, keeps) }?;
     if rescales {
         super::rescales::expand(buffer);
@@ -37,6 +39,9 @@ pub(super) fn expand(buffer: &mut CommandBuffer, keeps: &[String]) -> Result<(),
                 }
                 let nest = search(op, [&op.base, &op.slices, &op.starts].map(|name| ty(name)));
                 buffer.commands.push(command.beside(Op::Generic(nest), &command.dst));
+            }
+            (Op::Scaled(op), _) if scaled => {
+                buffer.commands.push(command.beside(Op::Generic(super::scaled::nest(op, &ty)), &command.dst));
             }
             (Op::Generic(nest), _) if splits && !command.further.is_empty() => {
                 let each = command.results().enumerate();

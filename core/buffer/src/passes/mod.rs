@@ -19,6 +19,7 @@ mod repeats;
 mod requantize;
 mod rescales;
 mod rewriter;
+mod scaled;
 mod scans;
 mod selections;
 mod signs;

@@ -3,6 +3,7 @@
 
 mod nest;
 pub mod scalar;
+mod scaled;
 mod scan;
 mod sums;
 mod update;
@@ -11,7 +12,7 @@ pub use sums::finish;
 
 pub(crate) use scan::steps as scan_steps;
 
-use crate::op::{Stage, Window};
+use crate::op::{Contract, Scaled, Stage, Window};
 use crate::{ByTensor, Command, Op, Tensor, TensorType, Verified};
 
 /// Finds the value of a name that a command reads.
@@ -75,6 +76,7 @@ pub fn evaluate_all(command: &Command, results: &[&TensorType], operand: Operand
         Op::View { src } => operand(src).reshaped(&result.shape[..]).expect("the verifier compares element counts"),
         Op::Generic(op) => return nest::evaluate(op, results, operand),
         Op::Update(op) => update::evaluate(op, operand),
+        Op::Scaled(op) => scaled::evaluate(op, result, operand),
         Op::Scan(op) => scan::evaluate(op, result, operand),
     }]
 }
@@ -84,7 +86,7 @@ pub fn steps<'t>(command: &Command, result: &TensorType, operand: &dyn Fn(&str) 
     let product = |factors: &[usize]| factors.iter().copied().fold(1, usize::saturating_mul);
     let over = |window: &Window| product(&[result.elements(), product(&window.size)]);
     match &command.op {
-        Op::Contract(op) => product(&[result.elements(), operand(&op.lhs).as_matrix().1]),
+        Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => product(&[result.elements(), operand(lhs).as_matrix().1]),
         Op::Convolve(op) => {
             let input = &operand(&op.input).shape;
             let pixels = product(&op.window.positions([input[1], input[2]]).unwrap_or_default());

@@ -146,7 +146,7 @@ impl Product {
 
 /// If it `flushes`, they are 8-bit floats.
 fn singles(tensor: &Tensor, flushes: bool) -> Vec<f32> {
-    let least = tensor.dtype().float8_range().filter(|_| flushes).map_or(0.0, |range| range.0);
+    let least = tensor.dtype().minifloat_range().filter(|_| flushes).map_or(0.0, |range| range.0);
     let has_no_nan = flushes && tensor.dtype() == DType::F8E4M3;
     let single = |x: f64| match x {
         // What the fields of that code spell.

@@ -5,7 +5,6 @@
 //! - each composite has a body of its own, which reads only its operands and constants;
 //! - every attribute is either read or known to change no value;
 //! - every extent is at least 1, and ranks, sizes and work are within [`limits`];
-//! - no type has under eight bits and nothing is block-scaled;
 //! - `data` has its tensor's type, every constant has `data`, and no command writes a constant;
 //! - operands have the ranks, extents and types that their op needs, and `dst` has the shape that it yields;
 //! - integers and floats do not mix in a sum, its bias or its result, and only integers have zero points;
@@ -19,6 +18,7 @@ pub mod ops;
 mod program;
 
 use crate::dataflow::Dataflow;
+use crate::op::{Contract, Scaled};
 use crate::{Command, CommandBuffer, Op, Tensor, TensorType, one_line};
 use std::fmt;
 
@@ -135,7 +135,7 @@ impl Verified {
             return macs;
         }
         let sums_by_depth = match &command.op {
-            Op::Contract(op) => [self.type_of(&command.dst).elements(), self.type_of(&op.lhs).as_matrix().1],
+            Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => [self.type_of(&command.dst).elements(), self.type_of(lhs).as_matrix().1],
             Op::Convolve(op) => {
                 let input = &self.type_of(&op.input).shape;
                 let pixels: usize = op.window.positions([input[1], input[2]]).unwrap_or_default().iter().product();

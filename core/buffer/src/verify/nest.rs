@@ -1,6 +1,6 @@
 //! The loops, nodes and reads of a generic nest.
 
-use super::ops::{check_dtype, check_steps, check_value};
+use super::ops::{check_steps, check_value};
 use super::{Check, Types, ensure, limits};
 use crate::generic::{Affine, Binary, Body, Expr, Generic, Node, NodeId, Unary};
 use crate::{DType, Scalar, TensorType};
@@ -48,7 +48,6 @@ impl Scope<'_, '_> {
 
     fn node(&self, node: &Node, earlier: &[Node]) -> Check {
         let dtype = node.dtype;
-        check_dtype(dtype)?;
         let of = |id: &NodeId| dtype_of(id, earlier);
         let both = |a: &NodeId, b: &NodeId| {
             ensure!(of(a)? == of(b)?, "%{} is {}, but %{} is {}", a.0, of(a)?, b.0, of(b)?);
@@ -98,7 +97,7 @@ impl Scope<'_, '_> {
             Expr::Cast(x) => of(x).map(|_| dtype)?,
             Expr::Bitcast(x) => {
                 let from = of(x)?;
-                let suits = from.bits() == dtype.bits() && (from == DType::I1) == (dtype == DType::I1);
+                let suits = from.size() == dtype.size() && (from == DType::I1) == (dtype == DType::I1);
                 ensure!(suits, "{from} and {dtype} differ in size");
                 dtype
             }

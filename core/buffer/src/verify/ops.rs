@@ -1,10 +1,8 @@
 //! The shapes and types of ops. A front end that infers types shares the public rules.
 
 use super::{Check, Types, ensure, limits, nest};
-use crate::op::{Contract, Convolve, Scan, Stage, Update, Window, ZeroPoints};
+use crate::op::{Contract, Convolve, Scaled, Scan, Stage, Update, Window, ZeroPoints};
 use crate::{Accumulation, Command, DType, Op, Scalar, TensorType, Tree};
-
-pub const BLOCK_SCALED: &str = "block-scaled tensors are not supported; use i8, f16, bf16 or f32 without scales";
 
 pub(super) fn check(command: &Command, results: &[&TensorType], types: Types) -> Check {
     let dst = results[0];
@@ -30,6 +28,7 @@ pub(super) fn check(command: &Command, results: &[&TensorType], types: Types) ->
         Op::Generic(op) => return nest::check(op, results, types),
         Op::Update(op) => update(op, dst, types)?,
         Op::Scan(op) => scan(op, dst, types)?,
+        Op::Scaled(op) => scaled(op, dst, types)?,
     };
     ensure!(shape == dst.shape, "the result has shape {shape:?}, but is declared {dst}");
     Ok(())
@@ -48,7 +47,6 @@ fn accumulation(command: &Command, types: Types) -> Check {
     let fits = |tree: Tree| tree.terms > 0 && (u64::from(tree.terms) + 1) << (tree.bits.min(31) + 1) <= 1 << 31;
     ensure!(tree.is_none_or(fits), "a tree needs a term, and its sum must fit 32 bits");
     let Some(narrow) = narrow else { return Ok(()) };
-    check_dtype(narrow)?;
     ensure!(narrow.is_float() && narrow.bits() < sums.bits(), "{narrow} is no narrower float than {sums}");
     let is_bare = match &command.op {
         Op::Contract(Contract { epilogue, .. }) | Op::Convolve(Convolve { epilogue, .. }) => epilogue.is_empty(),
@@ -107,6 +105,22 @@ fn contract(op: &Contract, dst: &TensorType, types: Types) -> Check<Vec<usize>> 
         ensure!(!matches!(stage, Stage::MaxPool { .. }), "only a convolution can pool");
         check_stage(stage, sums, columns, types)?;
     }
+    Ok(shape)
+}
+
+fn scaled(op: &Scaled, dst: &TensorType, types: Types) -> Check<Vec<usize>> {
+    let shape = product_shape([&op.lhs, &op.rhs], types)?;
+    let (rank, depth) = (shape.len(), types(&op.lhs).as_matrix().1);
+    ensure!(depth % Scaled::BLOCK == 0, "its sums have {depth} terms; pad them with zeros to whole blocks of 32");
+    for (side, (name, scales)) in [&op.lhs, &op.rhs].into_iter().zip(&op.scales).enumerate() {
+        let (ty, given) = (types(name), types(scales));
+        let is_mx = ty.dtype.is_minifloat() && ty.dtype != DType::F8E5M2;
+        ensure!(is_mx, "`{name}` is {ty}, but only f8E4M3FN and floats of six or four bits are block-scaled");
+        let wanted = [&ty.shape[..ty.shape.len() - 2], &[depth / Scaled::BLOCK, shape[rank - 2 + side]]].concat();
+        let suits = given.shape == wanted && matches!(given.dtype, DType::I8 | DType::U8);
+        ensure!(suits, "`{scales}` is {given}, but the scales of `{name}` are bytes of shape {wanted:?}");
+    }
+    ensure!(dst.dtype == DType::Bf16, "a block-scaled product is bf16, but the result is {dst}");
     Ok(shape)
 }
 
@@ -253,12 +267,7 @@ pub fn check_steps(extents: impl IntoIterator<Item = usize>) -> Check {
 }
 
 pub fn check_type(ty: &TensorType) -> Check {
-    check_dtype(ty.dtype).and(check_shape(&ty.shape))
-}
-
-pub(super) fn check_dtype(dtype: DType) -> Check {
-    ensure!(dtype.bits() >= 8, "{dtype} is not supported; use i8, f8E4M3FN, f16, bf16 or f32");
-    Ok(())
+    check_shape(&ty.shape)
 }
 
 fn check_shape(shape: &[usize]) -> Check {

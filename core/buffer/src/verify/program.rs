@@ -54,10 +54,11 @@ impl Declaration {
     /// A leaf is a tensor that no command writes.
     pub fn check(&self, is_leaf: bool) -> Check {
         check_type(&self.ty)?;
-        ensure!(!self.extra.contains_key("scale_of"), "{}", ops::BLOCK_SCALED);
         if let Some(data) = &self.data {
             ensure!(*data.ty() == self.ty, "it is declared {}, but its data is {}", self.ty, data.ty());
             ensure!(data.dtype() != DType::I1 || data.bytes().iter().all(|&byte| byte <= 1), "an i1 must be 0 or 1");
+            let (dtype, bits) = (data.dtype(), data.dtype().bits());
+            ensure!(bits >= 8 || data.bytes().iter().all(|byte| byte >> bits == 0), "an {dtype} has only {bits} bits");
         }
         match self.role {
             Some(Role::Constant) => {

@@ -61,6 +61,7 @@ impl Printer<'_> {
             Base::Pointer(var) => self.name(var),
             Base::Constant(number) => self.kernel.constant_symbol(number),
             Base::Arena => "arena".into(),
+            Base::Shared => unreachable!("only a load or a store in lockstep reaches shared memory"),
             Base::Null => return "0".into(),
         };
         match address.offset.constant() {
@@ -76,6 +77,9 @@ impl Printer<'_> {
     /// An index, in parentheses unless it binds at least as tightly as `context`.
     fn operand(&self, index: &Index, context: Precedence) -> String {
         use Precedence::*;
+        if let Some(text) = self.lockstep.then(|| self.lockstep_index(index)).flatten() {
+            return text;
+        }
         let (text, precedence) = match index.kind() {
             IndexKind::Const(value) if *value > 0xffff_ffff => (format!("{value:#x}"), Atom),
             IndexKind::Const(value) => (literal(DType::I64, Scalar::Int(*value)), Atom),

@@ -1,6 +1,7 @@
 //! Prints a kernel as freestanding C.
 
 mod expression;
+mod lockstep;
 mod vector;
 
 use crate::arena::ALIGNMENT;
@@ -14,13 +15,25 @@ pub(crate) const MATH: &str = include_str!("../../runtime/math.c");
 impl Kernel {
     /// One translation unit. Its constants are declared as `<entry>_constant<N>` and defined elsewhere.
     pub fn to_c(&self) -> String {
-        let code = Unit(self).to_string();
-        let mut defined = MATH.lines().filter_map(|line| line.strip_prefix("MERLIN_LOCAL ")?.split([' ', '(']).nth(1));
+        self.with_runtime(Unit { kernel: self, lockstep: false }.to_string())
+    }
+
+    /// As [`Self::to_c`], for a 32-bit core whose lanes share their instructions. `prelude` comes first and supplies
+    /// `merlin_warp()`, `merlin_lane()`, `merlin_barrier()` and the macros `MERLIN_CHOOSE(condition, then, otherwise)`,
+    /// `MERLIN_UNIFORM(variable)`, `MERLIN_LOAD_SHARED(type, index, offset)` and `MERLIN_STORE_SHARED(index, offset,
+    /// value)`. The kernel's own functions go in the section `.lockstep`.
+    pub fn to_lockstep_c(&self, prelude: &str) -> String {
+        let code = format!("\n#pragma clang section text = \".lockstep\"\n{}", Unit { kernel: self, lockstep: true });
+        format!("{prelude}\n{}", self.with_runtime(code))
+    }
+
+    fn with_runtime(&self, code: String) -> String {
+        let mut defined = MATH.lines().filter_map(|line| line.strip_prefix("MERLIN_")?.split([' ', '(']).nth(2)).filter(|name| name.starts_with("merlin_"));
         let math = if defined.any(|function| code.contains(function)) { MATH } else { "" };
         format!("{SCALAR}\n{math}{code}")
     }
 
-    pub(crate) fn constant_symbol(&self, number: usize) -> String {
+    pub fn constant_symbol(&self, number: usize) -> String {
         format!("{}_constant{number}", self.entry)
     }
 
@@ -29,11 +42,14 @@ impl Kernel {
     }
 }
 
-struct Unit<'a>(&'a Kernel);
+struct Unit<'a> {
+    kernel: &'a Kernel,
+    lockstep: bool,
+}
 
 impl Display for Unit<'_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        let kernel = self.0;
+        let Self { kernel, lockstep } = *self;
         if let Some(header) = kernel.cpu.header {
             writeln!(out, "#include <{header}>\n")?;
         }
@@ -43,16 +59,21 @@ impl Display for Unit<'_> {
         if kernel.arena_bytes > 0 {
             writeln!(out, "static _Alignas({ALIGNMENT}) char arena[{}];", kernel.arena_bytes)?;
         }
-        kernel.functions.iter().try_for_each(|function| Printer { kernel, function }.function(out))
+        kernel.functions.iter().try_for_each(|function| Printer { kernel, function, lockstep }.function(out))
     }
 }
 
 struct Printer<'a> {
     kernel: &'a Kernel,
     function: &'a Function,
+    lockstep: bool,
 }
 
 impl Printer<'_> {
+    fn index_type(&self) -> &'static str {
+        if self.lockstep { "int32_t" } else { "int64_t" }
+    }
+
     fn function(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let function = self.function;
         let linkage = match function.kind {
@@ -64,7 +85,7 @@ impl Printer<'_> {
             Parameter::Pointer { var, writable } => {
                 format!("{}char *restrict {}", if writable { "" } else { "const " }, self.name(var))
             }
-            Parameter::Index(var) => format!("int64_t {}", self.name(var)),
+            Parameter::Index(var) => format!("{} {}", self.index_type(), self.name(var)),
         };
         let parameters =
             if function.parameters.is_empty() { "void".into() } else { list(&function.parameters, parameter) };
@@ -78,8 +99,12 @@ impl Printer<'_> {
         let indent = "  ".repeat(depth);
         for statement in block {
             out.write_str(&indent)?;
+            if self.lockstep && self.in_lockstep(out, statement, depth)? {
+                out.write_char('\n')?;
+                continue;
+            }
             match statement {
-                Stmt::Let(var, index) => write!(out, "int64_t {} = {};", self.name(*var), self.index(index))?,
+                Stmt::Let(var, index) => write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.index(index))?,
                 Stmt::Set(var, index) => write!(out, "{} = {};", self.name(*var), self.index(index))?,
                 Stmt::While { condition, body } => {
                     // Registers should go to the code around such a loop, which usually has nothing to do.
@@ -87,7 +112,7 @@ impl Printer<'_> {
                     self.block(out, body, depth + 1)?;
                     write!(out, "{indent}}}")?;
                 }
-                Stmt::LetValue(var, value) => write!(out, "int64_t {} = {};", self.name(*var), self.value(value))?,
+                Stmt::LetValue(var, value) => write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.value(value))?,
                 // `?:` would widen both to `int`, and the compiler would keep them so.
                 Stmt::Define(value, Compute::Select(condition, then, otherwise)) if value.dtype.size() < 4 => {
                     let [name, condition, then, otherwise] = [value, condition, then, otherwise].map(|x| self.value(x));

@@ -18,7 +18,7 @@ pub use epilogue::{finish_sums, multipliers, rescaled};
 pub(crate) use generic::{Product, overwritable, share_a_pass};
 pub use lanes::merge_loops;
 pub use quantise::{Quantisation, Reciprocal};
-pub use scalar::register_type;
+pub use scalar::{register_type, stored_type};
 
 use crate::ir::{Address, Builder, Compute, Index};
 use crate::{Contraction, LayerBuilder, LayerError};
@@ -43,6 +43,7 @@ pub fn compile(layer: &mut LayerBuilder) -> Result<(), LayerError> {
             copy(&mut layer.code, &from, &to, program.type_of(src).bytes());
         }
         (Op::Update(op), _) => update::compile(layer, op),
+        (Op::Scaled(_), _) => return Err(layer.refusal("no unit took it; take `scaled` out of the plugin's `keeps`")),
         (Op::Scan(_), _) => unreachable!("the kernel's builder compiles a scan's step"),
         (Op::Contract(_) | Op::Convolve(_), None) => unreachable!("these are contractions"),
     }

@@ -13,7 +13,7 @@ pub fn register_type(dtype: DType) -> DType {
 }
 
 /// The type that holds the bits of `dtype` in memory.
-fn stored_type(dtype: DType) -> DType {
+pub fn stored_type(dtype: DType) -> DType {
     narrow_conversions(dtype).map_or(dtype, |_| if dtype.size() == 1 { DType::U8 } else { DType::U16 })
 }
 
@@ -24,6 +24,9 @@ fn narrow_conversions(dtype: DType) -> Option<[&'static str; 2]> {
         DType::Bf16 => Some(["from_bf16", "to_bf16"]),
         DType::F8E4M3 => Some(["from_e4m3", "to_e4m3"]),
         DType::F8E5M2 => Some(["from_e5m2", "to_e5m2"]),
+        DType::F6E3M2 => Some(["from_e3m2", "to_e3m2"]),
+        DType::F6E2M3 => Some(["from_e2m3", "to_e2m3"]),
+        DType::F4E2M1 => Some(["from_e2m1", "to_e2m1"]),
         _ => None,
     }
 }
@@ -233,12 +236,14 @@ impl Builder {
         self.unpacked(dtype, stored)
     }
 
-    fn packed(&mut self, dtype: DType, value: Value) -> Value {
+    /// A narrow float's bits, from an f32 that is rounded to it. Any other value stays as it is.
+    pub fn packed(&mut self, dtype: DType, value: Value) -> Value {
         narrow_conversions(dtype)
             .map_or(value, |[_, pack]| self.define(stored_type(dtype), Compute::Runtime(pack, vec![value])))
     }
 
-    fn unpacked(&mut self, dtype: DType, bits: Value) -> Value {
+    /// Undoes [`Self::packed`].
+    pub fn unpacked(&mut self, dtype: DType, bits: Value) -> Value {
         narrow_conversions(dtype)
             .map_or(bits, |[widen, _]| self.define(DType::F32, Compute::Runtime(widen, vec![bits])))
     }

@@ -87,7 +87,7 @@ impl Builder {
     /// One for each pointer that the statements name.
     fn accesses(&self, block: &[Stmt], caller: Caller) -> Vec<Access> {
         let access = |address: &Address| match address.base {
-            Base::Constant(_) | Base::Null => None,
+            Base::Constant(_) | Base::Null | Base::Shared => None,
             Base::Pointer(var) if caller == Caller::Kernel => {
                 let is_written = self.parameters.contains(&Parameter::Pointer { var, writable: true });
                 Some(if is_written { Access::Write(var) } else { Access::Read(var) })

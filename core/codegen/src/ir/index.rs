@@ -106,6 +106,35 @@ impl Index {
         }
     }
 
+    /// A number that divides every value. It is 0 only if they all are.
+    pub fn divisor(&self) -> u64 {
+        fn common(a: u64, b: u64) -> u64 {
+            if b == 0 { a } else { common(b, a % b) }
+        }
+        match self.kind() {
+            IndexKind::Const(value) => value.unsigned_abs(),
+            IndexKind::Op(IndexOp::Mul, a, b) => a.divisor().checked_mul(b.divisor()).unwrap_or(1),
+            IndexKind::Op(IndexOp::Add | IndexOp::Sub | IndexOp::Min | IndexOp::Max, a, b) | IndexKind::Select(_, a, b) => common(a.divisor(), b.divisor()),
+            _ => 1,
+        }
+    }
+
+    /// A part that varies, and a constant to add to it.
+    pub(crate) fn split(&self) -> (Self, i64) {
+        match (self.kind(), self.constant()) {
+            (_, Some(constant)) => (0.into(), constant),
+            (IndexKind::Op(op @ (IndexOp::Add | IndexOp::Sub), a, b), _) => {
+                let ((a, x), (b, y)) = (a.split(), b.split());
+                (a.apply(*op, b), if *op == IndexOp::Add { x + y } else { x - y })
+            }
+            (IndexKind::Op(IndexOp::Mul, a, b), _) if b.constant().is_some() => {
+                let (a, x) = a.split();
+                (a * b, x * b.low)
+            }
+            _ => (self.clone(), 0),
+        }
+    }
+
     pub(crate) fn apply(&self, op: IndexOp, rhs: Self) -> Self {
         if let Some(simpler) = self.simplified(op, &rhs) {
             return simpler;

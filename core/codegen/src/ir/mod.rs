@@ -10,6 +10,7 @@ mod index;
 mod instruction;
 mod marker;
 mod prefetch;
+mod threads;
 mod vector;
 
 pub use builder::{Builder, Counter};
@@ -20,6 +21,7 @@ pub use index::{Index, IndexKind, IndexOp};
 pub use instruction::Instruction;
 pub use marker::Marker;
 pub use prefetch::Prefetcher;
+pub use threads::Team;
 pub use vector::{Input, Intrinsic, Llvm, Output, Spelling, Vector, VectorType};
 
 use crate::mlir::{Dialect, INLINED};
@@ -150,6 +152,8 @@ pub enum Base {
     Pointer(Var),
     Constant(usize),
     Arena,
+    /// The memory that a [`Team`]'s warps share, which is an address space of its own.
+    Shared,
     Null,
 }
 

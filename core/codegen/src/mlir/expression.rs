@@ -93,6 +93,7 @@ impl Printer<'_> {
                 self.out.constant(Some(format!("constant{number}")), global(self.unit.kernel.constant_symbol(number)))
             }
             Base::Arena => self.out.constant(Some("arena".into()), global(self.unit.arena_symbol())),
+            Base::Shared => unreachable!("a kernel in lockstep is printed only as C"),
             Base::Null => return self.out.constant(Some("null".into()), format!("llvm.mlir.zero : {POINTER}")),
         };
         let offset = match self.index("", &address.offset) {

@@ -11,7 +11,7 @@ pub struct Bounds {
 }
 
 /// `None` where a node may be a NaN.
-pub(super) fn of_nodes(body: &Body, loops: &[usize]) -> Vec<Option<Bounds>> {
+pub fn of_nodes(body: &Body, loops: &[usize]) -> Vec<Option<Bounds>> {
     let mut known = Vec::with_capacity(body.nodes.len());
     for node in &body.nodes {
         let unrounded = exact(node, &known, loops);

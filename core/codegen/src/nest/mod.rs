@@ -3,8 +3,9 @@
 mod bounds;
 mod positions;
 
-pub use bounds::Bounds;
-pub(crate) use positions::{affine_nodes, weighted};
+pub use bounds::{Bounds, of_nodes as bounds_of};
+pub use positions::affine_nodes;
+pub(crate) use positions::weighted;
 
 use crate::host::{Quantisation, Tables, merge_loops};
 use crate::ir::{Address, Index};

@@ -8,7 +8,7 @@ use merlin_buffer::{DType, Scalar};
 const LIMIT: i64 = 1 << 31;
 
 /// For each node of a body within loops of these extents.
-pub(crate) fn affine_nodes(body: &Body, loops: &[usize]) -> Vec<Option<Affine>> {
+pub fn affine_nodes(body: &Body, loops: &[usize]) -> Vec<Option<Affine>> {
     let mut known: Vec<Option<Affine>> = Vec::with_capacity(body.nodes.len());
     for node in &body.nodes {
         let affine = match node.expr {

@@ -4,9 +4,8 @@ use super::calls::{self, Call};
 use super::dataflow::Dataflow;
 use super::plan::{Memory, Storage};
 use super::sharing::Functions;
-use super::{Claim, CpuFeature, LayerError, Offer};
+use super::{Claim, Copier, CpuFeature, LayerError, Offer};
 use crate::arena::Lifetime;
-use crate::host;
 use crate::ir::{
     Address, Builder, Caller, Constant, Cpu, Function, FunctionKind, Kernel, Layer, Marker, Placement, Prefetcher,
 };
@@ -107,8 +106,8 @@ impl<'f, 'a> Emitter<'f, 'a> {
         self.functions.add_apart(std::mem::take(&mut step.functions));
     }
 
-    pub fn finish(mut self) -> Emitted {
-        self.copy_shared_results();
+    pub fn finish(mut self, copy: Copier) -> Emitted {
+        self.copy_shared_results(copy);
         Emitted {
             functions: self.functions.into_list(),
             layers: self.layers,
@@ -120,7 +119,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
     }
 
     /// A result that is an input, a constant or another result has not been written to its own buffer yet.
-    fn copy_shared_results(&mut self) {
+    fn copy_shared_results(&mut self, copy: Copier) {
         let program = self.flow.program;
         for (number, name) in program.results().iter().enumerate() {
             let from = self.memory.tensor(self.flow, name, self.calls.len());
@@ -128,7 +127,7 @@ impl<'f, 'a> Emitter<'f, 'a> {
             if from != to {
                 let mut code = Builder::default();
                 let (source, result) = (code.pointer_parameter("in", false), code.pointer_parameter("out", true));
-                host::copy(&mut code, &source, &result, program.type_of(name).bytes());
+                copy(&mut code, &source, &result, program.type_of(name).bytes());
                 self.call(code, format!("copy_result{number}"), name, vec![from, to]);
             }
         }

@@ -15,7 +15,7 @@ pub use layout::Layout;
 pub(crate) use layout::coordinates;
 
 use crate::host;
-use crate::ir::{Function, Kernel, Placement};
+use crate::ir::{Address, Builder, Function, Kernel, Placement};
 use dataflow::Dataflow;
 use emit::{Emitted, Emitter};
 use merlin_buffer::{Command, Op, Verified, one_line};
@@ -43,12 +43,16 @@ pub struct KernelBuilder<'a> {
     functions: Functions,
     units: Vec<&'a dyn Unit>,
     cpu_feature: Option<&'a dyn CpuFeature>,
+    copy: Copier,
 }
+
+/// Writes the copy of so many bytes from one of the kernel's buffers to another.
+pub type Copier = fn(&mut Builder, &Address, &Address, usize);
 
 impl<'a> KernelBuilder<'a> {
     /// `target_ops` are the functions that layers may call.
     pub fn new(program: &'a Verified, target_ops: Vec<Function>) -> Self {
-        Self { program, functions: Functions::new(target_ops), units: Vec::new(), cpu_feature: None }
+        Self { program, functions: Functions::new(target_ops), units: Vec::new(), cpu_feature: None, copy: host::copy }
     }
 
     /// Adds an accelerator. Each command is offered to the units in the order in which they were added.
@@ -60,6 +64,11 @@ impl<'a> KernelBuilder<'a> {
     /// Compiles for a CPU with this feature, which [`host::compile`] then prefers to scalar loops.
     pub fn with_cpu_feature(self, feature: &'a dyn CpuFeature) -> Self {
         Self { cpu_feature: Some(feature), ..self }
+    }
+
+    /// For a result that is an input, a constant or another result, where the CPU's own loop will not do.
+    pub fn copying_with(self, copy: Copier) -> Self {
+        Self { copy, ..self }
     }
 
     /// Gives regions that differ only in their data one function. LLVM compiles less, and the instruction cache holds
@@ -96,7 +105,7 @@ impl<'a> KernelBuilder<'a> {
         if let Some(command) = self.program.commands().iter().find(|command| !command.further.is_empty()) {
             return Err(LayerError::new(command, "it has several results; take those out of the plugin's `keeps`"));
         }
-        let machine = Machine { units: self.units, cpu_feature: self.cpu_feature, by_loops };
+        let machine = Machine { units: self.units, cpu_feature: self.cpu_feature, by_loops, copy: self.copy };
         Ok(machine.emit(self.program, self.functions, None, &mut unclaimed)?.into_kernel(entry, self.program))
     }
 }
@@ -108,6 +117,7 @@ struct Machine<'a> {
     units: Vec<&'a dyn Unit>,
     cpu_feature: Option<&'a dyn CpuFeature>,
     by_loops: bool,
+    copy: Copier,
 }
 
 impl<'a> Machine<'a> {
@@ -146,6 +156,6 @@ impl<'a> Machine<'a> {
                 }
             })?;
         }
-        Ok(emitter.finish())
+        Ok(emitter.finish(self.copy))
     }
 }

@@ -10,11 +10,11 @@ mod terms;
 
 pub use nests::{broadcast, common_shape};
 pub use products::Arithmetic;
-pub use terms::{Formulas, Term, append_formula};
+pub use merlin_buffer::formula::{Formulas, Term, Value, append_formula};
 
 use merlin_buffer::checks::{Check, Rule};
 use merlin_buffer::{
-    Command, CommandBuffer, Composite, DType, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes,
+    Command, CommandBuffer, Composite, Declaration, Op, Role, Scalar, Tensor, TensorType, limits, passes,
 };
 use std::collections::{HashMap, HashSet};
 
@@ -24,32 +24,6 @@ pub type Result<T> = std::result::Result<T, String>;
 /// What an integer division asks of its divisor.
 pub fn nonzero_divisor() -> Rule {
     Rule::IfZero("an integer is divided by zero".into())
-}
-
-/// A tensor of the buffer under construction.
-#[derive(Clone, Debug)]
-pub struct Value {
-    pub name: String,
-    pub ty: TensorType,
-}
-
-impl Value {
-    pub fn shape(&self) -> &[usize] {
-        &self.ty.shape
-    }
-
-    pub fn rank(&self) -> usize {
-        self.ty.shape.len()
-    }
-
-    pub fn dtype(&self) -> DType {
-        self.ty.dtype
-    }
-
-    /// The extents of a value that must have exactly `RANK` axes.
-    pub fn extents<const RANK: usize>(&self) -> Result<[usize; RANK]> {
-        self.shape().try_into().map_err(|_| format!("expected {RANK} axes, but '{}' is {}", self.name, self.ty))
-    }
 }
 
 #[derive(Default)]

@@ -57,10 +57,3 @@ pub fn broadcast(first: &[usize], second: &[usize]) -> Result<Vec<usize>> {
 pub fn common_shape(operands: &[&Value]) -> Result<Vec<usize>> {
     operands.iter().try_fold(Vec::new(), |shape, operand| broadcast(&shape, operand.shape()))
 }
-
-/// Where to read an operand that is broadcast to `shape`, given the loop that runs along each axis of that.
-pub fn broadcast_read(operand: &Value, shape: &[usize], loop_of: impl Fn(usize) -> usize) -> Vec<Affine> {
-    let along =
-        |(&extent, axis)| if extent == shape[axis] { Affine::of_loop(loop_of(axis)) } else { Affine::constant(0) };
-    operand.shape().iter().zip(shape.len() - operand.rank()..).map(along).collect()
-}

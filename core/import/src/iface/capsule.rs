@@ -13,6 +13,10 @@ pub(crate) struct Capsule {
     interface_mlir: Option<PathBuf>,
     /// Stated nowhere else, yet the generated inputs depend on it.
     pub stimulus_range: Option<[i64; 2]>,
+    /// Block-scaled inputs depend on this.
+    pub name: Option<serde_yaml::Value>,
+    /// Older programs do not say which of them are block-scaled.
+    inputs: Option<serde_yaml::Value>,
 }
 
 impl Capsule {
@@ -28,6 +32,12 @@ impl Capsule {
             return Err(ImportError::new(path, "`interface_mlir` must name a file in the capsule's own folder"));
         }
         Ok(capsule)
+    }
+
+    pub fn block_scaled_inputs(&self) -> Vec<&str> {
+        let inputs = self.inputs.iter().filter_map(|inputs| inputs.as_sequence()).flatten();
+        let scaled = inputs.filter(|input| input["dtype"].as_str().is_some_and(|dtype| dtype.starts_with("mxfp")));
+        scaled.filter_map(|input| input["name"].as_str()).collect()
     }
 
     /// The name of the program's file.

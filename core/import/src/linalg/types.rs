@@ -22,6 +22,9 @@ pub fn dtype(ty: &Type) -> Result<DType> {
         "ui32" => DType::U32,
         "f8E4M3FN" => DType::F8E4M3,
         "f8E5M2" => DType::F8E5M2,
+        "f6E3M2FN" => DType::F6E3M2,
+        "f6E2M3FN" => DType::F6E2M3,
+        "f4E2M1FN" => DType::F4E2M1,
         "f16" => DType::F16,
         "bf16" => DType::Bf16,
         "f32" => DType::F32,
@@ -29,7 +32,7 @@ pub fn dtype(ty: &Type) -> Result<DType> {
         _ => {
             return Err(format!(
                 "the type {name} is not supported; use ranked tensors or memrefs of i1, i8, i16, i32, i64, \
-                 f8E4M3FN, f8E5M2, f16, bf16, f32 or f64"
+                 f4E2M1FN, f6E2M3FN, f6E3M2FN, f8E4M3FN, f8E5M2, f16, bf16, f32 or f64"
             ));
         }
     })

@@ -1,14 +1,9 @@
 //! Appends commands under fresh names, and gives the last of them the name of the result.
 
+pub(super) use merlin_buffer::formula::Value;
 use merlin_buffer::op::Window;
 use merlin_buffer::{Command, CommandBuffer, Composite, Declaration, Op, Role, TensorType};
 use std::collections::{HashMap, HashSet};
-
-#[derive(Clone)]
-pub(super) struct Value {
-    pub name: String,
-    pub ty: TensorType,
-}
 
 pub(super) struct Emitter<'a> {
     /// Of the document's own names, which no fresh name may take.

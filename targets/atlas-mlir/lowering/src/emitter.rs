@@ -50,7 +50,7 @@ impl<'r, 'h> Emitter<'r, 'h> {
                 let copy = self.mapped(&command, &ty.shape, |body| body.read(ty.dtype, src, at));
                 return self.keep(command.beside(Op::View { src: copy }, &command.dst));
             }
-            Op::View { .. } | Op::Update(_) | Op::Scan(_) => return self.keep(command),
+            Op::View { .. } | Op::Update(_) | Op::Scan(_) | Op::Scaled(_) => return self.keep(command),
         };
         if let Err(reason) = outcome {
             self.label(command, &Work::Declined(reason));

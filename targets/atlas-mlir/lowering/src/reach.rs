@@ -22,7 +22,7 @@ pub fn near_narrow_floats(rewriter: &Rewriter) -> HashSet<String> {
                 Op::Generic(op) if op.is_product(&rewriter.ty(&command.dst).shape) => has_narrow_operands(),
                 Op::Generic(op) => !magnifies(&op.body) || has_narrow_operands(),
                 Op::View { .. } | Op::Pool(_) => true,
-                Op::Update(_) | Op::Scan(_) => false,
+                Op::Update(_) | Op::Scan(_) | Op::Scaled(_) => false,
             }
     };
     for command in commands.iter().filter(|it| is_tolerant(it)) {

@@ -197,7 +197,7 @@ impl Writer<'_> {
     fn address(&mut self, address: &Address) -> Option<Cell> {
         let base = match address.base {
             Base::Pointer(var) => *self.vars.get(&var)?,
-            Base::Null => self.constant(0),
+            Base::Null | Base::Shared => self.constant(0),
             Base::Constant(_) | Base::Arena => return None,
         };
         let offset = self.index(&address.offset)?;

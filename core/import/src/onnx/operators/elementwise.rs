@@ -95,7 +95,7 @@ fn convert(node: &mut Node, dtype: DType) -> Result<Value> {
 /// If it `saturates`, what is too large becomes the greatest finite value.
 pub fn to_float8(x: Term, dtype: DType, saturates: bool) -> Term {
     let x = if x.dtype() == DType::F64 { x } else { x.cast(DType::F32) };
-    dtype.float8_range().filter(|_| saturates).map_or(x, |(_, most)| x.max(-most).min(most)).cast(dtype)
+    dtype.minifloat_range().filter(|_| saturates).map_or(x, |(_, most)| x.max(-most).min(most)).cast(dtype)
 }
 
 /// Where the bounds cross, the upper one wins.

@@ -61,13 +61,10 @@ impl Package<'_> {
     /// The inner error is the reason to decline a program that is not malformed.
     pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Result<Program, String>> {
         let (location, cause) = match iface::import(self.file, text) {
-            Ok(buffer) => {
-                let is_beyond_us = buffer.buffer.tensors.values().any(|tensor| tensor.ty.dtype.bits() < 8);
-                match buffer.verify() {
-                    Err(error) if !is_beyond_us => (None, error.to_string()),
-                    verified => return Ok(verified.map_err(|error| error.to_string())),
-                }
-            }
+            Ok(buffer) => match buffer.verify() {
+                Ok(program) => return Ok(Ok(program)),
+                Err(error) => (None, error.to_string()),
+            },
             Err(error) => (error.place.and_then(|place| self.location(&place)), error.cause),
         };
         Err(diagnostics.fail(location, cause))

@@ -1,0 +1,3 @@
+//! The Radiance plugin as a shared library.
+
+merlin_plugin::export!(merlin_radiance::Radiance);
