@@ -18,6 +18,8 @@ pub struct Builder {
     /// What comes before the whole of `block`, and the constants that it defines.
     prologue: Vec<Stmt>,
     held: Vec<(u32, Value)>,
+    /// The thread's warp and lane, once they have been asked for.
+    pub(super) identities: Vec<(&'static str, Index)>,
 }
 
 /// An index that changes. An expression made from it means its value wherever that expression is used.
@@ -189,12 +191,20 @@ impl Builder {
         if let Some(&(_, value)) = self.held.iter().find(|held| held.0 == number.to_bits()) {
             return value;
         }
-        std::mem::swap(&mut self.block, &mut self.prologue);
-        let literal = self.define(DType::F32, Compute::Const(Literal(Scalar::Float(number.into()))));
-        let value = self.taking_its_turn(literal);
-        std::mem::swap(&mut self.block, &mut self.prologue);
+        let value = self.at_start(|code| {
+            let literal = code.define(DType::F32, Compute::Const(Literal(Scalar::Float(number.into()))));
+            code.taking_its_turn(literal)
+        });
         self.held.push((number.to_bits(), value));
         value
+    }
+
+    /// Writes at the start of the function.
+    pub(super) fn at_start<T>(&mut self, write: impl FnOnce(&mut Self) -> T) -> T {
+        std::mem::swap(&mut self.block, &mut self.prologue);
+        let written = write(self);
+        std::mem::swap(&mut self.block, &mut self.prologue);
+        written
     }
 
     /// If `keeps_turns`, the floats that `write` defines are computed in that order, and none is hoisted or shared.

@@ -51,8 +51,15 @@ impl Builder {
     }
 
     fn identity(&mut self, which: &'static str, extent: usize) -> Index {
-        let value = self.define(DType::I32, Compute::Runtime(which, Vec::new()));
-        let index = self.index_of(value);
-        self.bind_within(which, index, extent)
+        if let Some((_, index)) = self.identities.iter().find(|known| known.0 == which) {
+            return index.clone();
+        }
+        let index = self.at_start(|code| {
+            let value = code.define(DType::I32, Compute::Runtime(which, Vec::new()));
+            let index = code.index_of(value);
+            code.bind_within(which, index, extent)
+        });
+        self.identities.push((which, index.clone()));
+        index
     }
 }

@@ -22,18 +22,19 @@ __attribute__((noinline)) void merlin_report(int32_t sample) {
 
 #pragma clang section text = ".lockstep"
 
-/* Marks the end of a call of the kernel. */
-__attribute__((noinline)) static void merlin_done(void) { __asm__ volatile(""); }
+/* Its start marks the end of a call of the kernel. After the last sample it ends the warp. */
+__attribute__((noinline)) static void merlin_done(int32_t sample) {
+  if (merlin_warp() == 0) merlin_report(sample);
+  publish();
+  if (sample + 1 == SAMPLES) __asm__ volatile(SET_MASK("x0"));
+  /* The kernel's addresses are constants, so each sample takes the place of the first. */
+  copy_lines(inputs + (sample + 1) * SAMPLE_BYTES, inputs, SAMPLE_BYTES / LINE_BYTES);
+}
 
-void merlin_main(void) {
-  for (int32_t sample = 0;;) {
+_Noreturn void merlin_main(void) {
+  for (int32_t sample = 0;; sample++) {
     CALL_KERNEL();
-    merlin_done();
-    if (merlin_warp() == 0) merlin_report(sample);
-    publish();
+    merlin_done(sample);
     MERLIN_UNIFORM(sample);
-    if (++sample == SAMPLES) return;
-    /* The kernel's addresses are constants, so each sample takes the place of the first. */
-    copy_lines(inputs + sample * SAMPLE_BYTES, inputs, SAMPLE_BYTES / LINE_BYTES);
   }
 }

@@ -45,10 +45,11 @@ MUON double choose_double(int32_t condition, double then, double otherwise) {
 #define MERLIN_STORE_SHARED(index, offset, value) \
   __asm__ volatile(STORE_SHARED("%3", "%z0", "%z1", "%2") : : "rJ"(value), "rJ"(index), "i"(offset), "i"(sizeof(value) / 2))
 
-#define READ_CSR(number) ({ int32_t value; __asm__("csrr %0, %1" : "=r"(value) : "i"(number)); value; })
-MUON int32_t merlin_lane(void) { return READ_CSR(CSR_LANE); }
+#define READ_CSR(number) ({ int32_t value; __asm__ volatile("csrr %0, %1" : "=r"(value) : "i"(number)); value; })
+MUON int32_t below(int32_t limit, int32_t x) { __builtin_assume((uint32_t)x < limit); return x; }
+MUON int32_t merlin_lane(void) { return below(LANES, READ_CSR(CSR_LANE)); }
 /* Even warps are on one core, and odd ones on the other. */
-MUON int32_t merlin_warp(void) { return 2 * READ_CSR(CSR_WARP) + READ_CSR(CSR_CORE); }
+MUON int32_t merlin_warp(void) { return below(ALL_WARPS, 2 * READ_CSR(CSR_WARP) + READ_CSR(CSR_CORE)); }
 
 MUON void meet(void) { __asm__ volatile(".insn r 0x5b, 1, 0, x0, x0, %0" : : "r"(ALL_WARPS) : "memory"); }
 MUON void merlin_barrier(void) {
@@ -73,10 +74,11 @@ MUON void touch(const char *address) { __asm__ volatile("lb x0, %0" : : "m"(*add
 
 /* Between global buffers. Each line has one core that writes it. */
 MUON void copy_lines(const char *from, char *to, int32_t lines) {
-  if (merlin_warp() < MOVERS)
-    for (int32_t line = merlin_warp(); line < lines; line += MOVERS) {
+  int32_t warp = merlin_warp(), lane = merlin_lane();
+  if (warp < MOVERS)
+    for (int32_t line = warp; line < lines; line += MOVERS) {
       MERLIN_UNIFORM(line);
-      int32_t at = line * LINE_BYTES + 4 * merlin_lane();
+      int32_t at = line * LINE_BYTES + 4 * lane;
       *(volatile uint32_t *)(to + at) = *(const volatile uint32_t *)(from + at);
     }
   publish();
@@ -124,13 +126,16 @@ TRUNCATION(truncate, int32_t, "fcvt.w.s") TRUNCATION(truncate_unsigned, uint32_t
 DIVISION(div, int32_t, "div", /) DIVISION(div_unsigned, uint32_t, "divu", /)
 DIVISION(rem, int32_t, "rem", %) DIVISION(rem_unsigned, uint32_t, "remu", %)
 
-/* The array, which one lane of one warp drives. */
-#define array_command(word, first_low, first_high, second_low, second_high)                                  \
-  __asm__ volatile(SET_MASK("%0") STORE_SHARED("2", "%z2", "x0", "%7") STORE_SHARED("2", "%z3", "x0", "%7 + 4") \
-                   STORE_SHARED("2", "%z4", "x0", "%7 + 8") STORE_SHARED("2", "%z5", "x0", "%7 + 12")        \
-                   STORE_SHARED("2", "%6", "x0", "%8") SET_MASK("%1")                                        \
-                   : : "r"(1), "r"(ALL_LANES), "rJ"(first_low), "rJ"(first_high), "rJ"(second_low), "rJ"(second_high), \
-                   "r"(word), "i"(ARRAY_OPERANDS), "i"(ARRAY_COMMAND) : "memory")
+/* The array, which one lane of one warp drives. This is not inlined, since fetching its copies would take longer. */
+__attribute__((noinline, unused, section(".lockstep")))
+static void array_issue(int32_t which, int32_t first_low, int32_t first_high, int32_t second_low, int32_t second_high) {
+  __asm__ volatile(SET_MASK("%0") STORE_SHARED("2", "%2", "x0", "%7") STORE_SHARED("2", "%3", "x0", "%7 + 4")
+                   STORE_SHARED("2", "%4", "x0", "%7 + 8") STORE_SHARED("2", "%5", "x0", "%7 + 12")
+                   STORE_SHARED("2", "%6", "x0", "%8") SET_MASK("%1")
+                   : : "r"(1), "r"(ALL_LANES), "r"(first_low), "r"(first_high), "r"(second_low), "r"(second_high),
+                   "r"(which << 25 | ARRAY_ISSUE), "i"(ARRAY_OPERANDS), "i"(ARRAY_COMMAND) : "memory");
+}
+#define array_command(which, a, b, c, d) array_issue(which, (int32_t)(a), b, (int32_t)(c), d)
 
 /* The count of loops falls early, and the other register rises late. */
 MUON void array_wait(void) {

@@ -131,7 +131,6 @@ impl Product {
             let (fetches, depth) = (step.less(slices), step.min(slices - 1) * self.slice[2]);
             self.drive(code, |code| {
                 self.choose_scales(code, &multiplied);
-                code.when(fetches.clone(), |code| self.start_loads(code, tile, &depth, &fetched));
                 code.when(Index::from(0).less(&step), |code| {
                     let flags = skip::ON_CHIP | skip::A | skip::B | skip::BIAS;
                     let destination = if self.result.base == Base::Shared {
@@ -139,8 +138,9 @@ impl Product {
                     } else {
                         self.buffer_bytes.into()
                     };
-                    self.start_loop(code, &multiplied, [Index::from(1).less(&step), 0.into(), fetches.select(flags | skip::STORE, flags), destination / SIDE]);
+                    issue(code, command::LOOP, [Index::from(1).less(&step), 0.into(), fetches.select(flags | skip::STORE, flags), destination / SIDE]);
                 });
+                code.when(fetches.clone(), |code| self.start_loads(code, tile, &depth, &fetched));
             });
             code.when(fetches.clone(), |code| {
                 (0..2).for_each(|side| self.stage(code, side, tile, &depth, &fetched));
@@ -150,6 +150,8 @@ impl Product {
                         let bytes = self.slice[side] * self.slice[2] / Scaled::BLOCK;
                         code.call("array_scales", [self.staged_scales(side).offset, &fetched * SCALE_HALF + address, bytes.into()].map(Argument::Index));
                     }
+                    // Now, so that the array need not wait for it.
+                    self.prepare_loop(code, &fetched);
                 });
             });
             self.drive(code, |code| code.call("array_wait", []));
@@ -184,19 +186,19 @@ impl Product {
                 Argument::Address(origin.iter().zip(ty.strides()).fold(address.clone(), |address, (at, stride)| address.plus(at * stride)))
             }
         });
-        let [word, high] = [array::issue(command::ADDRESSES), (HOST_OFFSET >> 32) as u32].map(|it| Argument::Index(it.into()));
+        let [word, high] = [command::ADDRESSES, (HOST_OFFSET >> 32) as u32].map(|it| Argument::Index(it.into()));
         code.call("array_command", [word, a, high.clone(), b, high]);
         issue(code, command::STRIDES, [self.strides()[0], 0, self.strides()[1], 0].map(Index::from));
-        self.start_loop(code, buffer, [0, 0, skip::ON_CHIP | skip::BIAS | skip::PRODUCT | skip::STORE | skips, 0].map(Index::from));
+        self.prepare_loop(code, buffer);
+        issue(code, command::LOOP, [0, 0, skip::ON_CHIP | skip::BIAS | skip::PRODUCT | skip::STORE | skips, 0].map(Index::from));
     }
 
     /// Two loop units take turns, so each loop is told everything.
-    fn start_loop(&self, code: &mut Builder, buffer: &Index, operands: [Index; 4]) {
+    fn prepare_loop(&self, code: &mut Builder, buffer: &Index) {
         let [i, j, k] = self.slice.map(|extent| extent / SIDE);
         issue(code, command::BOUNDS, [0, 0, i + (j << 16), k].map(Index::from));
         let first = buffer * (self.buffer_bytes / SIDE);
         issue(code, command::SCRATCHPAD, [first.clone(), 0.into(), first + (i + j) * k * SIDE, 0.into()]);
-        issue(code, command::LOOP, operands);
     }
 
     /// The cores bring an operand's scales, and its elements too if they lie in shared memory, which the DMA cannot read.
@@ -262,5 +264,5 @@ impl Product {
 
 /// The operands are the low and the high word of the first, and then of the second.
 fn issue(code: &mut Builder, command: u32, operands: [Index; 4]) {
-    code.call("array_command", Vec::from_iter([array::issue(command).into()].into_iter().chain(operands).map(Argument::Index)));
+    code.call("array_command", Vec::from_iter([command.into()].into_iter().chain(operands).map(Argument::Index)));
 }

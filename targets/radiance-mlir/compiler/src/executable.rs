@@ -28,8 +28,9 @@ const FLAGS: &[&str] = &[
     "-msmall-data-limit=0",
     "-fno-jump-tables",
     "-fno-optimize-sibling-calls",
-    // Every lane of every warp would save its registers in each layer's function.
+    // Every lane of every warp would otherwise save its registers in each layer's function.
     "-mllvm=-enable-ipra",
+    "-mllvm=-force-attribute=norecurse",
     "-mllvm=-enable-shrink-wrap=false",
 ];
 
@@ -116,6 +117,7 @@ fn packed(mut end: usize, sizes: impl Iterator<Item = usize>) -> (Vec<usize>, us
 
 fn source(kernel: &Kernel, program: &Verified, layout: &Layout, samples: usize) -> String {
     let numbers = [
+        ("LANES", EVERYONE.lanes as u32),
         ("ALL_LANES", ALL_LANES),
         ("ALL_WARPS", EVERYONE.warps as u32),
         ("MOVERS", MOVERS.warps as u32),
@@ -125,6 +127,7 @@ fn source(kernel: &Kernel, program: &Verified, layout: &Layout, samples: usize) 
         ("CSR_WARP", csr::WARP),
         ("CSR_CORE", csr::CORE),
         ("ARRAY_COMMAND", array::COMMAND),
+        ("ARRAY_ISSUE", array::issue(0)),
         ("ARRAY_OPERANDS", array::OPERANDS),
         ("ARRAY_BUSY", array::BUSY),
         ("ARRAY_LOOPS_RUNNING", array::LOOPS_RUNNING),
@@ -152,7 +155,7 @@ fn link_narrow(folder: &Path, toolchain: &Toolchain, source: &str, compiled: &Co
     let script = format!(
         "ENTRY(merlin_main)\n{INPUTS} = {TENSORS:#x};\n{}SECTIONS {{\n\
            .lockstep {RESET:#x} : {{ *(.lockstep*) }}\n.text : {{ *(.text*) }}\n\
-           .data {:#x} : {{ *(.rodata* .srodata* .data* .sdata*) }}\n.bss : ALIGN({LINE_BYTES}) {{ *(.bss* .sbss*) }}\n}}\n",
+           . = {:#x};\n.data : {{ *(.rodata* .srodata* .data* .sdata*) }}\n.bss : ALIGN({LINE_BYTES}) {{ *(.bss* .sbss*) }}\n}}\n",
         constants.collect::<String>(),
         TENSORS as usize + layout.end,
     );
