@@ -125,6 +125,8 @@ impl Product {
     /// Step `s` fetches slice `s` and multiplies the one before, so that each part of the code stands once.
     fn multiply(&self, code: &mut Builder, tile: &Tile) {
         let slices = self.extents[2] / self.slice[2];
+        // Unless the cores write the buffers, only the warp that drives the array waits for each slice.
+        let writes_tiles = self.operands.iter().any(|it| it.widening.is_some() || it.address.base == Base::Shared);
         code.repeat("step", slices + 1, |code, step| {
             // The last slice is in the first buffer, which leaves the second for the result.
             let [fetched, multiplied] = [1, 0].map(|ahead| code.bind("buffer", (&step + (slices + ahead)) % 2));
@@ -154,10 +156,19 @@ impl Product {
                     self.prepare_loop(code, &fetched);
                 });
             });
-            self.drive(code, |code| code.call("array_wait", []));
-            code.barrier();
-            code.when(fetches, |code| self.widen(code, &fetched));
+            let wait = |code: &mut Builder| self.drive(code, |code| code.call("array_wait", []));
+            if writes_tiles {
+                wait(code);
+                code.barrier();
+                code.when(fetches, |code| self.widen(code, &fetched));
+            } else {
+                code.barrier();
+                wait(code);
+            }
         });
+        if !writes_tiles {
+            code.barrier();
+        }
     }
 
     fn drive(&self, code: &mut Builder, commands: impl FnOnce(&mut Builder)) {

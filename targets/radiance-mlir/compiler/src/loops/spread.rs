@@ -14,6 +14,10 @@ const TURNING: usize = 4;
 const LATENCY: usize = 4;
 const COLD: usize = 8;
 
+/// Nobody has published how fast shared memory is, and Cyclotron's is several times slower than our model's. So each
+/// access counts as so many cycles more, which settles near ties in favour of fewer.
+const ACCESS_MARGIN: usize = 3;
+
 #[derive(Clone)]
 pub struct Spread {
     tile: Vec<usize>,
@@ -92,7 +96,7 @@ impl Spread {
         let lanes = Vec::from_iter((0..LANES.min(self.items())).map(|item| Vec::from_iter(self.first(&item.into()).iter().flat_map(Index::constant))));
         let turns = |steps: Steps| {
             let address = |at: &Vec<i64>| at.iter().zip(steps).map(|(at, step)| at * step).sum::<i64>().rem_euclid(1 << 15) as u32;
-            shared_turns(lanes.iter().map(address)) as usize
+            shared_turns(lanes.iter().map(address)) as usize + ACCESS_MARGIN
         };
         // The instructions of a block for one thread, and the cycles for which it holds shared memory.
         let cost = |block: &Block, is_counted: &dyn Fn(u32) -> bool| {
