@@ -40,6 +40,9 @@ pub fn same(a: &str, b: &str) -> bool {
     canonical(a).unwrap_or(a) == canonical(b).unwrap_or(b)
 }
 
+/// The block-scaled formats, each with the type of its elements.
+pub const BLOCK_SCALED: [(&str, &str); 3] = [("mxfp8", "f8E4M3FN"), ("mxfp6", "f6E3M2FN"), ("mxfp4", "f4E2M1FN")];
+
 /// Every spelling of every format.
 pub fn spellings() -> impl Iterator<Item = &'static str> {
     FORMATS.iter().copied().flatten().copied()

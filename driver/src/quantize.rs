@@ -4,7 +4,6 @@ use crate::error::{Context, Result, ensure};
 use crate::frontend::Frontend;
 use crate::inputs::{Input, Samples};
 use crate::model::{LoadOptions, Model};
-use merlin_buffer::DType;
 use merlin_contracts::Family;
 use merlin_quantize::{Format, Job, Quantized};
 use merlin_registry::Places;
@@ -42,10 +41,10 @@ impl Calibration {
 pub fn format_for(target: &str, places: &Places) -> Result<Format> {
     let registry = crate::registry(places)?;
     let contract = &registry.resolve(target)?.contract;
-    let formats = [(Format::Int8, DType::I8), (Format::Fp8, DType::F8E4M3)];
-    let taken = formats.into_iter().find(|(_, dtype)| contract.accelerates(Family::Contraction, &dtype.to_string()));
-    let lack =
-        || format!("the {} contract multiplies neither int8 nor fp8_e4m3; compile the float model", contract.name);
+    // Where there is a block-scaled unit, what multiplies int8 beside it is a core.
+    let formats = [(Format::Mxfp8, "mxfp8"), (Format::Int8, "int8"), (Format::Fp8, "fp8_e4m3")];
+    let taken = formats.into_iter().find(|(_, name)| contract.accelerates(Family::Contraction, name));
+    let lack = || format!("the {} contract multiplies none of int8, fp8_e4m3 and mxfp8; compile the float model", contract.name);
     taken.map(|(format, _)| format).with_context(lack)
 }
 

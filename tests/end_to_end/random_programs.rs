@@ -86,6 +86,26 @@ fn atlas(batch: usize) -> Configuration {
     Configuration { flags, header: String::new(), palette: Palette { types: TYPES, edge } }
 }
 
+fn radiance(batch: usize) -> Configuration {
+    const TYPES: &[DType] = &[I8, I8, I8, I8, U8, I16, I32, F8E4M3, F16, F16, Bf16, Bf16, Bf16, F32, F32, F32, F32, F32];
+    const WIDE: &[DType] = &[I8, U16, I32, F32, F64];
+    // Lanes take turns at f64, so its tensors stay small.
+    let (types, edge) = cycle(&[(TYPES, 16), (TYPES, 8), (WIDE, 4), (TYPES, 32), (TYPES, 16)], batch);
+    let flags = format!("--target radiance {}", cycle(&["--dump-dir passes", "--exact", "--dump-dir passes"], batch));
+    Configuration { flags, header: String::new(), palette: Palette { types, edge } }
+}
+
+#[test]
+fn a_slice_on_radiance() {
+    check("radiance", radiance, slice().into_iter().filter(|seed| seed % BATCH < 8).collect());
+}
+
+#[test]
+#[ignore = "a long sweep"]
+fn sweep_on_radiance() {
+    check("radiance", radiance, sweep(2_000));
+}
+
 #[test]
 fn a_slice_on_atlas() {
     check("atlas", atlas, slice());

@@ -26,7 +26,7 @@ pub struct Quantize {
     /// Where to write the quantised model
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
-    /// Use the format that this target multiplies: int8 or fp8 [default: int8]
+    /// Use the format that this target multiplies: int8, fp8 or mxfp8 [default: int8]
     #[arg(short, long, value_name = "NAME")]
     target: Option<String>,
     /// Give weights a scale for each output channel: closer to the float model, but slower on some targets
@@ -84,8 +84,12 @@ pub fn quantize(arguments: &Quantize, terminal: &Terminal) -> Result<ExitCode> {
 
 impl Display for Summary {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let format = if self.format == Format::Fp8 { "fp8" } else { "int8" };
         let scales = if self.per_channel { "per-channel" } else { "per-tensor" };
+        let (format, scales) = match self.format {
+            Format::Int8 => ("int8", scales),
+            Format::Fp8 => ("fp8", scales),
+            Format::Mxfp8 => ("mxfp8", "per-block"),
+        };
         writeln!(f, "Wrote {}: {} products in {format}, with {scales} scales.", printable(&self.file), self.products)?;
         let some = if self.compared < self.samples { format!("first {} ", self.compared) } else { String::new() };
         writeln!(f, "Against the float model, on the {some}calibration samples:")?;

@@ -1,6 +1,6 @@
 //! The small op set that every program is lowered to, and that targets compile.
 
-use crate::generic::{Binary, Expr, Generic};
+use crate::generic::{Affine, Binary, Expr, Generic};
 use crate::{Rescale, Scalar, Verified};
 use std::sync::Arc;
 
@@ -70,8 +70,20 @@ impl Scaled {
     pub const BIAS: u8 = 127;
     /// Larger elements may overflow a run's sum.
     pub const SAFE_MAGNITUDE: f64 = 4.0;
+    /// The key in a program's `params` which says that its weights were stored as block-scaled minifloats.
+    pub const HAS_WEIGHTS: &str = "block_scaled_weights";
     /// A run's sum gains a bit of fraction at each of these places.
     pub(crate) const WIDENINGS: [usize; 3] = [8, 10, 15];
+
+    /// The least scale that brings a magnitude within [`Self::SAFE_MAGNITUDE`].
+    pub fn scale_for(peak: f64) -> u8 {
+        (libm::log2(peak / Self::SAFE_MAGNITUDE).ceil() + f64::from(Self::BIAS)).clamp(1.0, 254.0) as u8
+    }
+
+    /// What a scale stands for.
+    pub fn factor(scale: u8) -> f64 {
+        2f64.powi(i32::from(scale) - i32::from(Self::BIAS))
+    }
 
     pub fn fraction_bits(place: usize) -> u32 {
         4 + Self::WIDENINGS.iter().filter(|&&from| place >= from).count() as u32
@@ -194,6 +206,15 @@ impl Window {
             Some(padded.checked_sub(span)?.checked_div(self.stride[axis])? + 1)
         };
         Some([along(0)?, along(1)?])
+    }
+
+    /// A cell's coordinates in an NHWC image. Loops 0 to 2 are the result's, and the window's two start at `first`.
+    pub fn cell(&self, first: usize, channel: Affine) -> Vec<Affine> {
+        let along = |axis: usize| Affine {
+            terms: vec![(1 + axis, self.stride[axis] as i64), (first + axis, self.dilation[axis] as i64)],
+            offset: -(self.pad_before[axis] as i64),
+        };
+        vec![Affine::of_loop(0), along(0), along(1), channel]
     }
 
     pub fn is_padded(&self) -> bool {

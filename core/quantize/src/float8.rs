@@ -80,19 +80,7 @@ impl<'a> Rounder<'a> {
         let quotients = layer.map(|weight, output, _| weight / scales.get(output).unwrap_or(&scales[0]));
         let (stem, weights) = (node.input[1].clone(), nearest(layer.weights.shape(), &quotients));
         node.input[1] = self.writer.dequantized(&stem, &weights, &scales, layer.output_axis);
-        if let Some((place, operand)) = layer.adder {
-            let adder = self.network.nodes[place].clone();
-            node.output[0] = adder.input[1 - operand].clone();
-            self.writer.push(index, node);
-            self.writer.push(place, adder);
-            return Ok(());
-        }
-        if node.kind() != "MatMul" {
-            let bias = float_tensor(&[layer.bias.len()], layer.bias.iter().copied());
-            node.input.truncate(2);
-            node.input.push(self.writer.constant(&stem, "bias", &bias));
-        }
-        self.writer.push(index, node);
+        push_with_bias(self.writer, self.network, (index, node), layer, &stem);
         Ok(())
     }
 
@@ -119,6 +107,22 @@ impl<'a> Rounder<'a> {
         self.copies.insert(name.clone(), copy.clone());
         Ok(copy)
     }
+}
+
+/// Writes a layer's node, whose bias may have changed, and any `Add` that holds it.
+pub fn push_with_bias(writer: &mut Writer, network: &Network, (index, mut node): (usize, Node), layer: &Layer, stem: &str) {
+    if let Some((place, operand)) = layer.adder {
+        let adder = network.nodes[place].clone();
+        node.output[0] = adder.input[1 - operand].clone();
+        writer.push(index, node);
+        return writer.push(place, adder);
+    }
+    if node.kind() != "MatMul" {
+        let bias = float_tensor(&[layer.bias.len()], layer.bias.iter().copied());
+        node.input.truncate(2);
+        node.input.push(writer.constant(stem, "bias", &bias));
+    }
+    writer.push(index, node);
 }
 
 fn range() -> (f32, f32) {

@@ -3,6 +3,7 @@
 //! This crate knows no target and no operator's arithmetic. The importer turns the nodes into commands, which it runs.
 
 mod agreement;
+mod blocks;
 mod calibrate;
 mod evaluate;
 mod fields;
@@ -28,7 +29,7 @@ use merlin_import::{ImportError, Options, file};
 use network::{Network, is_product};
 use std::path::Path;
 use sweep::Sweep;
-use upgrade::{FLOAT8_IR_VERSION, FLOAT8_OPSET, OLDEST_UPGRADED};
+use upgrade::{BLOCKS_IR_VERSION, BLOCKS_OPSET, FLOAT8_IR_VERSION, FLOAT8_OPSET, OLDEST_UPGRADED};
 use writer::Writer;
 
 /// `DequantizeLinear` exists from this opset on, and has an axis from that.
@@ -43,6 +44,8 @@ pub enum Format {
     Int8,
     /// E4M3.
     Fp8,
+    /// E4M3 weights with a power of two for each 32. The target scales the other operand as it runs.
+    Mxfp8,
 }
 
 pub struct Job<'a> {
@@ -79,12 +82,16 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
         error.next_step(format!("export the model with opset {wanted} or later"))
     };
     let is_upgraded = opset >= OLDEST_UPGRADED && shell.functions.is_empty();
+    let (floats, wanted, wanted_ir) = match job.format {
+        Format::Mxfp8 => ("block scales", BLOCKS_OPSET, BLOCKS_IR_VERSION),
+        _ => ("8-bit floats", FLOAT8_OPSET, FLOAT8_IR_VERSION),
+    };
     match job.format {
         Format::Int8 if job.per_channel && opset < PER_CHANNEL_OPSET => {
             return Err(too_old("per-channel scales".into(), PER_CHANNEL_OPSET));
         }
-        Format::Fp8 if opset < FLOAT8_OPSET && !is_upgraded => {
-            return Err(too_old("8-bit floats".into(), FLOAT8_OPSET));
+        Format::Fp8 | Format::Mxfp8 if opset < wanted && !is_upgraded => {
+            return Err(too_old(floats.into(), wanted));
         }
         _ => {}
     }
@@ -103,19 +110,22 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
             (0..graph.node.len()).try_for_each(|index| sweep.visit(index))?;
             sweep.products
         }
-        Format::Fp8 => {
+        Format::Fp8 | Format::Mxfp8 => {
             for (index, node) in network.nodes.iter_mut().enumerate() {
                 let stuck =
-                    |why| format!("8-bit floats, and the {} '{}' cannot move on: {why}", node.op_type, node.name);
-                let upgraded = upgrade::upgraded(node, opset, job.program, &mut writer);
-                if let Some(upgraded) = upgraded.map_err(|why| too_old(stuck(why), FLOAT8_OPSET))? {
+                    |why| format!("{floats}, and the {} '{}' cannot move on: {why}", node.op_type, node.name);
+                let upgraded = upgrade::upgraded(node, [opset, wanted], job.program, &mut writer);
+                if let Some(upgraded) = upgraded.map_err(|why| too_old(stuck(why), wanted))? {
                     *node = upgraded;
                     writer.forget(index);
                 }
             }
-            writer.raise_opset(&shell, FLOAT8_OPSET);
-            ir_version = ir_version.max(FLOAT8_IR_VERSION);
-            float8::Rounder::new(job.path, &mut network, &mut writer, &statistics).run(job.per_channel)?
+            writer.raise_opset(&shell, wanted);
+            ir_version = ir_version.max(wanted_ir);
+            match job.format {
+ Format::Mxfp8 => blocks::scale_weights(&mut network, &mut writer),
+ _ => float8::Rounder::new(job.path, &mut network, &mut writer, &statistics).run(job.per_channel)?,
+ }
         }
     };
     if products == 0 {

@@ -1,4 +1,4 @@
-//! Restates an older model's nodes for the first opset that has 8-bit floats.
+//! Restates an older model's nodes for the first opset that has 8-bit floats, or block scales.
 
 use crate::writer::Writer;
 use merlin_buffer::{DType, Scalar, Tensor, TensorType, Verified};
@@ -6,11 +6,13 @@ use merlin_import::onnx::proto::{Attribute, Node};
 
 pub const FLOAT8_OPSET: i64 = 19;
 pub const FLOAT8_IR_VERSION: i64 = 9;
+pub const BLOCKS_OPSET: i64 = 21;
+pub const BLOCKS_IR_VERSION: i64 = 10;
 /// Too much changed before it.
 pub const OLDEST_UPGRADED: i64 = 11;
 
-/// The node as it is spelt now, if that differs from how `opset` has it. The error says why it has no spelling.
-pub fn upgraded(node: &Node, opset: i64, program: &Verified, writer: &mut Writer) -> Result<Option<Node>, String> {
+/// The node as `wanted` spells it, if that differs from how `opset` has it. The error says why it has no spelling.
+pub fn upgraded(node: &Node, [opset, wanted]: [i64; 2], program: &Verified, writer: &mut Writer) -> Result<Option<Node>, String> {
     let mut new = node.clone();
     let mut take = |name: &str| new.attribute.extract_if(.., |it| it.name == name).next();
     let (kind, stem) = (node.kind(), node.label());
@@ -20,7 +22,12 @@ pub fn upgraded(node: &Node, opset: i64, program: &Verified, writer: &mut Writer
     };
     let (mut input, mut attribute) = (None, None);
     match kind {
-        _ if opset < FLOAT8_OPSET && node.attribute.iter().any(|it| it.g.is_some()) => {
+        "DFT" if opset < 20 && wanted >= 20 => return Err("its axis has become an input".into()),
+        "GroupNormalization" if opset < 21 && wanted >= 21 => return Err("its gains have become one for each channel".into()),
+        "GridSample" if opset < 20 && wanted >= 20 => {
+            attribute = take("mode").map(|mode| Attribute { s: mode.s.slice(if mode.s.starts_with(b"bi") { 2.. } else { 0.. }), ..mode });
+        }
+        _ if opset < wanted && node.attribute.iter().any(|it| it.g.is_some()) => {
             return Err("it holds a graph".into());
         }
         "Squeeze" | "Unsqueeze" | "ReduceSum" if opset < 13 => input = take("axes").map(as_input),

@@ -95,6 +95,15 @@ impl Writer {
         result
     }
 
+    /// Likewise, with a scale for each block along `axis`.
+    pub fn dequantized_by_blocks(&mut self, stem: &str, codes: &Tensor, scales: &Tensor, axis: usize) -> String {
+        let [source, scales] = [("quantized", codes), ("scale", scales)].map(|(suffix, it)| self.constant(stem, suffix, it));
+        let (result, size) = (self.fresh_name(stem, "dequantized"), merlin_buffer::op::Scaled::BLOCK);
+        let attributes = [("axis", axis), ("block_size", size)].map(|(name, value)| Attribute::int(name, value as i64));
+        self.convert("DequantizeLinear", stem, &source, &[scales], &result).attribute.extend(attributes);
+        result
+    }
+
     /// The user's file with the new nodes, less what only the float weights needed.
     pub fn finish(self, ir_version: i64, decoded: &Graph, constants: &HashMap<String, Tensor>) -> Bytes {
         let Self { mut model, mut graph, nodes, mut initializers, .. } = self;

@@ -18,6 +18,7 @@ use crate::report::Report;
 use crate::session::Session;
 use merlin_buffer::one_line;
 use merlin_buffer::{Op, Tensor, Verified};
+use merlin_contracts::dtype::BLOCK_SCALED;
 use merlin_contracts::{Contract, Family};
 use merlin_plugin::{Comparison, Reading};
 use merlin_registry::certification::{self as record, Moved, Status, Tier, TierRun};
@@ -231,8 +232,11 @@ impl Bench<'_> {
     }
 
     fn is_claimed(&self, program: &Verified, op: &Op) -> bool {
-        let takes =
-            |name: &&str| self.contract.accelerates(Family::Contraction, &program.type_of(name).dtype.to_string());
+        let takes = |name: &&str| {
+            let element = program.type_of(name).dtype.to_string();
+            let scaled = BLOCK_SCALED.into_iter().find(|it| it.1 == element && matches!(op, Op::Scaled(_)));
+            self.contract.accelerates(Family::Contraction, scaled.map_or(&element, |it| it.0))
+        };
         matches!(op, Op::Contract(_) | Op::Convolve(_) | Op::Scaled(_)) && op.operands().iter().take(2).all(takes)
     }
 

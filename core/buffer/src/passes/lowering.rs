@@ -5,7 +5,7 @@ use super::multiply_adds::decisive;
 use super::rewriter::{History, Rewriter};
 use super::{Accuracy, Pass, forms, remove_dead};
 use crate::verify::Check;
-use crate::{Command, CommandBuffer, TensorType, Verified, VerifyError, ensure, one_line};
+use crate::{Accumulation, Command, CommandBuffer, TensorType, Verified, VerifyError, ensure, one_line};
 use std::collections::{HashMap, HashSet};
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -157,8 +157,15 @@ impl<'o> Lowering<'o> {
         }
         let inexact: HashSet<_> = inexact.iter().collect();
         let sums: HashMap<_, _> = before.commands().iter().map(|it| (&it.dst, it.accumulation)).collect();
+        // A product may go on under a new name, as it was, and leave its old one to what follows it.
+        let of_layers: HashSet<_> = before.commands().iter().map(|it| (it.name(), it.accumulation)).collect();
+        let is_renamed = |it: &&Command| !sums.contains_key(&it.dst) && of_layers.contains(&(it.name(), it.accumulation));
+        let renamed: HashSet<_> = after.commands().iter().filter(is_renamed).map(|it| (it.name(), it.accumulation)).collect();
         let is_unsaid = |it: &&Command| {
-            it.accumulation != sums.get(&it.dst).copied().unwrap_or_default()
+            let old = sums.get(&it.dst).copied().unwrap_or_default();
+            it.accumulation != old
+                && !is_renamed(it)
+                && !(it.accumulation == Accumulation::default() && renamed.contains(&(it.name(), old)))
                 && !(matches!(accuracy, Accuracy::Rounding | Accuracy::Precision) && inexact.contains(&it.dst))
         };
         let unsaid = after.commands().iter().find(is_unsaid);

@@ -184,6 +184,10 @@ impl<'h> Rewriter<'h> {
         self.pending.as_slice()
     }
 
+    pub fn params(&self) -> &crate::Params {
+        &self.buffer.params
+    }
+
     /// Those of the whole program, before this pass.
     pub fn macs(&self) -> u64 {
         self.macs

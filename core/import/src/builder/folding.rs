@@ -4,6 +4,7 @@
 //! operator needs their value: most, such as dequantised weights, are never read at all.
 
 use super::{Builder, Value};
+use merlin_buffer::op::Scaled;
 use merlin_buffer::{Declaration, Op, Tensor, TensorType, reference};
 
 /// A shape or a list of pads has fewer elements than this.
@@ -36,6 +37,16 @@ impl Builder {
             self.buffer.tensors[&name] = Declaration::constant(result);
         }
         self.constant_value(value).cloned()
+    }
+
+    /// Folds weights that the file holds as block-scaled minifloats, since a target that multiplies such looks for them
+    /// among the constants. Their size follows from the file's, so they do not count towards the limit.
+    pub fn fold_block_scaled(&mut self, weights: &Value) -> bool {
+        let spent = std::mem::take(&mut self.folded_steps);
+        let is_folded = self.fold(weights).is_some();
+        self.folded_steps = spent;
+        self.buffer.params.extra.extend(is_folded.then(|| (Scaled::HAS_WEIGHTS.into(), true.into())));
+        is_folded
     }
 
     /// Leaves a value to run time, with all that follows from it.

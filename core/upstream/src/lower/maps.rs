@@ -52,11 +52,7 @@ impl Emitter<'_> {
     /// `[N, OH, OW, KH, KW, C]`, which is the patch matrix under another shape.
     pub(super) fn patches(&mut self, image: &Value, window: &Window) -> Value {
         let (shape, dtype) = (swept(&image.ty.shape, window), image.ty.dtype);
-        let along = |axis: usize| Affine {
-            terms: vec![(1 + axis, window.stride[axis] as i64), (3 + axis, window.dilation[axis] as i64)],
-            offset: -(window.pad_before[axis] as i64),
-        };
-        let at = vec![Affine::of_loop(0), along(0), along(1), Affine::of_loop(5)];
+        let at = window.cell(3, Affine::of_loop(5));
         let read = Expr::Read { tensor: image.name.clone(), at, outside: Some(Scalar::Int(0).cast(dtype)) };
         self.map(&[&shape[..3], &window.size, &shape[3..]].concat(), |body| body.push(dtype, read))
     }

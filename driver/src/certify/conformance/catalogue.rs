@@ -121,3 +121,18 @@ pub fn entries(family: Family, dtype: DType, units: &[&ComputeUnit]) -> Vec<Entr
         Family::Normalization | Family::Softmax | Family::Synchronization => Vec::new(),
     }
 }
+
+/// For a block-scaled format whose elements have this type. Whether sizes may be ragged is left to the target.
+pub fn block_scaled(family: Family, element: &str) -> Vec<Entry> {
+    let product = |name, claim, batch, extents| (name, claim, programs::block_scaled_product(element, batch, extents));
+    match family {
+        Family::Contraction => vec![
+            product("aligned", Claim::Stated, 1, [ALIGNED; 3]),
+            product("deep", Claim::Stated, 1, [ALIGNED, 64 * ALIGNED, ALIGNED]),
+            product("many_tiles", Claim::Stated, 1, [5 * ALIGNED, 3 * ALIGNED, 5 * ALIGNED]),
+            product("batched_tails", Claim::Implied, 3, [17, 2 * ALIGNED, 19]),
+        ],
+        Family::Attention => vec![("fused", Claim::Stated, programs::block_scaled_attention(element))],
+        _ => Vec::new(),
+    }
+}

@@ -51,7 +51,10 @@ fn select(contract: &Contract) -> Suite {
         for format in formats {
             let units: Vec<_> = contract.compute_units.iter().filter(|unit| unit.takes(family, format)).collect();
             let dtype = DTYPES.into_iter().find(|known| dtype::same(&known.to_string(), format));
-            let entries = dtype.map(|dtype| catalogue::entries(family, dtype, &units)).unwrap_or_default();
+            let entries = match dtype::BLOCK_SCALED.into_iter().find(|it| it.0 == format) {
+                Some((_, element)) => catalogue::block_scaled(family, element),
+                None => dtype.map(|dtype| catalogue::entries(family, dtype, &units)).unwrap_or_default(),
+            };
             let group = format!("{word}/{}", dtype.map_or(format.into(), |dtype| dtype.to_string()));
             if entries.is_empty() {
                 let reason = format!("the contract claims it, but the suite has no case of {word} in {format}");
@@ -144,11 +147,12 @@ mod tests {
 
     #[test]
     fn the_contract_chooses() {
-        let matmul = "dtypes: [int8, mxfp4], ops: [matmul]";
+        let matmul = "dtypes: [int8, mxfp4, nvfp4], ops: [matmul]";
         check(matmul, "contraction/i8/tails", "stated");
         check(matmul, "contraction/i8/conv_padded", "implied");
         check(matmul, "contraction/i8/scale_per_tensor", "never");
-        check(matmul, "contraction/mxfp4", "not yet");
+        check(matmul, "contraction/mxfp4/deep", "stated");
+        check(matmul, "contraction/nvfp4", "not yet");
         check(matmul, "movement", "never");
         check("dtypes: [fp32], ops: [conv2d]", "contraction/f32/conv_padded", "stated");
         check("dtypes: [i8], ops: [matmul], scaling: per_channel", "contraction/i8/scale_per_tensor", "stated");

@@ -142,3 +142,27 @@ pub fn upstream(opcode: &str, dtype: DType, operands: &[(&str, usize)]) -> Docum
     let buffer = json!({"abi_version": "0.1", "target": "", "tensors": tensors, "commands": [command]});
     Document::from_json(&buffer.to_string()).expect("the buffer is well formed")
 }
+
+pub fn block_scaled_product(element: &str, batch: usize, [m, k, n]: [usize; 3]) -> Document {
+    let operands = json!({"a": "A", "w": "W", "dst": "Y"});
+    let product = json!({"opcode": "BATCHED_MATMUL", "operands": operands, "attributes": {"block_scale": "e8m0"}});
+    of_inputs(element, &[("A", &[batch, m, k]), ("W", &[batch, k, n])], json!([product]))
+}
+
+pub fn block_scaled_attention(element: &str) -> Document {
+    let scaled = json!({"block_scale": "e8m0", "output_dtype": "bf16"});
+    let commands = json!([
+        {"opcode": "ATTENTION_QK", "operands": {"q": "Q", "k": "K", "dst": "S"}, "attributes": scaled},
+        {"opcode": "SOFTMAX", "operands": {"src": "S", "dst": "P"}, "attributes": {"scale": 0.125}},
+        {"opcode": "ATTENTION_PV", "operands": {"p": "P", "v": "V", "dst": "Y"}, "attributes": scaled},
+    ]);
+    let keys = [2 * ALIGNED, ALIGNED];
+    of_inputs(element, &[("Q", &[ALIGNED; 2]), ("K", &keys), ("V", &keys)], commands)
+}
+
+fn of_inputs(dtype: &str, inputs: &[(&str, &[usize])], commands: serde_json::Value) -> Document {
+    let tensors = inputs.iter().map(|(name, shape)| (name.to_string(), json!({"shape": shape, "dtype": dtype, "role": "input"})));
+    let tensors = serde_json::Map::from_iter(tensors);
+    let text = json!({"abi_version": "0.1", "target": "", "tensors": tensors, "commands": commands}).to_string();
+    Document::from_json(&text).expect("the suite's own programs are well formed")
+}

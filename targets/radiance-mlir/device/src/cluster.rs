@@ -12,7 +12,9 @@ use merlin_radiance_hardware::{CORES, Instruction, PHYSICAL_REGISTERS, RESET, SH
 
 /// The instructions between two questions whether to stop.
 const PATIENCE: u64 = 1 << 16;
-pub(crate) const NEVER: u64 = u64::MAX;
+const ALL_WARPS: u64 = (CORES * WARPS) as u64;
+/// A time leaves room for a warp's number below it, so that one comparison orders both.
+pub(crate) const NEVER: u64 = u64::MAX / ALL_WARPS;
 
 /// What a run tells as it goes.
 pub trait Observer {
@@ -116,7 +118,7 @@ impl Cluster {
         }
         let mut hazards = Vec::<Place<Hazard>>::new();
         let ending = loop {
-            let (warp, now) = self.due.into_iter().enumerate().min_by_key(|it| it.1).expect("there are warps");
+            let (warp, now) = self.earliest();
             if now == NEVER {
                 let waiting = self.warps.iter().position(|warp| warp.barrier.is_some());
                 break waiting.map_or(Ok(()), |warp| Err(self.place(Fault::Deadlock, warp, self.warps[warp].address - Instruction::BYTES)));
@@ -156,6 +158,15 @@ impl Cluster {
 
     fn counts(&self) -> Counts {
         Counts { dram_bytes: self.counts.dram_bytes + self.caches.dram_bytes, ..self.counts }
+    }
+
+    /// The warp that is due first, and when. In a tree, the comparisons need not wait for each other.
+    #[inline]
+    fn earliest(&self) -> (usize, u64) {
+        let key = |warp: usize| self.due[warp] * ALL_WARPS + warp as u64;
+        let quarters: [u64; CORES * WARPS / 4] = std::array::from_fn(|at| key(4 * at).min(key(4 * at + 1)).min(key(4 * at + 2).min(key(4 * at + 3))));
+        let least = quarters[0].min(quarters[1]).min(quarters[2].min(quarters[3]));
+        ((least % ALL_WARPS) as usize, least / ALL_WARPS)
     }
 
     #[inline]

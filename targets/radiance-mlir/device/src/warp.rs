@@ -45,7 +45,9 @@ impl Warp {
     #[inline]
     pub fn set(&mut self, register: u8, values: Lanes) {
         let (mask, old) = (self.mask, &mut self.registers[usize::from(register)]);
-        if register != 0 {
+        if register != 0 && mask == ALL_LANES {
+            *old = values;
+        } else if register != 0 {
             *old = std::array::from_fn(|lane| if mask >> lane & 1 == 1 { values[lane] } else { old[lane] });
         }
     }

@@ -4,7 +4,7 @@ use merlin_buffer::formula::{Formulas, Term, Value};
 use merlin_buffer::generic::{Affine, Generic, Unary};
 use merlin_buffer::op::{Convolve, Pool, PoolKind, Stage, Window};
 use merlin_buffer::passes::Rewriter;
-use merlin_buffer::{Command, DType, Declaration, Op, Scalar, Tensor, TensorType};
+use merlin_buffer::{Command, DType, Declaration, Op, Role, Scalar, Tensor, TensorType};
 use std::cell::RefCell;
 
 /// A sum of this `channel` after stages that neither pool nor rescale, as `dtype`. `table` names a new constant.
@@ -74,15 +74,23 @@ fn split(rewriter: &mut Rewriter, command: &Command, whole: &Convolve) {
     let mut op = Op::Convolve(Convolve { epilogue: parts.next().unwrap_or_default().into(), ..whole.clone() });
     for stage in &whole.epilogue {
         let &Stage::MaxPool { window, pad_value } = stage else { continue };
-        let input = rewriter.emit_beside(command, "sums", op, ty.clone());
+        let input = rewriter.declare(&command.dst, "sums", Declaration::new(ty.clone(), Role::Intermediate));
+        let accumulation = if let Op::Convolve(_) = op { command.accumulation } else { Default::default() };
+        rewriter.emit(Command { accumulation, ..command.beside(op, &input) });
         ty = swept(&ty, &window);
         let name = rewriter.emit_beside(command, "pooled", Op::Pool(Pool { input, kind: PoolKind::Max, window, pad_value }), ty.clone());
         let (pooled, stages) = (Value { name, ty: ty.clone() }, parts.next().unwrap_or_default());
-        let (dtype, rewriter) = (if parts.peek().is_none() { result.dtype } else { ty.dtype }, RefCell::new(&mut *rewriter));
-        let mut table = |values: Tensor| Value { ty: values.ty().clone(), name: rewriter.borrow_mut().declare(&command.dst, "scales", Declaration::constant(values)) };
-        op = Op::Generic(Generic::tabulating(|nest| {
-            finished(nest, nest.along(&pooled, &[0, 1, 2, 3]), stages, &Affine::of_loop(3), dtype, &|name| rewriter.borrow().ty(name).clone(), &mut table)
-        }));
+        op = finishing(rewriter, command, &pooled, stages, if parts.peek().is_none() { result.dtype } else { ty.dtype }, 1.0);
     }
     rewriter.emit(command.beside(op, &command.dst));
+}
+
+/// The map that takes `sums`, times `gain` if they are floats, through stages that neither pool nor rescale.
+pub(crate) fn finishing(rewriter: &mut Rewriter, command: &Command, sums: &Value, stages: &[Stage], dtype: DType, gain: f64) -> Op {
+    let (rewriter, channel) = (RefCell::new(rewriter), Affine::of_loop(sums.rank() - 1));
+    let mut table = |values: Tensor| Value { ty: values.ty().clone(), name: rewriter.borrow_mut().declare(&command.dst, "scales", Declaration::constant(values)) };
+    Op::Generic(Generic::tabulating(|nest| {
+        let sum = nest.broadcast(sums, sums.shape()).cast(sums.dtype().of_sums());
+        finished(nest, if gain == 1.0 { sum } else { sum * gain }, stages, &channel, dtype, &|name| rewriter.borrow().ty(name).clone(), &mut table)
+    }))
 }

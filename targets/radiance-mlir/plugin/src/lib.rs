@@ -42,6 +42,7 @@ macro_rules! pass {
 impl Plugin for Radiance {
     const PASSES: &[OwnPass] = &[
         pass!("split-pools", Exact, lowering::split_pools),
+        pass!("scale-by-blocks", Precision, lowering::scale_by_blocks),
         pass!("narrow-doubles", Precision, lowering::narrow_doubles),
     ];
 

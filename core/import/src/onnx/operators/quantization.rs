@@ -14,6 +14,7 @@ use super::{Node, byte_sums};
 use crate::builder::{Builder, Result, Value};
 use crate::onnx::tensors;
 use merlin_buffer::generic::{Affine, Binary, Body, Comparison, Expr, Unary};
+use merlin_buffer::op::Scaled;
 use merlin_buffer::{DType, Scalar};
 
 pub fn dequantize(node: &mut Node) -> Result<Value> {
@@ -22,8 +23,13 @@ pub fn dequantize(node: &mut Node) -> Result<Value> {
     if let Some(dtype) = stated_dtype(node, "output_dtype")? {
         grid.scale = cast_scale(node.builder(), &grid.scale, dtype)?;
     }
+    let is_block_scaled = integers.dtype().is_minifloat() && node.int("block_size", 0)? == Scaled::BLOCK as i64;
+    let is_stored = node.builder().constant_value(&integers).is_some();
     let operand = Operand::on_grid(integers, grid)?;
     let reals = operand.reals(node.builder())?;
+    if is_block_scaled && is_stored && node.builder().fold_block_scaled(&reals) {
+        return Ok(reals);
+    }
     node.scope.dequantized.insert(node.output_name().to_owned(), operand);
     let blocked = Blocked::of_dequantize(node)?;
     node.scope.blocked.extend(blocked.map(|blocked| (node.proto.output[0].as_str(), blocked)));

@@ -3,7 +3,7 @@
 use merlin_buffer::elementary::{COEFFICIENTS, Function, ROWS};
 use merlin_buffer::formula::{Formulas, Term, Value};
 use merlin_buffer::generic::{Affine, Body, Comparison, Expr, Generic, NodeId};
-use merlin_buffer::op::{Pool, PoolKind, Stage, Window, ZeroPoints};
+use merlin_buffer::op::{Pool, PoolKind, Stage, ZeroPoints};
 use merlin_buffer::{Command, DType, Op, Scalar, Tensor, TensorType, Verified};
 use merlin_codegen::nest::{Bounds, affine_nodes, bounds_of};
 use merlin_radiance_lowering::finished;
@@ -84,7 +84,7 @@ impl<'a> Work<'a> {
                 let grouped = |each: usize, inner: usize| Affine { terms: vec![(3, each as i64), (inner, 1)], offset: 0 };
                 let filter = grouped(filters, 4);
                 let right = vec![Affine::of_loop(5), Affine::of_loop(6), Affine::of_loop(7), filter.clone()];
-                let operands = [(&input, cell(&op.window, 5, grouped(channels, 7))), (&weights, right)];
+                let operands = [(&input, op.window.cell(5, grouped(channels, 7))), (&weights, right)];
                 let nest = scope.products(&weights.shape()[..3], operands, &op.zero_points, &filter);
                 let finish = scope.finish(&nest, &op.epilogue, &filter, dtype);
                 (nest, finish)
@@ -208,19 +208,10 @@ fn less(x: Term, zero_point: i32) -> Term {
     if zero_point == 0 { x } else { x - f64::from(zero_point) }
 }
 
-/// A cell of the window, whose two loops start at `first`.
-fn cell(window: &Window, first: usize, channel: Affine) -> Vec<Affine> {
-    let along = |axis: usize| Affine {
-        terms: vec![(1 + axis, window.stride[axis] as i64), (first + axis, window.dilation[axis] as i64)],
-        offset: -(window.pad_before[axis] as i64),
-    };
-    vec![Affine::of_loop(0), along(0), along(1), channel]
-}
-
 fn pool(op: &Pool, input: &Value, dtype: DType) -> Generic {
     let start = if op.kind == PoolKind::Max { dtype.lowest() } else { Scalar::Int(0) };
     Generic::iterating(&op.window.size, [(dtype, start)], |nest, [so_far]| {
-        let x = padded(nest, input, cell(&op.window, 4, Affine::of_loop(3)), op.pad_value, dtype);
+        let x = padded(nest, input, op.window.cell(4, Affine::of_loop(3)), op.pad_value, dtype);
         [if op.kind == PoolKind::Max { so_far.max(x) } else { so_far + x }]
     })
 }
