@@ -36,7 +36,7 @@ DIFFERENTIAL := $(PYTHON) tests/onnx/random_graphs.py "$(SHARED)/tools/different
 SEEDS ?= 0:30
 RVV_VARIANTS := vlen=512 vlen=1024 codegen=mlir core=saturn matrix=ime matrix=opu
 
-.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-atlas bench-rvv corpus
+.PHONY: contracts schemas build commands dist setup demo test test-install test-tutorial test-onnx test-corpus test-rvv test-answers test-sizes test-full fuzz lint bench bench-atlas bench-radiance bench-rvv corpus
 .NOTPARALLEL:
 
 build:
@@ -129,7 +129,7 @@ lint:
 	$(PYTHON) -m ruff check --no-cache
 	$(PYTHON) -m mypy --cache-dir target/mypy --ignore-missing-imports $$(git ls-files '*.py' ':!tests/') tests/onnx tests/tflite
 
-bench: corpus setup build bench-atlas bench-rvv
+bench: corpus setup build bench-atlas bench-radiance bench-rvv
 	for table in library library_resnet18; do \
 		$(PYTHON) scripts/bench-library.py "$(MERLIN)" "$(SHARED)/corpus/cycles/$$table.csv" -- $(RUN_FLAGS) || exit; done
 	scripts/bench.sh "$(MERLIN)" gemmini "$(MODELS)/resnet18_int8_qdq_symmetric"
@@ -138,6 +138,9 @@ bench: corpus setup build bench-atlas bench-rvv
 
 bench-atlas: corpus setup build
 	$(PYTHON) scripts/bench-atlas.py "$(MERLIN)" "$(SHARED)/corpus/atlas/published.csv"
+
+bench-radiance: corpus setup build
+	$(PYTHON) scripts/bench-radiance.py "$(MERLIN)" "$(SHARED)/corpus/radiance/baselines.csv"
 
 bench-rvv: corpus setup build
 	$(PYTHON) scripts/bench-rvv.py "$(MERLIN)" "$(MODELS)"

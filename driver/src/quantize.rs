@@ -44,7 +44,9 @@ pub fn format_for(target: &str, places: &Places) -> Result<Format> {
     // Where there is a block-scaled unit, what multiplies int8 beside it is a core.
     let formats = [(Format::Mxfp8, "mxfp8"), (Format::Int8, "int8"), (Format::Fp8, "fp8_e4m3")];
     let taken = formats.into_iter().find(|(_, name)| contract.accelerates(Family::Contraction, name));
-    let lack = || format!("the {} contract multiplies none of int8, fp8_e4m3 and mxfp8; compile the float model", contract.name);
+    let lack = || {
+        format!("the {} contract multiplies none of int8, fp8_e4m3 and mxfp8; compile the float model", contract.name)
+    };
     taken.map(|(format, _)| format).with_context(lack)
 }
 

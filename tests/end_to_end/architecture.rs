@@ -51,6 +51,12 @@ const RULES: &[(&str, &str, &str)] = &[
     ),
     ("targets/gemmini-mlir/opt", "../dialect ../passes ../plugin contracts core/", ""),
     ("targets/gemmini-mlir/dylib", "../plugin core/plugin", ""),
+    ("targets/radiance-mlir/hardware", "", ""),
+    ("targets/radiance-mlir/device", "../hardware", ""),
+    ("targets/radiance-mlir/lowering", "core/buffer", ""),
+    ("targets/radiance-mlir/compiler", "../hardware ../lowering core/buffer core/codegen", ""),
+    ("targets/radiance-mlir/plugin", "../compiler ../device ../hardware ../lowering contracts core/", ""),
+    ("targets/radiance-mlir/dylib", "../plugin core/plugin", ""),
     ("targets/rvv-mlir/plugin", "contracts core/", ""),
     ("targets/rvv-mlir/dylib", "../plugin core/plugin", ""),
     ("cli/template/plugin", "contracts core/", ""),
@@ -60,7 +66,8 @@ const RULES: &[(&str, &str, &str)] = &[
     (
         "driver",
         "contracts registry core/buffer core/import core/plugin core/quantize core/upstream \
-         targets/aie-mlir/plugin targets/atlas-mlir/plugin targets/gemmini-mlir/plugin targets/rvv-mlir/plugin",
+         targets/aie-mlir/plugin targets/atlas-mlir/plugin targets/gemmini-mlir/plugin \
+         targets/radiance-mlir/plugin targets/rvv-mlir/plugin",
         "core/llvm",
     ),
     (

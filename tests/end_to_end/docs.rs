@@ -17,6 +17,7 @@ fn documented_commands_work() {
         "docs/gemmini-opt.md",
         "docs/getting-started.md",
         "docs/programs.md",
+        "docs/radiance.md",
         "docs/reports.md",
         "docs/rvv.md",
         "docs/other-gemminis.md",

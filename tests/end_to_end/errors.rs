@@ -76,7 +76,8 @@ fn damaged_elf() {
 
 #[test]
 fn unknown_target() {
-    let parts = [r#"no target named "gemini""#, "the targets are: aie, atlas, gemmini, rvv", "MERLIN_TARGET_PATH"];
+    let parts =
+        [r#"no target named "gemini""#, "the targets are: aie, atlas, gemmini, radiance, rvv", "MERLIN_TARGET_PATH"];
     Sandbox::new().check_error("compile matmul.mlir --target gemini -o out.elf", 1, &parts);
 }
 

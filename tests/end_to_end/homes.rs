@@ -69,6 +69,7 @@ fn the_list_shows_which_home_wins_without_loading_any() {
         ["aie", "bundled", null, false],
         ["atlas", "bundled", null, false],
         ["gemmini", "bundled", null, true],
+        ["radiance", "bundled", null, false],
         ["rvv", "bundled", null, false],
     ]);
     let list = sandbox.merlin("target list --json").exits(0).json();

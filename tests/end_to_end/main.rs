@@ -38,6 +38,7 @@ mod product;
 mod programs;
 mod publish;
 mod quantize;
+mod radiance;
 mod random_programs;
 mod released;
 mod reports;

@@ -88,15 +88,20 @@ fn a_float_model_is_told_the_command_that_offloads_it() {
 
 #[test]
 #[ignore = "needs the corpus"]
-fn float_capsules_run_and_narrower_floats_are_refused_by_name() {
+fn float_capsules_run_in_every_width() {
     let sandbox = with_case("upstream/capsules");
     let edit = |copy, dtype| sandbox.edit("case/RF1_rope_qkv_bf16/capsule.interface.mlir", copy, "bf16", dtype);
     edit("f16.mlir", "f16");
     edit("f8.mlir", "f8E4M3FN");
     edit("f4.mlir", "f4E2M1FN");
-    for program in ["case/R4_rmsnorm_fp32", "case/RF1_rope_qkv_bf16", "f16.mlir", "f8.mlir"] {
+    for program in [
+        "case/R4_rmsnorm_fp32",
+        "case/RF1_rope_qkv_bf16",
+        "f16.mlir",
+        "f8.mlir",
+        "f4.mlir",
+        "case/SY_attention_mxfp4_aligned",
+    ] {
         assert_contains(&sandbox.merlin(&format!("run {program} --target gemmini")).exits(0).stdout(), &["verified"]);
     }
-    sandbox.check_error("run f4.mlir --target gemmini", 1, &["f4E2M1FN is not supported"]);
-    sandbox.check_error("run case/SY_attention_mxfp4_aligned --target gemmini", 1, &["block-scaled"]);
 }

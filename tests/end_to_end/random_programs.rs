@@ -87,7 +87,8 @@ fn atlas(batch: usize) -> Configuration {
 }
 
 fn radiance(batch: usize) -> Configuration {
-    const TYPES: &[DType] = &[I8, I8, I8, I8, U8, I16, I32, F8E4M3, F16, F16, Bf16, Bf16, Bf16, F32, F32, F32, F32, F32];
+    const TYPES: &[DType] =
+        &[I8, I8, I8, I8, U8, I16, I32, F8E4M3, F16, F16, Bf16, Bf16, Bf16, F32, F32, F32, F32, F32];
     const WIDE: &[DType] = &[I8, U16, I32, F32, F64];
     // Lanes take turns at f64, so its tensors stay small.
     let (types, edge) = cycle(&[(TYPES, 16), (TYPES, 8), (WIDE, 4), (TYPES, 32), (TYPES, 16)], batch);

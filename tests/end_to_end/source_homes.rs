@@ -59,7 +59,7 @@ fn gemmini_is_fetched_built_once_and_runs_lenet() {
 #[test]
 #[ignore = "a long sweep"]
 fn sweep_the_other_homes_build_from_their_folders_alone() {
-    for name in ["atlas", "rvv", "aie"] {
+    for name in ["atlas", "radiance", "rvv", "aie"] {
         let mut sandbox = with_shared_cache();
         let program = if name == "atlas" { "examples/fp8-layer.mlir" } else { "matmul.mlir" };
         let run = &format!("run {program} --target {name} --require-offload --json");

@@ -145,7 +145,8 @@ pub fn results_source(program: &Verified) -> String {
         let ((rows, columns), size) = (ty.as_matrix(), ty.dtype.size());
         let is_signed = u8::from(ty.dtype.range().is_some_and(|(least, _)| least < 0));
         let digest = u8::from(ty.elements() > cap);
-        buffers += &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes().next_multiple_of(ALIGNMENT));
+        buffers +=
+            &format!("static _Alignas({ALIGNMENT}) char output{number}[{}];\n", ty.bytes().next_multiple_of(ALIGNMENT));
         results += &format!("  {{\"{label}\", output{number}, {rows}, {columns}, {size}, {is_signed}, {digest}}},\n");
     }
     format!("{buffers}const struct merlin_result merlin_results[] = {{\n{results}  {{0}},\n}};\n")

@@ -148,8 +148,6 @@ fn capsules_give_their_digests() {
 #[ignore = "needs the shared corpus"]
 fn unsupported_capsules_are_refused_by_name() {
     check_error(load_shared("capsules/AT4_bf16_scale"), "line 6 column 61: expected an attribute, found `'acc_scale'");
-    let error = load_shared("capsules/SY_attention_mxfp4_aligned").unwrap().verify().unwrap_err().to_string();
-    assert!(error.starts_with("tensor `Q`: f4E2M1FN is not supported"), "{error}");
 }
 
 #[test]

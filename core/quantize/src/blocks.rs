@@ -34,16 +34,22 @@ fn in_blocks(layer: &Layer) -> [Tensor; 2] {
     let mut blocks = TensorType::new(&ty.shape[..], DType::F32);
     blocks.shape[axis] = ty.shape[axis].div_ceil(Scaled::BLOCK);
     let (length, inner) = (ty.shape[axis], ty.strides()[axis]);
-    let block_of = |at: usize| (at / inner / length * blocks.shape[axis] + at / inner % length / Scaled::BLOCK) * inner + at % inner;
+    let block_of = |at: usize| {
+        (at / inner / length * blocks.shape[axis] + at / inner % length / Scaled::BLOCK) * inner + at % inner
+    };
     // A target lays a window's cells end to end. If their channels are no whole blocks, a filter has one scale throughout.
     let is_ragged = ty.shape.len() > 2 && !length.is_multiple_of(Scaled::BLOCK);
     let of_filters = layer.output_peaks();
     let mut peaks = vec![0.0f32; blocks.elements()];
-    for (at, peak) in layer.map(|weight, output, _| if is_ragged { of_filters[output] } else { weight.abs() }).into_iter().enumerate() {
+    for (at, peak) in
+        layer.map(|weight, output, _| if is_ragged { of_filters[output] } else { weight.abs() }).into_iter().enumerate()
+    {
         peaks[block_of(at)] = peak.max(peaks[block_of(at)]);
     }
     let scales = Vec::from_iter(peaks.into_iter().map(|peak| Scaled::factor(Scaled::scale_for(peak.into())) as f32));
     let weights = Vec::from_iter(floats(&layer.weights));
-    let codes = Tensor::from_fn(TensorType::new(&ty.shape[..], DType::F8E4M3), |at| Scalar::Float((weights[at] / scales[block_of(at)]).into()));
+    let codes = Tensor::from_fn(TensorType::new(&ty.shape[..], DType::F8E4M3), |at| {
+        Scalar::Float((weights[at] / scales[block_of(at)]).into())
+    });
     [codes, float_tensor(&blocks.shape, scales.into_iter())]
 }

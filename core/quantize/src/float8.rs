@@ -110,7 +110,13 @@ impl<'a> Rounder<'a> {
 }
 
 /// Writes a layer's node, whose bias may have changed, and any `Add` that holds it.
-pub fn push_with_bias(writer: &mut Writer, network: &Network, (index, mut node): (usize, Node), layer: &Layer, stem: &str) {
+pub fn push_with_bias(
+    writer: &mut Writer,
+    network: &Network,
+    (index, mut node): (usize, Node),
+    layer: &Layer,
+    stem: &str,
+) {
     if let Some((place, operand)) = layer.adder {
         let adder = network.nodes[place].clone();
         node.output[0] = adder.input[1 - operand].clone();

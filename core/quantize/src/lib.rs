@@ -112,8 +112,7 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
         }
         Format::Fp8 | Format::Mxfp8 => {
             for (index, node) in network.nodes.iter_mut().enumerate() {
-                let stuck =
-                    |why| format!("{floats}, and the {} '{}' cannot move on: {why}", node.op_type, node.name);
+                let stuck = |why| format!("{floats}, and the {} '{}' cannot move on: {why}", node.op_type, node.name);
                 let upgraded = upgrade::upgraded(node, [opset, wanted], job.program, &mut writer);
                 if let Some(upgraded) = upgraded.map_err(|why| too_old(stuck(why), wanted))? {
                     *node = upgraded;
@@ -123,9 +122,9 @@ pub fn quantize(job: &Job, progress: &dyn Fn(usize, usize)) -> Result<Quantized,
             writer.raise_opset(&shell, wanted);
             ir_version = ir_version.max(wanted_ir);
             match job.format {
- Format::Mxfp8 => blocks::scale_weights(&mut network, &mut writer),
- _ => float8::Rounder::new(job.path, &mut network, &mut writer, &statistics).run(job.per_channel)?,
- }
+                Format::Mxfp8 => blocks::scale_weights(&mut network, &mut writer),
+                _ => float8::Rounder::new(job.path, &mut network, &mut writer, &statistics).run(job.per_channel)?,
+            }
         }
     };
     if products == 0 {

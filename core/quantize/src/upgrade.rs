@@ -12,7 +12,12 @@ pub const BLOCKS_IR_VERSION: i64 = 10;
 pub const OLDEST_UPGRADED: i64 = 11;
 
 /// The node as `wanted` spells it, if that differs from how `opset` has it. The error says why it has no spelling.
-pub fn upgraded(node: &Node, [opset, wanted]: [i64; 2], program: &Verified, writer: &mut Writer) -> Result<Option<Node>, String> {
+pub fn upgraded(
+    node: &Node,
+    [opset, wanted]: [i64; 2],
+    program: &Verified,
+    writer: &mut Writer,
+) -> Result<Option<Node>, String> {
     let mut new = node.clone();
     let mut take = |name: &str| new.attribute.extract_if(.., |it| it.name == name).next();
     let (kind, stem) = (node.kind(), node.label());
@@ -23,9 +28,12 @@ pub fn upgraded(node: &Node, [opset, wanted]: [i64; 2], program: &Verified, writ
     let (mut input, mut attribute) = (None, None);
     match kind {
         "DFT" if opset < 20 && wanted >= 20 => return Err("its axis has become an input".into()),
-        "GroupNormalization" if opset < 21 && wanted >= 21 => return Err("its gains have become one for each channel".into()),
+        "GroupNormalization" if opset < 21 && wanted >= 21 => {
+            return Err("its gains have become one for each channel".into());
+        }
         "GridSample" if opset < 20 && wanted >= 20 => {
-            attribute = take("mode").map(|mode| Attribute { s: mode.s.slice(if mode.s.starts_with(b"bi") { 2.. } else { 0.. }), ..mode });
+            attribute = take("mode")
+                .map(|mode| Attribute { s: mode.s.slice(if mode.s.starts_with(b"bi") { 2.. } else { 0.. }), ..mode });
         }
         _ if opset < wanted && node.attribute.iter().any(|it| it.g.is_some()) => {
             return Err("it holds a graph".into());

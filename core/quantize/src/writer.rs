@@ -97,7 +97,8 @@ impl Writer {
 
     /// Likewise, with a scale for each block along `axis`.
     pub fn dequantized_by_blocks(&mut self, stem: &str, codes: &Tensor, scales: &Tensor, axis: usize) -> String {
-        let [source, scales] = [("quantized", codes), ("scale", scales)].map(|(suffix, it)| self.constant(stem, suffix, it));
+        let [source, scales] =
+            [("quantized", codes), ("scale", scales)].map(|(suffix, it)| self.constant(stem, suffix, it));
         let (result, size) = (self.fresh_name(stem, "dequantized"), merlin_buffer::op::Scaled::BLOCK);
         let attributes = [("axis", axis), ("block_size", size)].map(|(name, value)| Attribute::int(name, value as i64));
         self.convert("DequantizeLinear", stem, &source, &[scales], &result).attribute.extend(attributes);

@@ -14,13 +14,16 @@ const MOST_SEEDS: u32 = 256;
 
 /// Matrices of a float of 16 bits or fewer, with distinct rows and columns. Each of a batch has its number after `label`.
 pub fn floats(label: &str, ty: &TensorType, magnitude: f64) -> Tensor {
-    by_matrix(label, ty, |seed, shape| matrix(seed, shape, ty.dtype, magnitude).into_iter().map(Scalar::Float).collect())
+    by_matrix(label, ty, |seed, shape| {
+        matrix(seed, shape, ty.dtype, magnitude).into_iter().map(Scalar::Float).collect()
+    })
 }
 
 /// Block scales within three octaves of 1.
 pub fn scales(label: &str, ty: &TensorType) -> Tensor {
     by_matrix(label, ty, |seed, [blocks, lanes]| {
-        let scale = |at: usize| usize::from(Scaled::BIAS) - 3 + (5 * (at % lanes) + 3 * (at / lanes) + seed as usize) % 7;
+        let scale =
+            |at: usize| usize::from(Scaled::BIAS) - 3 + (5 * (at % lanes) + 3 * (at / lanes) + seed as usize) % 7;
         (0..blocks * lanes).map(|at| Scalar::Int(scale(at) as i64)).collect()
     })
 }
@@ -36,7 +39,8 @@ pub(crate) fn palette(dtype: DType) -> Vec<f64> {
 }
 
 fn by_matrix(label: &str, ty: &TensorType, matrix: impl Fn(u32, [usize; 2]) -> Vec<Scalar>) -> Tensor {
-    let (batch, shape) = ty.shape.split_last_chunk::<2>().map_or((&[][..], [1, ty.elements()]), |(batch, shape)| (batch, *shape));
+    let (batch, shape) =
+        ty.shape.split_last_chunk::<2>().map_or((&[][..], [1, ty.elements()]), |(batch, shape)| (batch, *shape));
     let label = |number: usize| if batch.is_empty() { label.to_owned() } else { format!("{label}{number}") };
     let values = Vec::from_iter((0..batch.iter().product()).flat_map(|number| matrix(seed(&label(number)), shape)));
     Tensor::from_fn(ty.clone(), |at| values[at])
@@ -53,7 +57,11 @@ fn matrix(seed: u32, [rows, columns]: [usize; 2], dtype: DType, magnitude: f64) 
         return places().map(|(row, column)| values[(row + 2 * column + seed as usize) % prime]).collect();
     }
     let values = if has_table { pick(&pool(dtype, magnitude), TABLE_ENTRIES) } else { pool(dtype, magnitude) };
-    let entries = |attempt: u32| Vec::from_iter(places().map(|(row, column)| mix(row, column, seed.wrapping_add(attempt)) as usize % values.len()));
+    let entries = |attempt: u32| {
+        Vec::from_iter(
+            places().map(|(row, column)| mix(row, column, seed.wrapping_add(attempt)) as usize % values.len()),
+        )
+    };
     let varied = (0..MOST_SEEDS).map(entries).find(|entries| is_varied(entries, rows, columns));
     varied.unwrap_or_else(|| entries(0)).into_iter().map(|entry| values[entry]).collect()
 }

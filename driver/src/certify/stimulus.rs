@@ -16,7 +16,8 @@ pub fn samples(program: &Verified, seed: u64, count: usize) -> Vec<Vec<Tensor>> 
     let sample = |index: usize| {
         let draw = if index % 3 == 1 { extremes } else { spread };
         let draw = |name: &String| if scales.contains(name) { near_one } else { draw };
-        let mut inputs: Vec<_> = program.inputs().iter().map(|name| draw(name)(program.type_of(name), &mut rng)).collect();
+        let mut inputs: Vec<_> =
+            program.inputs().iter().map(|name| draw(name)(program.type_of(name), &mut rng)).collect();
         program.fit_to_checks(&mut inputs, |_| true);
         inputs
     };

@@ -178,7 +178,9 @@ fn write_op(op: &Op, operands: &mut Fields, attributes: &mut Fields) -> &'static
         }
         Op::Scaled(op) => {
             let keys = ["lhs", "rhs", "lhs_scales", "rhs_scales"];
-            keys.into_iter().zip([&op.lhs, &op.rhs].into_iter().chain(&op.scales)).for_each(|(key, name)| operands.put(key, name));
+            keys.into_iter()
+                .zip([&op.lhs, &op.rhs].into_iter().chain(&op.scales))
+                .for_each(|(key, name)| operands.put(key, name));
             "SCALED_CONTRACT"
         }
         Op::Pool(op) => {

@@ -159,8 +159,10 @@ impl<'o> Lowering<'o> {
         let sums: HashMap<_, _> = before.commands().iter().map(|it| (&it.dst, it.accumulation)).collect();
         // A product may go on under a new name, as it was, and leave its old one to what follows it.
         let of_layers: HashSet<_> = before.commands().iter().map(|it| (it.name(), it.accumulation)).collect();
-        let is_renamed = |it: &&Command| !sums.contains_key(&it.dst) && of_layers.contains(&(it.name(), it.accumulation));
-        let renamed: HashSet<_> = after.commands().iter().filter(is_renamed).map(|it| (it.name(), it.accumulation)).collect();
+        let is_renamed =
+            |it: &&Command| !sums.contains_key(&it.dst) && of_layers.contains(&(it.name(), it.accumulation));
+        let renamed: HashSet<_> =
+            after.commands().iter().filter(is_renamed).map(|it| (it.name(), it.accumulation)).collect();
         let is_unsaid = |it: &&Command| {
             let old = sums.get(&it.dst).copied().unwrap_or_default();
             it.accumulation != old

@@ -14,7 +14,8 @@ pub(super) fn nest(op: &Scaled, types: Types) -> Generic {
     let ([lhs, rhs], scales) = ([&op.lhs, &op.rhs].map(value), op.scales.each_ref().map(value));
     let (rank, depth) = (lhs.rank(), lhs.ty.as_matrix().1);
     let (row, column, block) = (Affine::of_loop(rank - 2), Affine::of_loop(rank - 1), Affine::of_loop(rank));
-    let k = Affine { terms: vec![(rank, Scaled::BLOCK as i64), (rank + 1, Scaled::RUN as i64), (rank + 2, 1)], offset: 0 };
+    let k =
+        Affine { terms: vec![(rank, Scaled::BLOCK as i64), (rank + 1, Scaled::RUN as i64), (rank + 2, 1)], offset: 0 };
     let loops = [depth / Scaled::BLOCK, Scaled::BLOCK / Scaled::RUN, Scaled::RUN];
     Generic::iterating(&loops, [(Bf16, Scalar::Int(0)), (F32, Scalar::Int(0))], |nest, [total, sum]| {
         let place = nest.index(rank + 2).cast(I32);
@@ -23,7 +24,8 @@ pub(super) fn nest(op: &Scaled, types: Types) -> Generic {
         let is_last = place.is(Eq, (Scaled::RUN - 1) as f64);
         let sum = rounded(sum + rounded(cut, place, is_last), place, is_last);
 
-        let [a, b] = [(&scales[0], &row), (&scales[1], &column)].map(|(scales, along)| read(nest, scales, [&block, along]).cast(U8).cast(I32));
+        let [a, b] = [(&scales[0], &row), (&scales[1], &column)]
+            .map(|(scales, along)| read(nest, scales, [&block, along]).cast(U8).cast(I32));
         let exponent = (a + b - f64::from(Scaled::BIAS)).max(0.0).min(254.0);
         let scaled = sum * (exponent << 23.0).max(f64::from(1 << 22)).bitcast(F32);
         [is_last.select(total + scaled.cast(Bf16), total), is_last.select(sum.number(0.0), sum)]
@@ -45,7 +47,9 @@ fn element(code: Term) -> Term {
 /// Adding a large enough number and taking it away again rounds off the low bits.
 fn rounded<'n>(x: Term<'n>, place: Term<'n>, is_last: Term<'n>) -> Term<'n> {
     let factor = |place: usize| x.number(f64::from(3 << (22 - Scaled::fraction_bits(place))));
-    let factor = Scaled::WIDENINGS.into_iter().fold(factor(0), |before, from| place.is(Ge, from as f64).select(factor(from), before));
+    let factor = Scaled::WIDENINGS
+        .into_iter()
+        .fold(factor(0), |before, from| place.is(Ge, from as f64).select(factor(from), before));
     let binade = (x.bitcast(I32) & f64::from(0x7f80_0000)).bitcast(F32);
     let large = is_last.select(binade, binade.max(1.0 / 64.0)).min(1024.0) * factor;
     let near = x + large - large;

@@ -86,7 +86,9 @@ pub fn steps<'t>(command: &Command, result: &TensorType, operand: &dyn Fn(&str) 
     let product = |factors: &[usize]| factors.iter().copied().fold(1, usize::saturating_mul);
     let over = |window: &Window| product(&[result.elements(), product(&window.size)]);
     match &command.op {
-        Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => product(&[result.elements(), operand(lhs).as_matrix().1]),
+        Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => {
+            product(&[result.elements(), operand(lhs).as_matrix().1])
+        }
         Op::Convolve(op) => {
             let input = &operand(&op.input).shape;
             let pixels = product(&op.window.positions([input[1], input[2]]).unwrap_or_default());

@@ -26,7 +26,9 @@ pub(super) fn evaluate(op: &Scaled, result: &TensorType, operand: Operands) -> T
             }
             let block = run * Scaled::RUN / Scaled::BLOCK;
             let own = lhs_scales[(batch * blocks + block) * rows + row % rows];
-            for ((total, sum), &other) in totals.iter_mut().zip(&sums).zip(&rhs_scales[(set * blocks + block) * columns..]) {
+            for ((total, sum), &other) in
+                totals.iter_mut().zip(&sums).zip(&rhs_scales[(set * blocks + block) * columns..])
+            {
                 let exponent = (u32::from(own) + u32::from(other)).saturating_sub(Scaled::BIAS.into()).min(254);
                 let scaled = bf16::from_f32(sum * f32::from_bits((exponent << 23).max(1 << 22)));
                 *total = bf16::from_f32(*total + scaled.to_f32()).to_f32();
@@ -38,7 +40,13 @@ pub(super) fn evaluate(op: &Scaled, result: &TensorType, operand: Operands) -> T
 
 fn elements(tensor: &Tensor) -> Vec<f32> {
     let value = |code: u8| match Scalar::from_bits(code.into(), tensor.dtype()).as_f64() as f32 {
-        nan if nan.is_nan() && tensor.dtype() == DType::F8E4M3 => if code < 0x80 { 480.0 } else { -480.0 },
+        nan if nan.is_nan() && tensor.dtype() == DType::F8E4M3 => {
+            if code < 0x80 {
+                480.0
+            } else {
+                -480.0
+            }
+        }
         number => number,
     };
     let values: [f32; 256] = std::array::from_fn(|code| value(code as u8));

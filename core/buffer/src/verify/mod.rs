@@ -135,7 +135,9 @@ impl Verified {
             return macs;
         }
         let sums_by_depth = match &command.op {
-            Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => [self.type_of(&command.dst).elements(), self.type_of(lhs).as_matrix().1],
+            Op::Contract(Contract { lhs, .. }) | Op::Scaled(Scaled { lhs, .. }) => {
+                [self.type_of(&command.dst).elements(), self.type_of(lhs).as_matrix().1]
+            }
             Op::Convolve(op) => {
                 let input = &self.type_of(&op.input).shape;
                 let pixels: usize = op.window.positions([input[1], input[2]]).unwrap_or_default().iter().product();

@@ -104,10 +104,11 @@ fn an_update_too_large_for_a_nest_is_refused_by_name() {
 }
 
 #[test]
-fn elements_under_a_byte_are_packed() {
-    let codes = Tensor::from_fn(TensorType::new([3], DType::F6E3M2), |index| Scalar::Int([0x3F, 0x01, 0x2A][index]));
-    assert_eq!(codes.bytes()[..], [0x7F, 0xA0, 0x02]);
-    assert_eq!(Vec::from_iter(codes.values().map(Scalar::as_i64)), [0x3F, 0x01, 0x2A]);
+fn a_float_of_under_a_byte_has_a_byte_to_itself() {
+    let values =
+        Tensor::from_fn(TensorType::new([3], DType::F6E3M2), |index| Scalar::Float([-99.0, 0.0625, -0.75][index]));
+    assert_eq!(values.bytes()[..], [0x3F, 0x01, 0x2A]);
+    assert_eq!(Vec::from_iter(values.values().map(Scalar::as_f64)), [-28.0, 0.0625, -0.75]);
 }
 
 fn rescale_and_scan() -> Value {

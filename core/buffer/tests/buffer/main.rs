@@ -6,6 +6,7 @@ mod forms;
 mod json;
 mod programs;
 mod reference;
+mod scaled;
 mod support;
 mod verify;
 

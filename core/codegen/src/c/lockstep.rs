@@ -6,13 +6,22 @@ use std::fmt::{self, Formatter};
 
 impl Printer<'_> {
     /// Prints the statement and says so, unless it is spelt as usual.
-    pub(super) fn in_lockstep(&self, out: &mut Formatter<'_>, statement: &Stmt, depth: usize) -> Result<bool, fmt::Error> {
+    pub(super) fn in_lockstep(
+        &self,
+        out: &mut Formatter<'_>,
+        statement: &Stmt,
+        depth: usize,
+    ) -> Result<bool, fmt::Error> {
         match statement {
             Stmt::Define(value, compute) => {
                 let ty = c_type(value.dtype);
                 let text = match compute {
-                    Compute::Select(condition, then, otherwise) => choice([condition, then, otherwise].map(|x| self.value(x))),
-                    Compute::Load(address) if address.base == Base::Shared => format!("MERLIN_LOAD_SHARED({ty}, {})", self.in_shared(address)),
+                    Compute::Select(condition, then, otherwise) => {
+                        choice([condition, then, otherwise].map(|x| self.value(x)))
+                    }
+                    Compute::Load(address) if address.base == Base::Shared => {
+                        format!("MERLIN_LOAD_SHARED({ty}, {})", self.in_shared(address))
+                    }
                     Compute::Load(address) => format!("*(const volatile any_{ty} *)({})", self.address(address)),
                     _ => return Ok(false),
                 };
@@ -24,7 +33,12 @@ impl Printer<'_> {
             // The compiler would end a loop by comparing addresses that differ between lanes, which no check could follow.
             Stmt::For { var, start, end, body, .. } => {
                 let (i, indent) = (self.name(*var), "  ".repeat(depth));
-                writeln!(out, "for (int32_t {i} = {}, {i}_left = {}; {i}_left; {i}++, {i}_left--) {{", self.index(start), self.index(&(end - start).max(0)))?;
+                writeln!(
+                    out,
+                    "for (int32_t {i} = {}, {i}_left = {}; {i}_left; {i}++, {i}_left--) {{",
+                    self.index(start),
+                    self.index(&(end - start).max(0))
+                )?;
                 writeln!(out, "{indent}  MERLIN_UNIFORM({i}_left);")?;
                 self.block(out, body, depth + 1)?;
                 write!(out, "{indent}}}")?;
@@ -36,7 +50,9 @@ impl Printer<'_> {
 
     pub(super) fn lockstep_index(&self, index: &Index) -> Option<String> {
         Some(match index.kind() {
-            IndexKind::Select(condition, then, otherwise) => choice([condition, then, otherwise].map(|x| self.index(x))),
+            IndexKind::Select(condition, then, otherwise) => {
+                choice([condition, then, otherwise].map(|x| self.index(x)))
+            }
             IndexKind::Op(op, a, b) => {
                 let name = match op {
                     IndexOp::Min => "lesser",

@@ -28,7 +28,10 @@ impl Kernel {
     }
 
     fn with_runtime(&self, code: String) -> String {
-        let mut defined = MATH.lines().filter_map(|line| line.strip_prefix("MERLIN_")?.split([' ', '(']).nth(2)).filter(|name| name.starts_with("merlin_"));
+        let mut defined = MATH
+            .lines()
+            .filter_map(|line| line.strip_prefix("MERLIN_")?.split([' ', '(']).nth(2))
+            .filter(|name| name.starts_with("merlin_"));
         let math = if defined.any(|function| code.contains(function)) { MATH } else { "" };
         format!("{SCALAR}\n{math}{code}")
     }
@@ -104,7 +107,9 @@ impl Printer<'_> {
                 continue;
             }
             match statement {
-                Stmt::Let(var, index) => write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.index(index))?,
+                Stmt::Let(var, index) => {
+                    write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.index(index))?
+                }
                 Stmt::Set(var, index) => write!(out, "{} = {};", self.name(*var), self.index(index))?,
                 Stmt::While { condition, body } => {
                     // Registers should go to the code around such a loop, which usually has nothing to do.
@@ -112,7 +117,9 @@ impl Printer<'_> {
                     self.block(out, body, depth + 1)?;
                     write!(out, "{indent}}}")?;
                 }
-                Stmt::LetValue(var, value) => write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.value(value))?,
+                Stmt::LetValue(var, value) => {
+                    write!(out, "{} {} = {};", self.index_type(), self.name(*var), self.value(value))?
+                }
                 // `?:` would widen both to `int`, and the compiler would keep them so.
                 Stmt::Define(value, Compute::Select(condition, then, otherwise)) if value.dtype.size() < 4 => {
                     let [name, condition, then, otherwise] = [value, condition, then, otherwise].map(|x| self.value(x));

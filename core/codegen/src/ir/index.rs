@@ -114,7 +114,8 @@ impl Index {
         match self.kind() {
             IndexKind::Const(value) => value.unsigned_abs(),
             IndexKind::Op(IndexOp::Mul, a, b) => a.divisor().checked_mul(b.divisor()).unwrap_or(1),
-            IndexKind::Op(IndexOp::Add | IndexOp::Sub | IndexOp::Min | IndexOp::Max, a, b) | IndexKind::Select(_, a, b) => common(a.divisor(), b.divisor()),
+            IndexKind::Op(IndexOp::Add | IndexOp::Sub | IndexOp::Min | IndexOp::Max, a, b)
+            | IndexKind::Select(_, a, b) => common(a.divisor(), b.divisor()),
             _ => 1,
         }
     }

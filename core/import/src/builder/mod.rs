@@ -8,9 +8,9 @@ mod products;
 mod scans;
 mod terms;
 
+pub use merlin_buffer::formula::{Formulas, Term, Value, append_formula};
 pub use nests::{broadcast, common_shape};
 pub use products::Arithmetic;
-pub use merlin_buffer::formula::{Formulas, Term, Value, append_formula};
 
 use merlin_buffer::checks::{Check, Rule};
 use merlin_buffer::{

@@ -19,7 +19,10 @@ fn faults_name_the_line_of_the_file() {
         ("%r = arith.addf %a, %b : f32", "line 2: use of undeclared SSA value"),
         ("%r = torch.aten.relu %a : f32", "lower the model to linalg first"),
         ("%r = func.call @f(%a) : (f32) -> f32", "line 2 (func.call): calls nest deeper"),
-        ("%b = arith.truncf %a : f32 to f4E2M1FN\n%r = arith.extf %b : f4E2M1FN to f32", "f4E2M1FN is not supported"),
+        (
+            "%b = arith.truncf %a : f32 to f8E8M0FNU\n%r = arith.extf %b : f8E8M0FNU to f32",
+            "f8E8M0FNU is not supported",
+        ),
     ] {
         check(&format!("func.func @f(%a: f32) -> f32 {{\n{body}\nreturn %r : f32 }}"), &options(&[]), expected);
     }

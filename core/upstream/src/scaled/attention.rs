@@ -25,17 +25,24 @@ pub(super) struct Softmax {
 }
 
 /// The values, each weighed by the softmax of its key's score.
-pub(super) fn weigh(draft: &mut Draft, softmax: Softmax, scores: &Value, [values, scales]: [&Value; 2]) -> Check<Value> {
+pub(super) fn weigh(
+    draft: &mut Draft,
+    softmax: Softmax,
+    scores: &Value,
+    [values, scales]: [&Value; 2],
+) -> Check<Value> {
     let [keys, queries] = scores.extents()?;
     ensure!(keys % Scaled::BLOCK == 0, "it has {keys} keys; pad them to whole blocks of {}", Scaled::BLOCK);
     ensure!(scores.dtype() == Bf16, "its scores are {}, but must be bf16", scores.dtype());
-    let mut attention = Attention { draft, softmax, cuts: values.dtype().bits() < 8, blocks: keys / Scaled::BLOCK, queries };
+    let mut attention =
+        Attention { draft, softmax, cuts: values.dtype().bits() < 8, blocks: keys / Scaled::BLOCK, queries };
     let [powers, peaks] = attention.powers(scores);
     if attention.cuts {
         let [weights, own_scales] = attention.normalised(&powers, &peaks, values.dtype());
         return draft.product([&weights, values], [&own_scales, scales]);
     }
-    let ([weights, own_scales], reciprocals) = (attention.unnormalised(&powers, &peaks), attention.reciprocal_sums(&powers));
+    let ([weights, own_scales], reciprocals) =
+        (attention.unnormalised(&powers, &peaks), attention.reciprocal_sums(&powers));
     let sums = draft.product([&weights, values], [&own_scales, scales])?;
     Ok(draft.map(sums.shape(), |nest| nest.along(&sums, &[0, 1]) * nest.along(&reciprocals, &[0])))
 }
@@ -55,23 +62,37 @@ impl Attention<'_, '_> {
         let (softmax, cuts, shape) = (self.softmax, self.cuts, [self.blocks, self.queries]);
         // What keeps the order of the scores is quicker to apply after their maxima.
         let keeps_order = softmax.softcap.is_none() && softmax.scale > 0.0;
-        let scores = if keeps_order { scores.clone() } else { self.draft.map(scores.shape(), |nest| logit(nest.along(scores, &[0, 1]), softmax, cuts)) };
+        let scores = if keeps_order {
+            scores.clone()
+        } else {
+            self.draft.map(scores.shape(), |nest| logit(nest.along(scores, &[0, 1]), softmax, cuts))
+        };
         let lowest = [(Bf16, Bf16.lowest())];
-        let peaks = self.draft.nest(&shape, Generic::iterating(&[Scaled::BLOCK], lowest, |nest, [peak]| {
-            [peak.max(read(nest, &scores, &[(0, Scaled::BLOCK), (2, 1)], 1))]
-        }));
-        let greatest = self.draft.nest(&shape[1..], Generic::iterating(&shape[..1], lowest, |nest, [peak]| [peak.max(nest.along(&peaks, &[1, 0]))]));
+        let peaks = self.draft.nest(
+            &shape,
+            Generic::iterating(&[Scaled::BLOCK], lowest, |nest, [peak]| {
+                [peak.max(read(nest, &scores, &[(0, Scaled::BLOCK), (2, 1)], 1))]
+            }),
+        );
+        let greatest = self.draft.nest(
+            &shape[1..],
+            Generic::iterating(&shape[..1], lowest, |nest, [peak]| [peak.max(nest.along(&peaks, &[1, 0]))]),
+        );
 
         // Below the table's first argument every power rounds as that one's does, and above its last it is zero.
         let first = bitcast(Scalar::Float(2f64.powi(if cuts { -26 } else { -9 })), Bf16, U16).as_i64();
         let count = (bitcast(Scalar::Float(96.0), Bf16, U16).as_i64() - first + 1) as usize;
-        let table = self.draft.constant("powers", Tensor::from_fn(TensorType::new([count], Bf16), |at| {
-            let power = libm::exp(-bitcast(Scalar::Int(first + at as i64), U16, Bf16).as_f64()) as f32;
-            Scalar::Float(f32::from_bits(power.to_bits() & if cuts { !0xffff } else { !0 }).into())
-        }));
+        let table = self.draft.constant(
+            "powers",
+            Tensor::from_fn(TensorType::new([count], Bf16), |at| {
+                let power = libm::exp(-bitcast(Scalar::Int(first + at as i64), U16, Bf16).as_f64()) as f32;
+                Scalar::Float(f32::from_bits(power.to_bits() & if cuts { !0xffff } else { !0 }).into())
+            }),
+        );
         [&scores, &peaks].map(|scores| {
             self.draft.map(scores.shape(), |nest| {
-                let [x, greatest] = [nest.along(scores, &[0, 1]), nest.along(&greatest, &[1])].map(|x| if keeps_order { logit(x, softmax, cuts) } else { x });
+                let [x, greatest] = [nest.along(scores, &[0, 1]), nest.along(&greatest, &[1])]
+                    .map(|x| if keeps_order { logit(x, softmax, cuts) } else { x });
                 let below = if cuts { cut(x.cast(F32) - greatest.cast(F32)) } else { x - greatest };
                 (magnitude(below) - first as f64).look_up(&table)
             })
@@ -91,9 +112,12 @@ impl Attention<'_, '_> {
 
     fn reciprocal_sums(&mut self, powers: &Value) -> Value {
         let zero = [(Bf16, Scalar::Int(0))];
-        let parts = self.draft.nest(&[PARTIAL_SUMS, self.queries], Generic::iterating(&[self.blocks, 2], zero, |nest, [sum]| {
-            [sum + read(nest, powers, &[(2, Scaled::BLOCK), (0, 2), (3, 1)], 1)]
-        }));
+        let parts = self.draft.nest(
+            &[PARTIAL_SUMS, self.queries],
+            Generic::iterating(&[self.blocks, 2], zero, |nest, [sum]| {
+                [sum + read(nest, powers, &[(2, Scaled::BLOCK), (0, 2), (3, 1)], 1)]
+            }),
+        );
         self.draft.map(&[self.queries], |nest| {
             let part = |number| nest.read(&parts, vec![Affine::constant(number as i64), Affine::of_loop(0)], None);
             let mut sums = Vec::from_iter((0..PARTIAL_SUMS).map(part));
@@ -108,9 +132,12 @@ impl Attention<'_, '_> {
     fn normalised(&mut self, powers: &Value, peaks: &Value, dtype: DType) -> [Value; 2] {
         /// Adding this to a bf16's bits carries into the exponent from the root of 2 up.
         const HALF_OCTAVE: f64 = 74.0;
-        let sums = self.draft.nest(&[self.queries], Generic::iterating(&powers.shape()[..1], [(F32, Scalar::Int(0))], |nest, [sum]| {
-            [sum + nest.along(powers, &[1, 0]).cast(F32)]
-        }));
+        let sums = self.draft.nest(
+            &[self.queries],
+            Generic::iterating(&powers.shape()[..1], [(F32, Scalar::Int(0))], |nest, [sum]| {
+                [sum + nest.along(powers, &[1, 0]).cast(F32)]
+            }),
+        );
         let [weights, peaks] = [powers, peaks].map(|powers| {
             self.draft.map(powers.shape(), |nest| cut(nest.along(powers, &[0, 1]).cast(F32) / nest.along(&sums, &[1])))
         });
@@ -124,14 +151,21 @@ impl Attention<'_, '_> {
         let weights = self.by_query(&weights, &scales, |weight, scale| {
             let x = weight.cast(F32) * ((scale.number(254.0) - scale) << 23.0).bitcast(F32);
             let code = |value: f64| scale.integer(bitcast(Scalar::Float(value), dtype, U8).as_i64());
-            let nearest = palette.windows(2).fold(code(palette[0]), |lower, pair| x.is(Gt, (pair[0] + pair[1]) / 2.0).select(code(pair[1]), lower));
+            let nearest = palette
+                .windows(2)
+                .fold(code(palette[0]), |lower, pair| x.is(Gt, (pair[0] + pair[1]) / 2.0).select(code(pair[1]), lower));
             nearest.cast(U8).bitcast(dtype)
         });
         [weights, scales]
     }
 
     /// `[queries, keys]`, from each element and its block's scale.
-    fn by_query(&mut self, x: &Value, scales: &Value, element: impl for<'n> FnOnce(Term<'n>, Term<'n>) -> Term<'n>) -> Value {
+    fn by_query(
+        &mut self,
+        x: &Value,
+        scales: &Value,
+        element: impl for<'n> FnOnce(Term<'n>, Term<'n>) -> Term<'n>,
+    ) -> Value {
         let blocked = self.draft.map(&[self.queries, self.blocks, Scaled::BLOCK], |nest| {
             element(read(nest, x, &[(1, Scaled::BLOCK), (2, 1)], 0), nest.along(scales, &[1, 0]).cast(I32))
         });

@@ -32,18 +32,27 @@ impl<'a> Draft<'a> {
             let Some(scaled) = tensor.extra.shift_remove(SCALE_OF) else { continue };
             check_block(name, tensor.extra.get("block"))?;
             let scaled = scaled.as_str().ok_or_else(|| format!("tensor `{name}`: `{SCALE_OF}` must name a tensor"))?;
-            ensure!(scales.insert(scaled.to_owned(), name.clone()).is_none(), "tensor `{name}`: `{scaled}` has scales already");
+            ensure!(
+                scales.insert(scaled.to_owned(), name.clone()).is_none(),
+                "tensor `{name}`: `{scaled}` has scales already"
+            );
         }
         let capsule = buffer.params.extra.get(CAPSULE).and_then(|name| name.as_str()).unwrap_or_default().into();
-        let (document, written) = (Document { buffer, steps: Vec::new() }, original.steps.iter().flat_map(Step::defines).collect());
+        let (document, written) =
+            (Document { buffer, steps: Vec::new() }, original.steps.iter().flat_map(Step::defines).collect());
         Ok(Self { document, written, scales, multiplied: HashSet::new(), capsule, current: [""; 3] })
     }
 
     /// The scales of a softmax's result are worked out, so only those of a leaf must have been taken.
     pub fn finish(self) -> Check<Document> {
-        let unused = self.scales.iter().filter(|(name, _)| !self.multiplied.contains(*name) && !self.written.contains(name.as_str()));
+        let unused = self
+            .scales
+            .iter()
+            .filter(|(name, _)| !self.multiplied.contains(*name) && !self.written.contains(name.as_str()));
         match unused.min() {
-            Some((name, scales)) => Err(format!("tensor `{scales}`: it scales `{name}`, which no matrix product reads")),
+            Some((name, scales)) => {
+                Err(format!("tensor `{scales}`: it scales `{name}`, which no matrix product reads"))
+            }
             None => Ok(self.document),
         }
     }
@@ -54,8 +63,11 @@ impl<'a> Draft<'a> {
 
     /// Any other opcode would ignore an operand's scales.
     pub fn keep(&mut self, step: &Step) -> Check {
-        let is_handle = matches!(step, Step::Upstream(Instruction { op: crate::op::UpstreamOp::ResPack { scale: None, .. }, .. }));
-        if let Some(name) = step.operands().into_iter().find(|name| !is_handle && self.has_scales(name) && !self.written.contains(name)) {
+        let is_handle =
+            matches!(step, Step::Upstream(Instruction { op: crate::op::UpstreamOp::ResPack { scale: None, .. }, .. }));
+        if let Some(name) =
+            step.operands().into_iter().find(|name| !is_handle && self.has_scales(name) && !self.written.contains(name))
+        {
             return Err(format!("`{name}` is block-scaled, and only a matrix product reads such a tensor"));
         }
         self.document.steps.push(step.clone());
@@ -80,11 +92,15 @@ impl<'a> Draft<'a> {
     /// Both get upstream's default values, in which the scales go by `label`.
     pub fn scales(&mut self, operand: &Value, side: usize, label: &str) -> Check<Value> {
         let Value { name, ty } = operand;
-        ensure!(ty.dtype.is_minifloat(), "`{name}` is {ty}, but a block-scaled product takes minifloats, or a SOFTMAX's result");
+        ensure!(
+            ty.dtype.is_minifloat(),
+            "`{name}` is {ty}, but a block-scaled product takes minifloats, or the result of a SOFTMAX over the last axis with no mask"
+        );
         let (batch, matrix) = ty.shape.split_at(operand.rank() - 2);
         let shape = [batch, &[matrix[1 - side].div_ceil(Scaled::BLOCK), matrix[side]]].concat();
         if !self.has_scales(name) {
-            let scales = self.declare(format!("{name}_scale"), Declaration::new(TensorType::new(shape, DType::I8), Role::Scale));
+            let scales =
+                self.declare(format!("{name}_scale"), Declaration::new(TensorType::new(shape, DType::I8), Role::Scale));
             self.scales.insert(name.clone(), scales.name);
         }
         let (scales, capsule) = (self.value(&self.scales[name])?, self.capsule.clone());
@@ -134,14 +150,21 @@ impl<'a> Draft<'a> {
         let ty = declared.unwrap_or_else(|| TensorType::new(value.shape(), dtype));
         let suits = dtype.is_float() && ty.dtype == dtype && ty.as_matrix() == value.ty.as_matrix();
         ensure!(suits, "the result is {}, but is declared {ty}", value.ty);
-        let src = if dtype == value.dtype() { value.clone() } else { self.map(value.shape(), |nest| nest.broadcast(value, value.shape()).cast(dtype)) };
+        let src = if dtype == value.dtype() {
+            value.clone()
+        } else {
+            self.map(value.shape(), |nest| nest.broadcast(value, value.shape()).cast(dtype))
+        };
         self.document.buffer.tensors.entry(instruction.dst.clone()).or_insert(Declaration::new(ty, Role::Intermediate));
         self.command(Op::View { src: src.name }, &instruction.dst);
         Ok(())
     }
 
     fn push(&mut self, op: Op, ty: TensorType) -> Value {
-        let value = self.declare(format!("{}.{}", self.current[0], self.document.steps.len()), Declaration::new(ty, Role::Intermediate));
+        let value = self.declare(
+            format!("{}.{}", self.current[0], self.document.steps.len()),
+            Declaration::new(ty, Role::Intermediate),
+        );
         self.command(op, &value.name);
         value
     }

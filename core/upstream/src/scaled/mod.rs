@@ -24,7 +24,10 @@ impl Document {
     pub fn note_capsule(&mut self, name: &str, scaled: &[&str]) {
         let (sources, mut marked) = (self.sources(), Vec::new());
         for (at, step) in self.steps.iter().enumerate() {
-            let is_scaled = |name: &&str| scaled.contains(sources.get(name).unwrap_or(name)) && !self.has_scales(sources.get(name).unwrap_or(name));
+            let is_scaled = |name: &&str| {
+                scaled.contains(sources.get(name).unwrap_or(name))
+                    && !self.has_scales(sources.get(name).unwrap_or(name))
+            };
             marked.extend(factors(step).filter(|names| names.iter().any(is_scaled)).map(|_| at));
         }
         for at in marked {
@@ -61,7 +64,11 @@ fn factors(step: &Step) -> Option<[&str; 2]> {
     use UpstreamOp::*;
     match step {
         Step::Upstream(Instruction {
-            op: Matmul { lhs, rhs, .. } | BatchedMatmul { a: lhs, w: rhs, .. } | AttentionQk { q: lhs, k: rhs, .. } | AttentionPv { p: lhs, v: rhs, .. },
+            op:
+                Matmul { lhs, rhs, .. }
+                | BatchedMatmul { a: lhs, w: rhs, .. }
+                | AttentionQk { q: lhs, k: rhs, .. }
+                | AttentionPv { p: lhs, v: rhs, .. },
             ..
         }) => Some([lhs, rhs]),
         _ => None,
@@ -100,12 +107,18 @@ struct Restater<'a> {
 
 impl<'a> Restater<'a> {
     fn new(document: &'a Document) -> Check<Self> {
-        let producers = document.steps.iter().flat_map(|step| step.defines().into_iter().map(move |name| (name, step))).collect();
+        let producers =
+            document.steps.iter().flat_map(|step| step.defines().into_iter().map(move |name| (name, step))).collect();
         let (sources, draft) = (document.sources(), Draft::new(document)?);
         let mut this = Self { document, sources, producers, fused: Vec::new(), sums: HashMap::new(), draft };
         let mut readers = HashMap::<&str, usize>::new();
         let listed = document.buffer.outputs.iter().flatten().map(String::as_str);
-        document.steps.iter().flat_map(Step::operands).chain(listed).for_each(|name| *readers.entry(name).or_default() += 1);
+        document
+            .steps
+            .iter()
+            .flat_map(Step::operands)
+            .chain(listed)
+            .for_each(|name| *readers.entry(name).or_default() += 1);
         for step in &document.steps {
             if let Some((weights, scores, _)) = this.softmax_before(step).filter(|it| readers[it.0] == 1) {
                 this.fused.push(weights);
@@ -126,12 +139,18 @@ impl<'a> Restater<'a> {
     fn softmax_before(&self, step: &'a Step) -> Option<(&'a str, &'a str, attention::Softmax)> {
         let is_second = matches!(step, Step::Upstream(Instruction { op: UpstreamOp::AttentionPv { .. }, .. }));
         let [weights, _] = self.scaled_factors(step).filter(|_| is_second)?;
-        let Step::Upstream(Instruction { op: UpstreamOp::RowWise { src, function, .. }, extra, .. }) = self.producers.get(weights)? else {
+        let Step::Upstream(Instruction { op: UpstreamOp::RowWise { src, function, .. }, extra, .. }) =
+            self.producers.get(weights)?
+        else {
             return None;
         };
-        let is_plain = extra.iter().all(|(key, value)| if key == "axis" { *value == -1 || *value == 1 } else { key == "causal" && *value == false });
+        let is_plain = extra.iter().all(|(key, value)| {
+            if key == "axis" { *value == -1 || *value == 1 } else { key == "causal" && *value == false }
+        });
         match *function {
-            RowFunction::Softmax { scale, softcap } if is_plain && softcap != Some(0.0) => Some((weights, src, attention::Softmax { scale: scale.unwrap_or(1.0), softcap })),
+            RowFunction::Softmax { scale, softcap } if is_plain && softcap != Some(0.0) => {
+                Some((weights, src, attention::Softmax { scale: scale.unwrap_or(1.0), softcap }))
+            }
             _ => None,
         }
     }
@@ -177,7 +196,9 @@ impl<'a> Restater<'a> {
         };
         if let UpstreamOp::Matmul { .. } = it.op {
             self.sums.insert(&it.dst, product.clone());
-            if !self.document.steps.iter().any(|later| needs_name(later, &it.dst)) && !self.document.buffer.tensors.contains_key(&it.dst) {
+            if !self.document.steps.iter().any(|later| needs_name(later, &it.dst))
+                && !self.document.buffer.tensors.contains_key(&it.dst)
+            {
                 return Ok(());
             }
         }
@@ -211,6 +232,10 @@ fn check_attributes(it: &Instruction) -> Check {
 
 /// Checks that a scale's own attributes are those of the MX formats.
 fn check_block(name: &str, block: Option<&serde_json::Value>) -> Check {
-    ensure!(block.is_none_or(|block| block == Scaled::BLOCK), "tensor `{name}`: only a `block` of {} is supported", Scaled::BLOCK);
+    ensure!(
+        block.is_none_or(|block| block == Scaled::BLOCK),
+        "tensor `{name}`: only a `block` of {} is supported",
+        Scaled::BLOCK
+    );
     Ok(())
 }

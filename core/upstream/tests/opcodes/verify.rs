@@ -31,7 +31,7 @@ fn upstream_opcodes_are_checked() {
         ("COMMIT", "src=x", json!({"epilogue": vec!["relu"; 257]}), "257 stages are over the limit of 256"),
         ("MOVEMENT", "src=x", json!({"output_dtype": "i8"}), "nothing here narrows i32 values to i8"),
         ("ATTENTION_QK", "q=x k=x", json!({"epilogue": ["maxpool"]}), "this opcode takes no \"maxpool\" stage"),
-        ("ATTENTION_QK", "q=x k=x", json!({"block_scale": "e8m0"}), "block-scaled tensors are not supported"),
+        ("ATTENTION_QK", "q=x k=x", json!({"block_scale": "e8m0"}), "a block-scaled product takes minifloats"),
         ("BATCHED_MATMUL", "a=x w=x", json!({}), "need the same rank, of 3 or more"),
         ("SOFTMAX", "src=x", json!({"axis": 0}), "only the last `axis`"),
         ("RMSNORM", "src=x gamma=x", json!({"axis": 0}), "only the last `axis`"),

@@ -161,7 +161,8 @@ pub fn block_scaled_attention(element: &str) -> Document {
 }
 
 fn of_inputs(dtype: &str, inputs: &[(&str, &[usize])], commands: serde_json::Value) -> Document {
-    let tensors = inputs.iter().map(|(name, shape)| (name.to_string(), json!({"shape": shape, "dtype": dtype, "role": "input"})));
+    let tensors =
+        inputs.iter().map(|(name, shape)| (name.to_string(), json!({"shape": shape, "dtype": dtype, "role": "input"})));
     let tensors = serde_json::Map::from_iter(tensors);
     let text = json!({"abi_version": "0.1", "target": "", "tensors": tensors, "commands": commands}).to_string();
     Document::from_json(&text).expect("the suite's own programs are well formed")

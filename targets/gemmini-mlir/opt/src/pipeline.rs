@@ -79,7 +79,7 @@ impl<'a> Pipeline<'a> {
             }
             steps = rest;
         } else if iface::is_iface(&module.text) {
-            _ = package.read(&module.text, module.diagnostics)?;
+            package.read(&module.text, module.diagnostics)?;
             if !steps.is_empty() {
                 return Err(module
                     .diagnostics

@@ -63,16 +63,26 @@ pub fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, op: &'a Scaled, residence: 
     };
     let operands = [(&op.lhs, &op.scales[0]), (&op.rhs, &op.scales[1])].map(|(name, scales)| {
         let ty = batched(name);
-        let fp8 = |code: i64| bitcast(bitcast(Scalar::Int(code), DType::U8, ty.dtype), DType::F8E4M3, DType::U8).as_i64() as u8;
-        let widening = (ty.dtype != DType::F8E4M3).then(|| layer.constant("widening", Vec::from_iter((0..LINE_BYTES as i64).map(fp8))));
-        Operand { address: residence.operand(layer, name), scales: residence.operand(layer, scales), scale_type: batched(scales), ty, widening }
+        let fp8 = |code: i64| {
+            bitcast(bitcast(Scalar::Int(code), DType::U8, ty.dtype), DType::F8E4M3, DType::U8).as_i64() as u8
+        };
+        let widening = (ty.dtype != DType::F8E4M3)
+            .then(|| layer.constant("widening", Vec::from_iter((0..LINE_BYTES as i64).map(fp8))));
+        Operand {
+            address: residence.operand(layer, name),
+            scales: residence.operand(layer, scales),
+            scale_type: batched(scales),
+            ty,
+            widening,
+        }
     });
     let (result, result_type) = (residence.result(layer), batched(&layer.command.dst));
     let extents = [result_type.shape[1], result_type.shape[2], operands[0].ty.shape[2]];
     // The cores read other things meanwhile, so the buffers have whole banks to themselves.
     let buffer_bytes = (residence.workspace(layer.command) / BANK_BYTES).min(2) * BANK_BYTES / 2;
     let slice = slice(extents, buffer_bytes, result.base == Base::Shared);
-    Product { operands, result, result_type, extents, slice, buffer_bytes, room: residence.array_room }.emit(&mut layer.code);
+    Product { operands, result, result_type, extents, slice, buffer_bytes, room: residence.array_room }
+        .emit(&mut layer.code);
 }
 
 /// The extents that are estimated to take the fewest cycles. The depth's divides the whole, as bounds must not change.
@@ -81,7 +91,9 @@ fn slice([m, n, k]: [usize; 3], buffer_bytes: usize, in_place: bool) -> [usize; 
     const OVERHEAD: usize = 700;
     let lengths = |whole: usize| (SIDE..=whole.next_multiple_of(SIDE).min(ACCUMULATOR / SIDE)).step_by(SIDE);
     let tiles = lengths(m).flat_map(|rows| lengths(n).map(move |columns| [rows, columns]));
-    let fits = |&[rows, columns]: &[usize; 2]| rows * columns <= ACCUMULATOR && if in_place { columns == n } else { 2 * rows * columns <= buffer_bytes };
+    let fits = |&[rows, columns]: &[usize; 2]| {
+        rows * columns <= ACCUMULATOR && if in_place { columns == n } else { 2 * rows * columns <= buffer_bytes }
+    };
     let depths = |[rows, columns]: [usize; 2]| {
         let depths = (Scaled::BLOCK..=k.min(buffer_bytes / (rows + columns))).step_by(Scaled::BLOCK);
         depths.filter(|depth| k % depth == 0).map(move |depth| [rows, columns, depth])
@@ -89,7 +101,9 @@ fn slice([m, n, k]: [usize; 3], buffer_bytes: usize, in_place: bool) -> [usize; 
     let cycles = |&[rows, columns, depth]: &[usize; 3]| {
         let (products, loads) = (rows * columns * depth / (SIDE * SIDE), (rows + columns) * depth * 2 / 11);
         let stores = if in_place { 0 } else { rows * columns };
-        m.div_ceil(rows) * n.div_ceil(columns) * (loads + (k / depth - 1) * products.max(loads) + products + k / depth * OVERHEAD + stores)
+        m.div_ceil(rows)
+            * n.div_ceil(columns)
+            * (loads + (k / depth - 1) * products.max(loads) + products + k / depth * OVERHEAD + stores)
     };
     tiles.filter(fits).flat_map(depths).min_by_key(cycles).expect("one block of the least tile fits")
 }
@@ -101,22 +115,32 @@ impl Product {
             issue(code, command::FLUSH, [0, 0, 0, 0].map(Index::from));
             let formats = configure::FORMATS | (Format::Bf16 as u32) << configure::FORMAT_BITS[2];
             issue(code, command::CONFIGURE, [formats, 0, 0, 1 << 16].map(Index::from));
-            for (which, bytes) in configure::STRIDES.into_iter().zip(self.strides()).chain([(configure::RESULT_STRIDE, 2 * columns)]) {
+            for (which, bytes) in
+                configure::STRIDES.into_iter().zip(self.strides()).chain([(configure::RESULT_STRIDE, 2 * columns)])
+            {
                 issue(code, command::CONFIGURE, [which as usize, 0, bytes, 0].map(Index::from));
             }
         });
-        for (side, table) in self.operands.iter().enumerate().filter_map(|(side, it)| Some((side, it.widening.as_ref()?))) {
+        for (side, table) in
+            self.operands.iter().enumerate().filter_map(|(side, it)| Some((side, it.widening.as_ref()?)))
+        {
             let ty = TensorType::new([LINE_BYTES], DType::U8);
-            Window { tensor: table, ty: &ty, origin: vec![0.into()], sides: sides(&ty.shape, 1, 0) }.load(code, &self.table(side), 0);
+            Window { tensor: table, ty: &ty, origin: vec![0.into()], sides: sides(&ty.shape, 1, 0) }.load(
+                code,
+                &self.table(side),
+                0,
+            );
         }
         code.nest(&[self.result_type.shape[0], m.div_ceil(rows), n.div_ceil(columns)], |code, at| {
-            let tile = Tile { matrix: at[0].clone(), start: [tile_start(&at[1], rows, m), tile_start(&at[2], columns, n)] };
+            let tile =
+                Tile { matrix: at[0].clone(), start: [tile_start(&at[1], rows, m), tile_start(&at[2], columns, n)] };
             self.multiply(code, &tile);
             if self.result.base != Base::Shared {
                 let mut sides = sides(&[1, rows, columns], 2, 0);
                 (sides[1].extent, sides[2].extent) = (rows.min(m), columns.min(n));
                 let origin = [&tile.matrix, &tile.start[0], &tile.start[1]].map(Index::clone).into();
-                Window { tensor: &self.result, ty: &self.result_type, origin, sides }.store(code, &shared(self.buffer_bytes));
+                Window { tensor: &self.result, ty: &self.result_type, origin, sides }
+                    .store(code, &shared(self.buffer_bytes));
                 transfer::publish(code);
             }
         });
@@ -140,7 +164,16 @@ impl Product {
                     } else {
                         self.buffer_bytes.into()
                     };
-                    issue(code, command::LOOP, [Index::from(1).less(&step), 0.into(), fetches.select(flags | skip::STORE, flags), destination / SIDE]);
+                    issue(
+                        code,
+                        command::LOOP,
+                        [
+                            Index::from(1).less(&step),
+                            0.into(),
+                            fetches.select(flags | skip::STORE, flags),
+                            destination / SIDE,
+                        ],
+                    );
                 });
                 code.when(fetches.clone(), |code| self.start_loads(code, tile, &depth, &fetched));
             });
@@ -150,7 +183,11 @@ impl Product {
                 self.drive(code, |code| {
                     for (side, address) in array::SCALES.into_iter().enumerate() {
                         let bytes = self.slice[side] * self.slice[2] / Scaled::BLOCK;
-                        code.call("array_scales", [self.staged_scales(side).offset, &fetched * SCALE_HALF + address, bytes.into()].map(Argument::Index));
+                        code.call(
+                            "array_scales",
+                            [self.staged_scales(side).offset, &fetched * SCALE_HALF + address, bytes.into()]
+                                .map(Argument::Index),
+                        );
                     }
                     // Now, so that the array need not wait for it.
                     self.prepare_loop(code, &fetched);
@@ -178,14 +215,16 @@ impl Product {
 
     /// The first step sets the bounds and multiplies nothing, so the array is waited for before a loop needs them.
     fn choose_scales(&self, code: &mut Builder, half: &Index) {
-        let bounds = (0..3).fold(0, |all, axis| all | (self.slice[axis] / SIDE) << (array::SCALE_BOUND_BITS[axis] - 32));
+        let bounds =
+            (0..3).fold(0, |all, axis| all | (self.slice[axis] / SIDE) << (array::SCALE_BOUND_BITS[axis] - 32));
         let halves = array::SCALE_HALF_BITS.into_iter().fold(0, |all, bit| all | 1 << (bit - 32));
         issue(code, command::SCALES, [0.into(), half * halves + bounds, 0.into(), 0.into()]);
     }
 
     /// The DMA reads whole tiles, and so may read past a matrix. No result of those rows or columns is kept.
     fn start_loads(&self, code: &mut Builder, tile: &Tile, depth: &Index, buffer: &Index) {
-        let skips = [skip::A, skip::B].into_iter().zip(&self.operands).filter(|(_, it)| it.address.base == Base::Shared);
+        let skips =
+            [skip::A, skip::B].into_iter().zip(&self.operands).filter(|(_, it)| it.address.base == Base::Shared);
         let skips = skips.fold(0, |all, (bit, _)| all | bit);
         if skips == skip::A | skip::B {
             return;
@@ -194,14 +233,23 @@ impl Product {
             Operand { address, .. } if address.base == Base::Shared => Argument::Index(0.into()),
             Operand { address, ty, .. } => {
                 let origin = self.origin(side, tile, depth);
-                Argument::Address(origin.iter().zip(ty.strides()).fold(address.clone(), |address, (at, stride)| address.plus(at * stride)))
+                Argument::Address(
+                    origin
+                        .iter()
+                        .zip(ty.strides())
+                        .fold(address.clone(), |address, (at, stride)| address.plus(at * stride)),
+                )
             }
         });
         let [word, high] = [command::ADDRESSES, (HOST_OFFSET >> 32) as u32].map(|it| Argument::Index(it.into()));
         code.call("array_command", [word, a, high.clone(), b, high]);
         issue(code, command::STRIDES, [self.strides()[0], 0, self.strides()[1], 0].map(Index::from));
         self.prepare_loop(code, buffer);
-        issue(code, command::LOOP, [0, 0, skip::ON_CHIP | skip::BIAS | skip::PRODUCT | skip::STORE | skips, 0].map(Index::from));
+        issue(
+            code,
+            command::LOOP,
+            [0, 0, skip::ON_CHIP | skip::BIAS | skip::PRODUCT | skip::STORE | skips, 0].map(Index::from),
+        );
     }
 
     /// Two loop units take turns, so each loop is told everything.
@@ -214,15 +262,26 @@ impl Product {
 
     /// The cores bring an operand's scales, and its elements too if they lie in shared memory, which the DMA cannot read.
     fn stage(&self, code: &mut Builder, side: usize, tile: &Tile, depth: &Index, buffer: &Index) {
-        let (Operand { address, ty, scales, scale_type, .. }, origin) = (&self.operands[side], self.origin(side, tile, depth));
+        let (Operand { address, ty, scales, scale_type, .. }, origin) =
+            (&self.operands[side], self.origin(side, tile, depth));
         let blocks = depth / self.slice[2] * (self.slice[2] / Scaled::BLOCK);
         let extents = [1, self.slice[2] / Scaled::BLOCK, self.slice[side]];
-        let window = Window { tensor: scales, ty: scale_type, origin: vec![origin[0].clone(), blocks, tile.start[side].clone()], sides: sides(&extents, 1, 0) };
+        let window = Window {
+            tensor: scales,
+            ty: scale_type,
+            origin: vec![origin[0].clone(), blocks, tile.start[side].clone()],
+            sides: sides(&extents, 1, 0),
+        };
         window.load(code, &self.staged_scales(side), 0);
         if address.base == Base::Shared {
             let [rows, columns] = [[0, 2], [2, 1]][side].map(|axis| self.slice[axis]);
             // In the tensor's order, so that neighbouring lanes read neighbouring words.
-            let sides = [(rows / SIDE, 1, SIDE, SIDE * columns), (SIDE, 1, 1, SIDE), (columns / SIDE, 2, SIDE, SIDE * SIDE), (SIDE, 2, 1, 1)];
+            let sides = [
+                (rows / SIDE, 1, SIDE, SIDE * columns),
+                (SIDE, 1, 1, SIDE),
+                (columns / SIDE, 2, SIDE, SIDE * SIDE),
+                (SIDE, 2, 1, 1),
+            ];
             let sides = sides.map(|(extent, axis, step, pitch)| Side { extent, axis, step, pitch }).into();
             Window { tensor: address, ty, origin, sides }.load(code, &self.tiles(side, buffer), 0);
         }
@@ -234,10 +293,14 @@ impl Product {
         for &side in &narrow {
             code.parallel(EVERYONE, self.slice[side] * self.slice[2] / 4, |code, word| {
                 let address = self.tiles(side, buffer).plus(word * 4);
-                let (codes, mut widened) = (code.define(DType::U32, Compute::Load(address.clone())), code.integer(DType::U32, 0));
+                let (codes, mut widened) =
+                    (code.define(DType::U32, Compute::Load(address.clone())), code.integer(DType::U32, 0));
                 let codes = code.index_of(codes);
                 for byte in 0..4 {
-                    let entry = code.define(DType::U8, Compute::Load(self.table(side).plus(&codes / (1 << (8 * byte)) % LINE_BYTES)));
+                    let entry = code.define(
+                        DType::U8,
+                        Compute::Load(self.table(side).plus(&codes / (1 << (8 * byte)) % LINE_BYTES)),
+                    );
                     let (entry, place) = (code.cast(DType::U32, entry), code.integer(DType::U32, 1 << (8 * byte)));
                     let entry = code.arithmetic(Arithmetic::Mul, entry, place);
                     widened = code.arithmetic(Arithmetic::Or, widened, entry);

@@ -64,14 +64,24 @@ impl Executable {
             let narrow = link_narrow(folder, &toolchain, &source, &compiled, &layout)?;
             let code = transcode(&narrow, STACKS)?;
             if code.stack_bytes > MOST_STACK_BYTES {
-                return Err(Error::Unsuitable { function: "the kernel".into(), cause: "its stacks do not fit shared memory".into() });
+                return Err(Error::Unsuitable {
+                    function: "the kernel".into(),
+                    cause: "its stacks do not fit shared memory".into(),
+                });
             }
             if code.stack_bytes <= stack_bytes {
-                write_data(&folder.join("data.bin"), &compiled.kernel, samples, &narrow).map_err(ToolchainError::from)?;
+                write_data(&folder.join("data.bin"), &compiled.kernel, samples, &narrow)
+                    .map_err(ToolchainError::from)?;
                 let elf = link_wide(folder, &toolchain, &code)?;
                 let start = offset_of(&elf, INPUTS).expect("the data has this name");
-                let offsets = |sample: usize| layout.inputs.iter().map(|at| start + sample * layout.sample_bytes + at).collect();
-                return Ok(Self { input_offsets: (0..samples.len()).map(offsets).collect(), kernel: compiled.kernel, source, elf });
+                let offsets =
+                    |sample: usize| layout.inputs.iter().map(|at| start + sample * layout.sample_bytes + at).collect();
+                return Ok(Self {
+                    input_offsets: (0..samples.len()).map(offsets).collect(),
+                    kernel: compiled.kernel,
+                    source,
+                    elf,
+                });
             }
             stack_bytes = code.stack_bytes;
         }
@@ -81,7 +91,8 @@ impl Executable {
 /// The same program, but ending with its first call of the kernel and printing nothing. `None` if it is not ours.
 pub fn silenced(elf: &[u8]) -> Option<Vec<u8>> {
     let (offset, mut elf) = (offset_of(elf, DONE)?, elf.to_vec());
-    *elf.get_mut(offset..)?.first_chunk_mut()? = Instruction::reading(opcode::SIMT, funct::MASK, [0, 0], 0).encode().to_le_bytes();
+    *elf.get_mut(offset..)?.first_chunk_mut()? =
+        Instruction::reading(opcode::SIMT, funct::MASK, [0, 0], 0).encode().to_le_bytes();
     Some(elf)
 }
 
@@ -137,9 +148,14 @@ fn source(kernel: &Kernel, program: &Verified, layout: &Layout, samples: usize) 
     let numbers: String = numbers.iter().map(|(name, value)| format!("#define {name} {value:#x}\n")).collect();
     // Inlined, the entry hands each layer constant addresses, and keeps nothing on the stack.
     let mut kernel = kernel.clone();
-    kernel.functions.iter_mut().filter(|it| it.kind == FunctionKind::Entry).for_each(|entry| entry.kind = FunctionKind::TargetOp);
+    kernel
+        .functions
+        .iter_mut()
+        .filter(|it| it.kind == FunctionKind::Entry)
+        .for_each(|entry| entry.kind = FunctionKind::TargetOp);
     let inputs = layout.inputs.iter().map(|offset| format!("{INPUTS} + {offset}"));
-    let arguments = Vec::from_iter(inputs.chain((0..program.results().len()).map(|number| format!("output{number}")))).join(", ");
+    let arguments =
+        Vec::from_iter(inputs.chain((0..program.results().len()).map(|number| format!("output{number}")))).join(", ");
     format!(
         "{}\n#include \"harness.h\"\n\nextern char {INPUTS}[];\n{}#define CALL_KERNEL() {}({arguments})\n\n{}",
         kernel.to_lockstep_c(&format!("{numbers}\n{}", include_str!("../runtime/muon.h"))),
@@ -150,8 +166,18 @@ fn source(kernel: &Kernel, program: &Verified, layout: &Layout, samples: usize) 
 }
 
 /// An ordinary RV32 executable, whose data is where Muon's will be.
-fn link_narrow(folder: &Path, toolchain: &Toolchain, source: &str, compiled: &Compiled, layout: &Layout) -> Result<Vec<u8>, ToolchainError> {
-    let constants = layout.constants.iter().enumerate().map(|(number, offset)| format!("{} = {INPUTS} + {offset};\n", compiled.kernel.constant_symbol(number)));
+fn link_narrow(
+    folder: &Path,
+    toolchain: &Toolchain,
+    source: &str,
+    compiled: &Compiled,
+    layout: &Layout,
+) -> Result<Vec<u8>, ToolchainError> {
+    let constants = layout
+        .constants
+        .iter()
+        .enumerate()
+        .map(|(number, offset)| format!("{} = {INPUTS} + {offset};\n", compiled.kernel.constant_symbol(number)));
     let script = format!(
         "ENTRY(merlin_main)\n{INPUTS} = {TENSORS:#x};\n{}SECTIONS {{\n\
            .lockstep {RESET:#x} : {{ *(.lockstep*) }}\n.text : {{ *(.text*) }}\n\
@@ -163,13 +189,22 @@ fn link_narrow(folder: &Path, toolchain: &Toolchain, source: &str, compiled: &Co
     files.iter().chain(&RESULT_HEADERS).try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
     let units = 1 + usize::from(compiled.is_wide);
     toolchain.clang(folder, &[FLAGS, &["-c"], &["kernel.c", "wide.c"][..units]].concat())?;
-    toolchain.link(folder, &[&["-T", "narrow.ld", "--no-relax", "--gc-sections", "-o", "narrow.elf"], &["kernel.o", "wide.o"][..units]].concat())?;
+    toolchain.link(
+        folder,
+        &[&["-T", "narrow.ld", "--no-relax", "--gc-sections", "-o", "narrow.elf"], &["kernel.o", "wide.o"][..units]]
+            .concat(),
+    )?;
     Ok(fs::read(folder.join("narrow.elf"))?)
 }
 
 fn write_data(path: &Path, kernel: &Kernel, samples: &[Vec<Tensor>], narrow: &[u8]) -> io::Result<()> {
     let mut file = BufWriter::new(File::create(path)?);
-    for bytes in samples.iter().flatten().map(|input| input.bytes().clone()).chain(kernel.constants.iter().map(|constant| constant.bytes())) {
+    for bytes in samples
+        .iter()
+        .flatten()
+        .map(|input| input.bytes().clone())
+        .chain(kernel.constants.iter().map(|constant| constant.bytes()))
+    {
         file.write_all(&bytes)?;
         file.write_all(&[0; LINE_BYTES][..bytes.len().next_multiple_of(LINE_BYTES) - bytes.len()])?;
     }
@@ -180,9 +215,18 @@ fn write_data(path: &Path, kernel: &Kernel, samples: &[Vec<Tensor>], narrow: &[u
 
 /// To the assembler, Muon's code is only data with names.
 fn link_wide(folder: &Path, toolchain: &Toolchain, code: &Code) -> Result<Vec<u8>, ToolchainError> {
-    fs::write(folder.join("code.bin"), Vec::from_iter(code.instructions.iter().flat_map(|it| it.encode().to_le_bytes())))?;
-    let names = code.functions.iter().map(|(name, address)| format!(".type {name}, @function\n.set {name}, .Lcode + {}\n", address - RESET));
-    let text = format!(".text\n.Lcode: .incbin \"code.bin\"\n{}.data\n{INPUTS}: .incbin \"data.bin\"\n", names.collect::<String>());
+    fs::write(
+        folder.join("code.bin"),
+        Vec::from_iter(code.instructions.iter().flat_map(|it| it.encode().to_le_bytes())),
+    )?;
+    let names = code
+        .functions
+        .iter()
+        .map(|(name, address)| format!(".type {name}, @function\n.set {name}, .Lcode + {}\n", address - RESET));
+    let text = format!(
+        ".text\n.Lcode: .incbin \"code.bin\"\n{}.data\n{INPUTS}: .incbin \"data.bin\"\n",
+        names.collect::<String>()
+    );
     fs::write(folder.join("muon.s"), text)?;
     let script = format!("SECTIONS {{ .text {RESET:#x} : {{ *(.text) }} .data {TENSORS:#x} : {{ *(.data) }} }}\n");
     fs::write(folder.join("muon.ld"), script)?;

@@ -46,7 +46,8 @@ impl<'a> Residence<'a> {
             };
             if let Some(last) = last_uses[id].filter(|_| may_stay) {
                 let bytes = ty.bytes().next_multiple_of(ALIGNMENT);
-                let depth = arena.place_within(Lifetime { bytes, first: step, last: last.max(step) }, top - LEAST_WORKSPACE);
+                let depth =
+                    arena.place_within(Lifetime { bytes, first: step, last: last.max(step) }, top - LEAST_WORKSPACE);
                 offsets[id] = depth.map(|depth| top - depth - bytes);
             }
             workspaces[id] = top - arena.end_during(step);

@@ -62,12 +62,22 @@ impl Window<'_> {
 
     fn plan(&self) -> Plan {
         let (size, strides) = (self.ty.dtype.size(), self.ty.strides());
-        let offset = self.origin.iter().zip(&strides).fold(Index::from(0), |sum, (at, stride)| sum + at * (stride * size));
+        let offset =
+            self.origin.iter().zip(&strides).fold(Index::from(0), |sum, (at, stride)| sum + at * (stride * size));
         let mut runs = vec![Run { extent: size, strides: [1, 1], guarded: None }];
         for &side in self.sides.iter().rev().filter(|side| side.extent > 1) {
-            let run = Run { extent: side.extent, strides: [strides[side.axis] * side.step * size, side.pitch], guarded: self.is_guarded(side.axis).then_some(side) };
+            let run = Run {
+                extent: side.extent,
+                strides: [strides[side.axis] * side.step * size, side.pitch],
+                guarded: self.is_guarded(side.axis).then_some(side),
+            };
             match &mut runs[0] {
-                inner if inner.guarded.or(run.guarded).is_none() && inner.strides.map(|it| it * inner.extent) == run.strides => inner.extent *= run.extent,
+                inner
+                    if inner.guarded.or(run.guarded).is_none()
+                        && inner.strides.map(|it| it * inner.extent) == run.strides =>
+                {
+                    inner.extent *= run.extent
+                }
                 _ => runs.insert(0, run),
             }
         }
@@ -76,7 +86,10 @@ impl Window<'_> {
         if outer.is_empty() && offset.constant() == Some(0) && row.extent == self.ty.bytes() {
             row.extent = row.extent.next_multiple_of(LINE_BYTES);
         }
-        let steps = outer.iter().flat_map(|run| run.strides).fold(row.extent | offset.divisor() as usize | WORD, |all, it| all | it);
+        let steps = outer
+            .iter()
+            .flat_map(|run| run.strides)
+            .fold(row.extent | offset.divisor() as usize | WORD, |all, it| all | it);
         let piece = [DType::U8, DType::U16, DType::U32][steps.trailing_zeros() as usize];
         (row.extent, row.strides) = (row.extent / piece.size(), [piece.size(); 2]);
         Plan { runs, piece, offset }
@@ -88,10 +101,15 @@ impl Window<'_> {
         let (count, size) = (plan.runs.iter().map(|run| run.extent).product::<usize>(), self.ty.dtype.size());
         let source = |code: &mut Builder, item: &Index| {
             let at = coordinates(code, item, &plan.runs);
-            let inside = (0..self.origin.len()).filter(|&axis| self.is_guarded(axis)).fold(Index::from(true), |all, axis| {
-                let steps = plan.runs.iter().zip(&at).filter_map(|(run, at)| Some(at * run.guarded.filter(|it| it.axis == axis)?.step));
-                all.and(steps.fold(self.origin[axis].clone(), |sum, it| sum + it).within(self.ty.shape[axis]))
-            });
+            let inside =
+                (0..self.origin.len()).filter(|&axis| self.is_guarded(axis)).fold(Index::from(true), |all, axis| {
+                    let steps = plan
+                        .runs
+                        .iter()
+                        .zip(&at)
+                        .filter_map(|(run, at)| Some(at * run.guarded.filter(|it| it.axis == axis)?.step));
+                    all.and(steps.fold(self.origin[axis].clone(), |sum, it| sum + it).within(self.ty.shape[axis]))
+                });
             let inside = code.bind("inside", inside);
             (self.tensor.plus(inside.select(&plan.offset + position(&plan.runs, &at, 0), 0)), inside, at)
         };
@@ -102,7 +120,8 @@ impl Window<'_> {
                 let repeated = (0..8).step_by(size).fold(0, |bits, byte| bits | outside << (8 * byte));
                 let [low, high] = [0, 32].map(|bit| (repeated >> bit) as i32);
                 let filler = if low == high { low.into() } else { (&at[at.len() - 1] % 2).select(high, low) };
-                let (filler, inside) = (code.define(plan.piece, Compute::Index(filler)), code.define(DType::I1, Compute::Index(inside)));
+                let (filler, inside) =
+                    (code.define(plan.piece, Compute::Index(filler)), code.define(DType::I1, Compute::Index(inside)));
                 value = code.select(inside, value, filler);
             }
             code.store(tile.plus(position(&plan.runs, &at, 1)), value);
@@ -129,7 +148,11 @@ impl Window<'_> {
         let Plan { runs, piece, offset } = self.plan();
         let (row, outer) = runs.split_last().expect("there is a run of bytes");
         let (bytes, rows) = (row.extent * piece.size(), outer.iter().map(|run| run.extent).product::<usize>());
-        let alignment = 1 << outer.iter().fold(offset.divisor() as usize | (CORES * LINE_BYTES), |all, run| all | run.strides[0]).trailing_zeros();
+        let alignment = 1
+            << outer
+                .iter()
+                .fold(offset.divisor() as usize | (CORES * LINE_BYTES), |all, run| all | run.strides[0])
+                .trailing_zeros();
         let pairs = (bytes + LINE_BYTES.saturating_sub(alignment)).div_ceil(CORES * LINE_BYTES);
         code.by_warp(EVERYONE, rows * pairs * CORES, |code, job| {
             let at = coordinates(code, &(&job / (CORES * pairs)), outer);
@@ -140,7 +163,8 @@ impl Window<'_> {
             code.repeat("part", WORD / piece.size(), |code, part| {
                 let byte = code.bind("byte", word + part * piece.size());
                 let (inside, to) = (byte.within(bytes), self.tensor.plus(start + &byte));
-                let value = code.define(piece, Compute::Load(tile.plus(position(outer, &at, 1) + inside.select(byte, 0))));
+                let value =
+                    code.define(piece, Compute::Load(tile.plus(position(outer, &at, 1) + inside.select(byte, 0))));
                 store_where(code, inside, to, value);
             });
         });

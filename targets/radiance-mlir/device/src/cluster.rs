@@ -102,7 +102,22 @@ impl Cluster {
         let (array, caches, coherence, sharing, met, printed, counts, cores) = Default::default();
         let (warps, due) = ((0..CORES * WARPS).map(|_| Warp::default()).collect(), [NEVER; CORES * WARPS]);
         let shared = vec![UNWRITTEN; SHARED_BYTES];
-        let mut this = Self { image, shared, warps, due, cores, shared_port: 0, array, caches, coherence, sharing, met, printed, status: 0, counts };
+        let mut this = Self {
+            image,
+            shared,
+            warps,
+            due,
+            cores,
+            shared_port: 0,
+            array,
+            caches,
+            coherence,
+            sharing,
+            met,
+            printed,
+            status: 0,
+            counts,
+        };
         for core in 0..CORES {
             this.warps[core * WARPS].start(RESET);
             this.wake(core * WARPS, 0);
@@ -114,14 +129,19 @@ impl Cluster {
     pub fn run(&mut self, observer: &mut dyn Observer) -> Result<Outcome, Place<Fault>> {
         let mut starts = vec![false; self.image.code.len()];
         for (address, _) in &self.image.functions {
-            starts.get_mut((address.wrapping_sub(RESET) / Instruction::BYTES) as usize).into_iter().for_each(|it| *it = true);
+            starts
+                .get_mut((address.wrapping_sub(RESET) / Instruction::BYTES) as usize)
+                .into_iter()
+                .for_each(|it| *it = true);
         }
         let mut hazards = Vec::<Place<Hazard>>::new();
         let ending = loop {
             let (warp, now) = self.earliest();
             if now == NEVER {
                 let waiting = self.warps.iter().position(|warp| warp.barrier.is_some());
-                break waiting.map_or(Ok(()), |warp| Err(self.place(Fault::Deadlock, warp, self.warps[warp].address - Instruction::BYTES)));
+                break waiting.map_or(Ok(()), |warp| {
+                    Err(self.place(Fault::Deadlock, warp, self.warps[warp].address - Instruction::BYTES))
+                });
             }
             let address = self.warps[warp].address;
             let position = (address.wrapping_sub(RESET) / Instruction::BYTES) as usize;
@@ -164,7 +184,8 @@ impl Cluster {
     #[inline]
     fn earliest(&self) -> (usize, u64) {
         let key = |warp: usize| self.due[warp] * ALL_WARPS + warp as u64;
-        let quarters: [u64; CORES * WARPS / 4] = std::array::from_fn(|at| key(4 * at).min(key(4 * at + 1)).min(key(4 * at + 2).min(key(4 * at + 3))));
+        let quarters: [u64; CORES * WARPS / 4] =
+            std::array::from_fn(|at| key(4 * at).min(key(4 * at + 1)).min(key(4 * at + 2).min(key(4 * at + 3))));
         let least = quarters[0].min(quarters[1]).min(quarters[2].min(quarters[3]));
         ((least % ALL_WARPS) as usize, least / ALL_WARPS)
     }
@@ -172,7 +193,12 @@ impl Cluster {
     #[inline]
     fn step(&mut self, warp: usize, position: usize, now: u64) -> Result<(), Fault> {
         let (core, address) = (warp / WARPS, self.warps[warp].address);
-        let &instruction = self.image.code.get(position).filter(|_| address.is_multiple_of(Instruction::BYTES)).ok_or(Fault::Address(address))?;
+        let &instruction = self
+            .image
+            .code
+            .get(position)
+            .filter(|_| address.is_multiple_of(Instruction::BYTES))
+            .ok_or(Fault::Address(address))?;
         let now = self.cores[core].issue.max(now);
         self.cores[core].issue = now + 1;
         self.counts.instructions += 1;
@@ -195,7 +221,8 @@ impl Cluster {
         if warp.mask != 0 && warp.barrier.is_none() {
             let next = self.image.code.get((warp.address.wrapping_sub(RESET) / Instruction::BYTES) as usize);
             let operands = next.map_or([0; 3], |it| it.sources().map(|register| warp.ready[usize::from(register)]));
-            self.due[number] = operands.into_iter().fold(self.caches.fetch(number / WARPS, warp.address, earliest), u64::max);
+            self.due[number] =
+                operands.into_iter().fold(self.caches.fetch(number / WARPS, warp.address, earliest), u64::max);
         }
     }
 
@@ -205,6 +232,12 @@ impl Cluster {
     }
 
     fn place<T>(&self, what: T, warp: usize, address: u32) -> Place<T> {
-        Place { what, core: warp / WARPS, warp: warp % WARPS, address, function: self.function_at(address).map(Into::into) }
+        Place {
+            what,
+            core: warp / WARPS,
+            warp: warp % WARPS,
+            address,
+            function: self.function_at(address).map(Into::into),
+        }
     }
 }

@@ -29,7 +29,10 @@ impl Coherence {
         let fetched = &mut self.fetched[core];
         let state = self.lines[core].entry(line).or_insert_with(|| {
             fetched[warp] += 1;
-            hazards.note(fetched.iter().filter(|&&lines| lines >= STREAM_LINES).count() > STREAMING_WARPS, Hazard::Streaming);
+            hazards.note(
+                fetched.iter().filter(|&&lines| lines >= STREAM_LINES).count() > STREAMING_WARPS,
+                Hazard::Streaming,
+            );
             Line::Clean
         });
         hazards.note(*state == Line::Stale, Hazard::Incoherent);

@@ -78,7 +78,9 @@ pub fn execute(it: &Instruction, operands: [Lanes; 3]) -> Result<Lanes, Fault> {
             let whole = a.map(|x| if x.is_nan() { f32::INFINITY } else { round(x) });
             each!(i => if it.rs2 == 0 { whole[i] as i32 as u32 } else { whole[i] as u32 })
         }
-        (_, 0x1a, _) if to_nearest => operands[0].map(|x| rounded(if it.rs2 == 0 { x as i32 as f32 } else { x as f32 })),
+        (_, 0x1a, _) if to_nearest => {
+            operands[0].map(|x| rounded(if it.rs2 == 0 { x as i32 as f32 } else { x as f32 }))
+        }
         (_, 0x1c, 1) => a.map(class),
         _ => return Err(Fault::Illegal),
     })

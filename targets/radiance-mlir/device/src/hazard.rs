@@ -16,7 +16,9 @@ pub enum Hazard {
     MergedStores,
     #[error("f32 is converted to bf16 beside other float operations; round with integer instructions")]
     Narrowing,
-    #[error("over {STREAMING_WARPS} warps of a core stream global loads; leave them to {STREAMING_WARPS}, or to the DMA")]
+    #[error(
+        "over {STREAMING_WARPS} warps of a core stream global loads; leave them to {STREAMING_WARPS}, or to the DMA"
+    )]
     Streaming,
     #[error("scales must be written by one lane, in rising pairs of words, and then fenced")]
     ScaleWrite,
@@ -24,7 +26,9 @@ pub enum Hazard {
     ScaleRead,
     #[error("the half of the scales that a loop is using is written")]
     ScalesInUse,
-    #[error("the scales' command must come while the array is idle, have the loop's bounds, and be waited for if they change")]
+    #[error(
+        "the scales' command must come while the array is idle, have the loop's bounds, and be waited for if they change"
+    )]
     ScaleBounds,
     #[error("a loop's memory is used before it is known to have ended; poll the running loops, and then busy")]
     Unfinished,

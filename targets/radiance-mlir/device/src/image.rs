@@ -17,7 +17,11 @@ pub struct Image {
 
 impl Image {
     pub fn of_code(code: &[Instruction]) -> Self {
-        Self { memory: Global::default(), code: code.iter().map(|it| Instruction::decode(it.encode())).collect(), functions: Vec::new() }
+        Self {
+            memory: Global::default(),
+            code: code.iter().map(|it| Instruction::decode(it.encode())).collect(),
+            functions: Vec::new(),
+        }
     }
 
     /// Reads Muon's own ELF, or one for the host that holds its segments at their host addresses.
@@ -30,7 +34,8 @@ impl Image {
         for (address, segment) in file.segments().filter_map(|it| Some((global(it.address())?, it))) {
             let bytes = segment.data().map_err(damaged)?;
             image.memory.write(address, bytes);
-            let is_code = offset != 0 || matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & elf::PF_X != 0);
+            let is_code =
+                offset != 0 || matches!(segment.flags(), SegmentFlags::Elf { p_flags } if p_flags & elf::PF_X != 0);
             if is_code && (RESET..RESET + MOST_CODE_BYTES).contains(&address) {
                 end = end.max(address + bytes.len().min(MOST_CODE_BYTES as usize) as u32);
             }
@@ -41,7 +46,8 @@ impl Image {
             return Err(format!("it has no code at {RESET:#x}, where Muon starts; compile it for radiance"));
         }
         let functions = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
-        image.functions = functions.filter_map(|it| Some((global(it.address())?, it.name().ok()?.to_owned()))).collect();
+        image.functions =
+            functions.filter_map(|it| Some((global(it.address())?, it.name().ok()?.to_owned()))).collect();
         image.functions.sort();
         Ok(image)
     }

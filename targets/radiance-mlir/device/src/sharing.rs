@@ -36,7 +36,8 @@ impl Sharing {
         let word = &mut self.words[address as usize / 4];
         word.readers = if word.epoch == self.epoch { word.readers } else { 0 } | 1 << warp;
         word.epoch = self.epoch;
-        usize::from(word.writer) != warp && self.published.get(usize::from(word.writer)).is_some_and(|&fences| fences <= word.fences)
+        usize::from(word.writer) != warp
+            && self.published.get(usize::from(word.writer)).is_some_and(|&fences| fences <= word.fences)
     }
 
     /// Whether the store races with a load.

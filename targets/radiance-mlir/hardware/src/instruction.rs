@@ -121,7 +121,16 @@ impl Instruction {
 
     pub fn encode(self) -> u64 {
         let (low, top) = (u64::from(self.immediate & 0xff_ffff) << 36, u64::from(self.immediate >> 24));
-        let fields = [(self.opcode, 0), (self.space as u8, 7), (self.rd, 9), (self.funct3, 17), (self.rs1, 20), (self.rs2, 28), (self.rs3, 36), (self.funct7, 52)];
+        let fields = [
+            (self.opcode, 0),
+            (self.space as u8, 7),
+            (self.rd, 9),
+            (self.funct3, 17),
+            (self.rs1, 20),
+            (self.rs2, 28),
+            (self.rs3, 36),
+            (self.funct7, 52),
+        ];
         let word = fields.into_iter().fold(low, |word, (field, bit)| word | u64::from(field) << bit);
         match (self.opcode, self.layout()) {
             // A barrier is one of a family of synchronising operations, whose modes these bits choose.

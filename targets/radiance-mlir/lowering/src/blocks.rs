@@ -29,16 +29,20 @@ fn restate(rewriter: &mut Rewriter, command: &Command) -> Option<()> {
     let (rows, columns) = result.as_matrix();
     let (input, weights, window, stages) = match &command.op {
         Op::Contract(op) if rewriter.ty(&op.rhs).shape.len() == 2 => (&op.lhs, &op.rhs, None, &op.epilogue),
-        Op::Convolve(op) if op.groups == 1 && columns >= LEAST_FILTERS => (&op.input, &op.weights, Some(op.window), &op.epilogue),
+        Op::Convolve(op) if op.groups == 1 && columns >= LEAST_FILTERS => {
+            (&op.input, &op.weights, Some(op.window), &op.epilogue)
+        }
         _ => return None,
     };
-    let weights = rewriter.constant(weights).filter(|it| it.dtype().of_sums() == F32 && command.accumulation.narrow.is_none())?;
+    let weights =
+        rewriter.constant(weights).filter(|it| it.dtype().of_sums() == F32 && command.accumulation.narrow.is_none())?;
     let (depth, [codes, scales]) = (weights.ty().as_matrix().0, in_blocks(weights)?);
     let blocks = depth.div_ceil(BLOCK);
     if [rows, blocks, BLOCK].into_iter().fold(1, usize::saturating_mul) > merlin_buffer::limits::ELEMENTS {
         return None;
     }
-    let [rhs, rhs_scales] = [("codes", codes), ("scales", scales)].map(|(stem, values)| rewriter.declare(&command.dst, stem, Declaration::constant(values)));
+    let [rhs, rhs_scales] = [("codes", codes), ("scales", scales)]
+        .map(|(stem, values)| rewriter.declare(&command.dst, stem, Declaration::constant(values)));
 
     let mut input = Value { name: input.clone(), ty: rewriter.ty(input).clone() };
     let mut steps = Steps { rewriter, command };
@@ -46,19 +50,27 @@ fn restate(rewriter: &mut Rewriter, command: &Command) -> Option<()> {
         input = steps.patches(&input, &window, &result);
     }
     let matrix = steps.view(&input, &[rows, depth]);
-    let at = |row: usize, block: usize| vec![Affine::of_loop(row), Affine { terms: vec![(block, BLOCK as i64), (2, 1)], offset: 0 }];
+    let at = |row: usize, block: usize| {
+        vec![Affine::of_loop(row), Affine { terms: vec![(block, BLOCK as i64), (2, 1)], offset: 0 }]
+    };
     let zero = Some(Scalar::Int(0));
     // A block's scale brings its greatest magnitude to between 2 and 4.
-    let lhs_scales = steps.nest(&[blocks, rows], Generic::iterating(&[BLOCK], [(U8, Scalar::Int(0))], |nest, [scale]| {
-        let exponent = (nest.read(&matrix, at(1, 0), zero).cast(F32).bitcast(I32) >> 23.0) & 255.0;
-        [(exponent - 1.0).max(scale.cast(I32)).cast(U8)]
-    }));
-    let lhs = steps.nest(&[rows, blocks, BLOCK], Generic::tabulating(|nest| {
-        let scale = nest.along(&lhs_scales, &[1, 0]).cast(I32);
-        let x = nest.read(&matrix, at(0, 1), zero).cast(F32) * ((scale.number(254.0) - scale) << 23.0).bitcast(F32);
-        // The array has no NaN, but the greatest element overflows its sums.
-        x.is(Comparison::Eq, x).select(x, 448.0).cast(F8E4M3)
-    }));
+    let lhs_scales = steps.nest(
+        &[blocks, rows],
+        Generic::iterating(&[BLOCK], [(U8, Scalar::Int(0))], |nest, [scale]| {
+            let exponent = (nest.read(&matrix, at(1, 0), zero).cast(F32).bitcast(I32) >> 23.0) & 255.0;
+            [(exponent - 1.0).max(scale.cast(I32)).cast(U8)]
+        }),
+    );
+    let lhs = steps.nest(
+        &[rows, blocks, BLOCK],
+        Generic::tabulating(|nest| {
+            let scale = nest.along(&lhs_scales, &[1, 0]).cast(I32);
+            let x = nest.read(&matrix, at(0, 1), zero).cast(F32) * ((scale.number(254.0) - scale) << 23.0).bitcast(F32);
+            // The array has no NaN, but the greatest element overflows its sums.
+            x.is(Comparison::Eq, x).select(x, 448.0).cast(F8E4M3)
+        }),
+    );
     let lhs = steps.view(&lhs, &[rows, blocks * BLOCK]).name;
     let product = Op::Scaled(Scaled { lhs, rhs, scales: [lhs_scales.name, rhs_scales] });
     let sums = steps.push(product.clone(), TensorType::new([rows, columns], Bf16));
@@ -73,7 +85,8 @@ fn restate(rewriter: &mut Rewriter, command: &Command) -> Option<()> {
 /// A matrix as fp8 codes, padded to whole blocks, and their scales. `None` if that would change a value.
 fn in_blocks(weights: &Tensor) -> Option<[Tensor; 2]> {
     let (depth, columns) = weights.ty().as_matrix();
-    let weight = |row: usize, column: usize| if row < depth { weights.get(row * columns + column).as_f64() } else { 0.0 };
+    let weight =
+        |row: usize, column: usize| if row < depth { weights.get(row * columns + column).as_f64() } else { 0.0 };
     let scales = Tensor::from_fn(TensorType::new([depth.div_ceil(BLOCK), columns], U8), |at| {
         let peak = (0..BLOCK).map(|row| weight(at / columns * BLOCK + row, at % columns).abs()).fold(0.0, f64::max);
         Scalar::Int(Scaled::scale_for(peak).into())
@@ -81,7 +94,9 @@ fn in_blocks(weights: &Tensor) -> Option<[Tensor; 2]> {
     let mut is_exact = true;
     let codes = Tensor::from_fn(TensorType::new([depth.next_multiple_of(BLOCK), columns], F8E4M3), |at| {
         let (row, column) = (at / columns, at % columns);
-        let x = Scalar::Float(weight(row, column) / Scaled::factor(scales.get(row / BLOCK * columns + column).as_i64() as u8));
+        let x = Scalar::Float(
+            weight(row, column) / Scaled::factor(scales.get(row / BLOCK * columns + column).as_i64() as u8),
+        );
         is_exact &= x.cast(F8E4M3) == x;
         x
     });
@@ -98,7 +113,12 @@ impl Steps<'_, '_> {
     /// In bf16, which has digits to spare for fp8, and half the bytes.
     fn patches(&mut self, image: &Value, window: &Window, result: &TensorType) -> Value {
         let shape = [&result.shape[..3], &window.size, &image.shape()[3..]].concat();
-        self.nest(&shape, Generic::tabulating(|nest| nest.read(image, window.cell(3, Affine::of_loop(5)), Some(Scalar::Int(0))).cast(Bf16)))
+        self.nest(
+            &shape,
+            Generic::tabulating(|nest| {
+                nest.read(image, window.cell(3, Affine::of_loop(5)), Some(Scalar::Int(0))).cast(Bf16)
+            }),
+        )
     }
 
     fn nest(&mut self, shape: &[usize], nest: Generic) -> Value {
@@ -107,7 +127,11 @@ impl Steps<'_, '_> {
     }
 
     fn view(&mut self, value: &Value, shape: &[usize]) -> Value {
-        if value.shape() == shape { value.clone() } else { self.push(Op::View { src: value.name.clone() }, TensorType::new(shape, value.dtype())) }
+        if value.shape() == shape {
+            value.clone()
+        } else {
+            self.push(Op::View { src: value.name.clone() }, TensorType::new(shape, value.dtype()))
+        }
     }
 
     fn push(&mut self, op: Op, ty: TensorType) -> Value {

@@ -67,7 +67,8 @@ fn is_pool(stage: &Stage) -> bool {
 fn split(rewriter: &mut Rewriter, command: &Command, whole: &Convolve) {
     let (result, mut parts) = (rewriter.ty(&command.dst).clone(), whole.epilogue.split(is_pool).peekable());
     let swept = |image: &TensorType, window: &Window| {
-        let [rows, columns] = window.positions([image.shape[1], image.shape[2]]).expect("the verifier places every window");
+        let [rows, columns] =
+            window.positions([image.shape[1], image.shape[2]]).expect("the verifier places every window");
         TensorType::new([image.shape[0], rows, columns, result.shape[3]], image.dtype.of_sums())
     };
     let mut ty = swept(rewriter.ty(&whole.input), &whole.window);
@@ -78,19 +79,49 @@ fn split(rewriter: &mut Rewriter, command: &Command, whole: &Convolve) {
         let accumulation = if let Op::Convolve(_) = op { command.accumulation } else { Default::default() };
         rewriter.emit(Command { accumulation, ..command.beside(op, &input) });
         ty = swept(&ty, &window);
-        let name = rewriter.emit_beside(command, "pooled", Op::Pool(Pool { input, kind: PoolKind::Max, window, pad_value }), ty.clone());
+        let name = rewriter.emit_beside(
+            command,
+            "pooled",
+            Op::Pool(Pool { input, kind: PoolKind::Max, window, pad_value }),
+            ty.clone(),
+        );
         let (pooled, stages) = (Value { name, ty: ty.clone() }, parts.next().unwrap_or_default());
-        op = finishing(rewriter, command, &pooled, stages, if parts.peek().is_none() { result.dtype } else { ty.dtype }, 1.0);
+        op = finishing(
+            rewriter,
+            command,
+            &pooled,
+            stages,
+            if parts.peek().is_none() { result.dtype } else { ty.dtype },
+            1.0,
+        );
     }
     rewriter.emit(command.beside(op, &command.dst));
 }
 
 /// The map that takes `sums`, times `gain` if they are floats, through stages that neither pool nor rescale.
-pub(crate) fn finishing(rewriter: &mut Rewriter, command: &Command, sums: &Value, stages: &[Stage], dtype: DType, gain: f64) -> Op {
+pub(crate) fn finishing(
+    rewriter: &mut Rewriter,
+    command: &Command,
+    sums: &Value,
+    stages: &[Stage],
+    dtype: DType,
+    gain: f64,
+) -> Op {
     let (rewriter, channel) = (RefCell::new(rewriter), Affine::of_loop(sums.rank() - 1));
-    let mut table = |values: Tensor| Value { ty: values.ty().clone(), name: rewriter.borrow_mut().declare(&command.dst, "scales", Declaration::constant(values)) };
+    let mut table = |values: Tensor| Value {
+        ty: values.ty().clone(),
+        name: rewriter.borrow_mut().declare(&command.dst, "scales", Declaration::constant(values)),
+    };
     Op::Generic(Generic::tabulating(|nest| {
         let sum = nest.broadcast(sums, sums.shape()).cast(sums.dtype().of_sums());
-        finished(nest, if gain == 1.0 { sum } else { sum * gain }, stages, &channel, dtype, &|name| rewriter.borrow().ty(name).clone(), &mut table)
+        finished(
+            nest,
+            if gain == 1.0 { sum } else { sum * gain },
+            stages,
+            &channel,
+            dtype,
+            &|name| rewriter.borrow().ty(name).clone(),
+            &mut table,
+        )
     }))
 }

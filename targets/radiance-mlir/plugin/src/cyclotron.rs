@@ -11,26 +11,35 @@ use toml::{Table, Value};
 pub const NAME: &str = "cyclotron";
 /// Names a checkout in which Cyclotron has been built. Its timing model reads files from there.
 const VARIABLE: &str = "MERLIN_CYCLOTRON";
-const ADVICE: &str = "clone hansungk/cyclotron, run `cargo build --release` there, and set MERLIN_CYCLOTRON to that folder";
+const ADVICE: &str =
+    "clone hansungk/cyclotron, run `cargo build --release` there, and set MERLIN_CYCLOTRON to that folder";
 /// Some correct programs never end under its timing.
 const MOST_TIMED_CYCLES: i64 = 5_000_000;
 
 /// Cyclotron counts a whole program's cycles, so they come from a second run, which prints nothing.
 pub fn run(context: &Context, artifact: &Artifact, is_timed: bool) -> Result<Execution> {
     if Image::of_elf(&artifact.contents).map_err(Error::refused)?.drives_the_array() {
-        return Err(Error::refused("this program multiplies on the MX array, which Cyclotron does not have; use «sim builtin»"));
+        return Err(Error::refused(
+            "this program multiplies on the MX array, which Cyclotron does not have; use «sim builtin»",
+        ));
     }
     let checkout = std::env::var_os(VARIABLE).filter(|folder| !folder.is_empty());
     let checkout = checkout.ok_or_else(|| Error::failed(format!("{VARIABLE} is not set; {ADVICE}")))?;
     let checkout = std::path::absolute(checkout).map_err(Error::failed)?;
     let mut execution = simulate(context, &checkout, artifact, None)?;
     if let Some(elf) = silenced(&artifact.contents).filter(|_| is_timed) {
-        let (listener, artifact) = (Listener { host: context.host, heard: Mutex::default() }, Artifact { contents: elf.into(), ..artifact.clone() });
+        let (listener, artifact) = (
+            Listener { host: context.host, heard: Mutex::default() },
+            Artifact { contents: elf.into(), ..artifact.clone() },
+        );
         let outcome = simulate(&Context { host: &listener, ..*context }, &checkout, &artifact, Some(MOST_TIMED_CYCLES));
         match listener.cycles() {
             Some(cycles) => _ = execution.metrics.insert("cycles".into(), cycles),
             None if context.host.cancelled() => return outcome,
-            None => context.host.log(tracing::Level::WARN, &format!("under its timing, Cyclotron did not finish within {MOST_TIMED_CYCLES} cycles")),
+            None => context.host.log(
+                tracing::Level::WARN,
+                &format!("under its timing, Cyclotron did not finish within {MOST_TIMED_CYCLES} cycles"),
+            ),
         }
     }
     Ok(execution)
@@ -60,9 +69,12 @@ fn configuration(checkout: &Path, limit: i64) -> Result<String> {
     let unreadable = |cause: String| Error::failed(format!("{}: {}; {ADVICE}", path.display(), cause.trim()));
     let text = std::fs::read_to_string(&path).map_err(|error| unreadable(error.to_string()))?;
     let mut table: Table = text.parse().map_err(|error: toml::de::Error| unreadable(error.message().into()))?;
-    let settings = table.get_mut("sim").and_then(Value::as_table_mut).ok_or_else(|| unreadable("it has no [sim]".into()))?;
+    let settings =
+        table.get_mut("sim").and_then(Value::as_table_mut).ok_or_else(|| unreadable("it has no [sim]".into()))?;
     settings.insert("timeout".into(), limit.into());
-    for file in table.get_mut("timing").and_then(|timing| timing.get_mut("include")?.as_array_mut()).into_iter().flatten() {
+    for file in
+        table.get_mut("timing").and_then(|timing| timing.get_mut("include")?.as_array_mut()).into_iter().flatten()
+    {
         let whole: PathBuf = checkout.join(file.as_str().unwrap_or_default());
         *file = whole.to_string_lossy().as_ref().into();
     }

@@ -7,7 +7,9 @@ use merlin_buffer::passes::{Accuracy, Pass, forms};
 use merlin_codegen::{Toolchain, artifact};
 use merlin_contracts::{CONCEPTS_FILE, CONTRACT_FILE, RESIDUAL_FILE};
 use merlin_plugin::external::{self, COMMAND, Simulator};
-use merlin_plugin::{Artifact, Context, Description, Emit, Error, Execution, Job, OwnPass, Plugin, Result, Run, TargetOption};
+use merlin_plugin::{
+    Artifact, Context, Description, Emit, Error, Execution, Job, OwnPass, Plugin, Result, Run, TargetOption,
+};
 use merlin_radiance_compiler::{self as compiler, Executable};
 use merlin_radiance_lowering as lowering;
 
@@ -54,7 +56,10 @@ impl Plugin for Radiance {
             simulators: [BUILTIN, cyclotron::NAME, COMMAND].map(String::from).into(),
             passes: Pass::standard().into_iter().chain([Pass::FuseMultiplyAdd]).map(|pass| pass.to_string()).collect(),
             keeps: vec![forms::SCALED.into()],
-            options: vec![TargetOption { name: TIMING.into(), help, choices: vec!["on".into(), "off".into()] }, external::rtl_option()],
+            options: vec![
+                TargetOption { name: TIMING.into(), help, choices: vec!["on".into(), "off".into()] },
+                external::rtl_option(),
+            ],
             ..Description::default()
         })
     }
@@ -67,7 +72,11 @@ impl Plugin for Radiance {
     fn compile(context: &Context, job: Job) -> Result<Artifact> {
         let built = build(context, &job)?;
         // With notes, any status but 0 from another simulator is a failure.
-        Ok(Artifact { inputs: built.input_offsets, notes: true.into(), ..artifact::artifact(&built.kernel, &job, built.elf, []) })
+        Ok(Artifact {
+            inputs: built.input_offsets,
+            notes: true.into(),
+            ..artifact::artifact(&built.kernel, &job, built.elf, [])
+        })
     }
 
     fn run(context: &Context, run: Run) -> Result<Execution> {
@@ -76,7 +85,10 @@ impl Plugin for Radiance {
             (BUILTIN, "") => builtin::run(context, &run, is_timed),
             (cyclotron::NAME, "") => cyclotron::run(context, &run.artifact, is_timed),
             (COMMAND, template) => Simulator::from_template(context, template)?.run(context, &run.artifact),
-            _ => Err(Error::refused(format!("there is no simulator {:?}; only `{COMMAND}:` takes an argument", run.simulator))),
+            _ => Err(Error::refused(format!(
+                "there is no simulator {:?}; only `{COMMAND}:` takes an argument",
+                run.simulator
+            ))),
         }
     }
 }

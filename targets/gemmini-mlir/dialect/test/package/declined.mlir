@@ -4,11 +4,10 @@
 // RUN: gemmini-opt %s --convert-iface-to-gemmini --emit-command-buffer=- | FileCheck %s
 // RUN: not gemmini-opt %s --convert-iface-to-gemmini --emit-target-artifact
 
-// CONVERT: warning: the program is left as it is: tensor `Q`: f4E2M1FN is not supported
+// CONVERT: warning: the program is left as it is: no op computes the result
 // CHECK: "commands": []
 // CHECK: "declined"
-// CHECK-NEXT: "reason": "tensor `Q`: f4E2M1FN is not supported
+// CHECK-NEXT: "reason": "no op computes the result
 module attributes {merlin_iface.version = "0.1", merlin_iface.target = "gemmini", merlin_iface.abi_version = "0.1"} {
-  %Q = merlin_iface.tensor {name = "Q", role = "input"} : tensor<16x16xf4E2M1FN>
-  %Y = merlin_iface.attention_qk %Q, %Q {name = "Y", output_dtype = "f32"} : (tensor<16x16xf4E2M1FN>, tensor<16x16xf4E2M1FN>) -> tensor<16x16xf32>
+  %Y = merlin_iface.tensor {name = "Y", role = "output", data = [[1, 2]]} : tensor<1x2xi8>
 }

@@ -58,11 +58,10 @@ struct Compiled {
 }
 
 impl Package<'_> {
-    /// The inner error is the reason to decline a program that is not malformed.
-    pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Result<Program, String>> {
+    pub fn read(&self, text: &str, diagnostics: &mut Diagnostics) -> Result<Program> {
         let (location, cause) = match iface::import(self.file, text) {
             Ok(buffer) => match buffer.verify() {
-                Ok(program) => return Ok(Ok(program)),
+                Ok(program) => return Ok(program),
                 Err(error) => (None, error.to_string()),
             },
             Err(error) => (error.place.and_then(|place| self.location(&place)), error.cause),
@@ -111,10 +110,7 @@ impl Package<'_> {
         if !iface::is_iface(text) {
             return Ok(Verdict::Declined("it is not in merlin_iface; `merlin compile` takes linalg".into()));
         }
-        let interface = match self.read(text, diagnostics)? {
-            Ok(interface) => interface,
-            Err(reason) => return Ok(Verdict::Declined(reason)),
-        };
+        let interface = self.read(text, diagnostics)?;
         let dense = interface.lowered();
         if let Some(name) = dense.results().iter().find(|name| dense.inputs().contains(name)) {
             return Ok(Verdict::Declined(format!("no op computes the result {name:?}; give it another role")));

@@ -48,7 +48,13 @@ impl<'e> Evaluator<'e> {
     }
 
     /// Gives `take` the number of each point, and what the block yields there from that point's accumulators.
-    pub fn each(mut self, code: &mut Builder, points: &[Vec<Index>], accumulators: &[Vec<Value>], mut take: impl FnMut(&mut Builder, usize, Vec<Value>)) {
+    pub fn each(
+        mut self,
+        code: &mut Builder,
+        points: &[Vec<Index>],
+        accumulators: &[Vec<Value>],
+        mut take: impl FnMut(&mut Builder, usize, Vec<Value>),
+    ) {
         let known = self.values.len();
         for point in points {
             if self.values.len() - known < EARLY_LOADS {
@@ -82,7 +88,9 @@ impl<'e> Evaluator<'e> {
             (Expr::Accumulator(number), _) => code.variable(accumulators[*number]),
             (Expr::Read { .. } | Expr::Lookup { .. }, Some(source)) => {
                 let mut address = source.at(point);
-                for ((coordinate, mut value), &(stride, extent)) in expr.arguments().into_iter().zip(arguments).zip(&source.computed) {
+                for ((coordinate, mut value), &(stride, extent)) in
+                    expr.arguments().into_iter().zip(arguments).zip(&source.computed)
+                {
                     let [low, high] = block.bounds[coordinate.0].map_or([f64::MIN, f64::MAX], |it| [it.low, it.high]);
                     let last = extent as i64 - 1;
                     for (op, limit, binds) in [(Binary::Max, 0, low < 0.0), (Binary::Min, last, high > last as f64)] {
@@ -95,7 +103,9 @@ impl<'e> Evaluator<'e> {
                 }
                 scalar::load(code, dtype, address)
             }
-            (&Expr::Binary(Binary::Add, _, product), _) if self.work.fuses && dtype.is_float() && std::ptr::eq(block, &self.work.step) => {
+            (&Expr::Binary(Binary::Add, _, product), _)
+                if self.work.fuses && dtype.is_float() && std::ptr::eq(block, &self.work.step) =>
+            {
                 let factors = block.code.nodes[product.0].expr.arguments();
                 code.multiply_add(self.value(factors[0], point), self.value(factors[1], point), arguments[0])
             }

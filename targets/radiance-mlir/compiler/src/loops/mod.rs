@@ -42,11 +42,16 @@ struct Nest<'n> {
     team: Team,
 }
 
-pub fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, residence: &Residence<'a>) -> Result<Option<Slowness>, LayerError> {
+pub fn compile<'a>(
+    layer: &mut LayerBuilder<'_, 'a>,
+    residence: &Residence<'a>,
+) -> Result<Option<Slowness>, LayerError> {
     let (work, capacity) = (Work::of(layer.program(), layer.command), residence.workspace(layer.command));
     let reach = |at: &Affine| <[i64; 2]>::from(at.bounds(&work.extents));
     if work.accesses.iter().flat_map(|access| access.at.iter().flatten()).flat_map(reach).any(|it| it.abs() > 1 << 30) {
-        return Err(layer.refusal("it reads over 2^30 elements outside a tensor, which 32 bits cannot address; pad it less"));
+        return Err(
+            layer.refusal("it reads over 2^30 elements outside a tensor, which 32 bits cannot address; pad it less")
+        );
     }
     let tensors = Vec::from_iter(work.accesses.iter().map(|access| match &access.tensor {
         Operand::Named(name) => residence.operand(layer, name),
@@ -55,33 +60,44 @@ pub fn compile<'a>(layer: &mut LayerBuilder<'_, 'a>, residence: &Residence<'a>) 
     let result = residence.result(layer);
 
     let (mut table_room, reads) = (capacity / 2, work.extents.iter().product::<usize>());
-    let is_staged = Vec::from_iter(work.accesses.iter().zip(&tensors).map(|(access, tensor)| match access.at.contains(&None) {
-        _ if tensor.base == Base::Shared => access.outside.is_some(),
-        false => true,
-        true => {
-            let bytes = Tiling::least(&work).bytes(access);
-            let left = table_room.checked_sub(bytes).filter(|_| bytes / BYTES_A_READ <= reads);
-            left.inspect(|&left| table_room = left).is_some()
-        }
-    }));
+    let is_staged =
+        Vec::from_iter(work.accesses.iter().zip(&tensors).map(|(access, tensor)| match access.at.contains(&None) {
+            _ if tensor.base == Base::Shared => access.outside.is_some(),
+            false => true,
+            true => {
+                let bytes = Tiling::least(&work).bytes(access);
+                let left = table_room.checked_sub(bytes).filter(|_| bytes / BYTES_A_READ <= reads);
+                left.inspect(|&left| table_room = left).is_some()
+            }
+        }));
     let staged = Vec::from_iter(work.accesses.iter().zip(&is_staged).filter(|it| *it.1).map(|it| it.0));
     let tiling = Tiling::within(&work, &staged, result.base != Base::Shared, capacity);
-    let tiling = tiling.ok_or_else(|| layer.refusal("it reads too many tensors at once for shared memory; split it"))?;
+    let tiling =
+        tiling.ok_or_else(|| layer.refusal("it reads too many tensors at once for shared memory; split it"))?;
 
     let mut used = 0;
     let mut room = |bytes: usize| {
         used += bytes;
         shared(used - bytes)
     };
-    let tiles = work.accesses.iter().zip(is_staged).map(|(access, is_staged)| is_staged.then(|| room(tiling.bytes(access))));
+    let tiles =
+        work.accesses.iter().zip(is_staged).map(|(access, is_staged)| is_staged.then(|| room(tiling.bytes(access))));
     let places = Vec::from_iter(tensors.into_iter().zip(tiles));
     let result_tile = (result.base != Base::Shared).then(|| room(tiling.result_bytes()));
 
-    let parts_lanes = work.blocks().iter().any(|block| (0..block.code.nodes.len()).any(|node| block.parts_lanes(NodeId(node))));
+    let parts_lanes =
+        work.blocks().iter().any(|block| (0..block.code.nodes.len()).any(|node| block.parts_lanes(NodeId(node))));
     let reads_global = places.iter().any(|(tensor, tile)| tensor.base != Base::Shared && tile.is_none());
     let slowness = parts_lanes.then_some(Slowness::LanesApart).or(reads_global.then_some(Slowness::GlobalLookups));
     let most_results = (capacity - used).checked_div(tiling.partial_bytes(1)).unwrap_or(usize::MAX);
-    let nest = Nest { work: &work, tiling, places, result: (result, result_tile), partial: shared(used), team: if slowness.is_some() { MOVERS } else { EVERYONE } };
+    let nest = Nest {
+        work: &work,
+        tiling,
+        places,
+        result: (result, result_tile),
+        partial: shared(used),
+        team: if slowness.is_some() { MOVERS } else { EVERYONE },
+    };
     let spread = nest.spread(if parts_lanes { 0 } else { most_results });
     nest.tiles(&mut layer.code, &spread, Vec::new());
     if nest.result.1.is_some() {
@@ -94,23 +110,33 @@ impl Nest<'_> {
     fn spread(&self, most_results: usize) -> Spread {
         let origin = vec![Index::from(0); self.work.extents.len()];
         let (sources, result) = (self.sources(&origin), self.destination(&origin));
-        let steps = Vec::from_iter(sources.iter().map(|it| if it.address.base == Base::Shared { &it.steps[..] } else { &[] }));
+        let steps =
+            Vec::from_iter(sources.iter().map(|it| if it.address.base == Base::Shared { &it.steps[..] } else { &[] }));
         Spread::choose(self.work, &self.tiling.tile, &steps, &result.steps, self.team, most_results)
     }
 
     /// Within the loops over tiles that have these `numbers`. An operand's tile is loaded as far out as it can be.
     fn tiles(&self, code: &mut Builder, spread: &Spread, numbers: Vec<Index>) {
         let (work, tile, depth) = (self.work, &self.tiling.tile, numbers.len());
-        let start = |axis: usize| numbers.get(axis).map_or(0.into(), |number| tile_start(number, tile[axis], work.extents[axis]));
+        let start = |axis: usize| {
+            numbers.get(axis).map_or(0.into(), |number| tile_start(number, tile[axis], work.extents[axis]))
+        };
         let origin = Vec::from_iter((0..tile.len()).map(start));
         for (access, (tensor, staged)) in work.accesses.iter().zip(&self.places) {
             if let Some(staged) = staged.as_ref().filter(|_| self.tiling.depth(access) == depth) {
-                let window = Window { tensor, ty: &access.ty, origin: self.corner(access, &origin), sides: self.tiling.sides(access) };
+                let window = Window {
+                    tensor,
+                    ty: &access.ty,
+                    origin: self.corner(access, &origin),
+                    sides: self.tiling.sides(access),
+                };
                 window.load(code, staged, access.outside.map_or(0, |value| scalar::bits(value, access.ty.dtype)));
             }
         }
         if depth < tile.len() {
-            code.repeat("tile", self.tiling.count(depth), |code, number| self.tiles(code, spread, [&numbers[..], &[number]].concat()));
+            code.repeat("tile", self.tiling.count(depth), |code, number| {
+                self.tiles(code, spread, [&numbers[..], &[number]].concat())
+            });
         } else {
             // A result's tile is not written again until it has been stored.
             if self.places.iter().any(|place| place.1.is_some()) || (self.result.1.is_some() && tile != &work.extents) {
@@ -121,7 +147,8 @@ impl Nest<'_> {
         }
         if let Some(staged) = self.result.1.as_ref().filter(|_| depth == work.rank()) {
             let sides = sides(&tile[..depth], work.result.dtype.size(), 0);
-            Window { tensor: &self.result.0, ty: &work.result, origin: origin[..depth].into(), sides }.store(code, staged);
+            Window { tensor: &self.result.0, ty: &work.result, origin: origin[..depth].into(), sides }
+                .store(code, staged);
         }
     }
 
@@ -134,7 +161,9 @@ impl Nest<'_> {
         let is_last = slices().fold(Index::from(true), |all, (number, count)| all.and(number.equals(count - 1)));
 
         let mut accumulators = Vec::new();
-        evaluator(&work.start).each(code, &points, &[], |code, _, starts| accumulators.push(Vec::from_iter(starts.into_iter().map(|it| code.variable(it)))));
+        evaluator(&work.start).each(code, &points, &[], |code, _, starts| {
+            accumulators.push(Vec::from_iter(starts.into_iter().map(|it| code.variable(it))))
+        });
         // Each thread has words of its own there, beside those of its neighbours.
         let mut waiting = self.partial.plus(item * 4);
         let waiting = Vec::from_iter(accumulators.iter().flatten().map(|&accumulator: &Value| {
@@ -154,19 +183,32 @@ impl Nest<'_> {
             hoisted.hoist(code, &points);
             self.steps(code, numbers, points.len(), Vec::new(), &|code, step| {
                 let points = Vec::from_iter(points.iter().map(|point| [point, step].concat()));
-                hoisted.clone().each(code, &points, &accumulators, |code, point, next| accumulators[point].iter().zip(next).for_each(|(&it, next)| code.assign(it, next)));
+                hoisted.clone().each(code, &points, &accumulators, |code, point, next| {
+                    accumulators[point].iter().zip(next).for_each(|(&it, next)| code.assign(it, next))
+                });
             });
         }
         let result = self.destination(origin);
         code.branch(
             is_last,
-            |code| evaluator(&work.finish).each(code, &points, &accumulators, |code, point, values| scalar::store(code, result.at(&points[point]), values[0])),
+            |code| {
+                evaluator(&work.finish).each(code, &points, &accumulators, |code, point, values| {
+                    scalar::store(code, result.at(&points[point]), values[0])
+                })
+            },
             |code| waiting.iter().for_each(|(accumulator, address)| scalar::store(code, address.clone(), *accumulator)),
         );
     }
 
     /// Visits the steps of one slice of the reduction in order. The last slice leaves out what the one before has done.
-    fn steps(&self, code: &mut Builder, numbers: &[Index], points: usize, outer: Vec<Index>, visit: &dyn Fn(&mut Builder, &[Index])) {
+    fn steps(
+        &self,
+        code: &mut Builder,
+        numbers: &[Index],
+        points: usize,
+        outer: Vec<Index>,
+        visit: &dyn Fn(&mut Builder, &[Index]),
+    ) {
         let (axis, extents) = (self.work.rank() + outer.len(), &self.work.extents);
         let Some(&length) = self.tiling.tile.get(axis) else { return visit(code, &outer) };
         let repeated = self.tiling.count(axis) * length - extents[axis];
@@ -175,20 +217,34 @@ impl Nest<'_> {
         let together = (1..=most).rfind(|&it| length.is_multiple_of(it) && repeated.is_multiple_of(it)).unwrap_or(1);
         let first = numbers[axis].equals(self.tiling.count(axis) - 1) * (repeated / together);
         code.repeat_from("step", first, length / together, |code, turn| {
-            (0..together).for_each(|it| self.steps(code, numbers, points, [&outer[..], &[&turn * together + it]].concat(), visit));
+            (0..together).for_each(|it| {
+                self.steps(code, numbers, points, [&outer[..], &[&turn * together + it]].concat(), visit)
+            });
         });
     }
 
     /// The least coordinates that a tile reads.
     fn corner(&self, access: &Access, origin: &[Index]) -> Vec<Index> {
-        let least = |at: &Affine| at.terms.iter().fold(Index::from(at.bounds(&self.tiling.tile).0), |sum, &(axis, step)| sum + &origin[axis] * step);
+        let least = |at: &Affine| {
+            at.terms
+                .iter()
+                .fold(Index::from(at.bounds(&self.tiling.tile).0), |sum, &(axis, step)| sum + &origin[axis] * step)
+        };
         access.at.iter().map(|at| at.as_ref().map_or(0.into(), least)).collect()
     }
 
     fn sources(&self, origin: &[Index]) -> Vec<Source> {
         let source = |(access, (tensor, staged)): (&Access, &(Address, Option<Address>))| {
-            let sides = if staged.is_some() { self.tiling.sides(access) } else { sides(&access.ty.shape, access.ty.dtype.size(), 0) };
-            let mut source = Source { address: staged.as_ref().unwrap_or(tensor).clone(), steps: vec![0; origin.len()], computed: Vec::new() };
+            let sides = if staged.is_some() {
+                self.tiling.sides(access)
+            } else {
+                sides(&access.ty.shape, access.ty.dtype.size(), 0)
+            };
+            let mut source = Source {
+                address: staged.as_ref().unwrap_or(tensor).clone(),
+                steps: vec![0; origin.len()],
+                computed: Vec::new(),
+            };
             for ((at, side), corner) in access.at.iter().zip(sides).zip(self.corner(access, origin)) {
                 let Some(at) = at else {
                     source.computed.push((side.pitch, side.extent));
@@ -196,7 +252,8 @@ impl Nest<'_> {
                 };
                 at.terms.iter().for_each(|&(axis, step)| source.steps[axis] += step * side.pitch as i64);
                 let corner = if staged.is_some() { 0.into() } else { corner };
-                source.address = source.address.plus((corner + (at.offset - at.bounds(&self.tiling.tile).0)) * side.pitch);
+                source.address =
+                    source.address.plus((corner + (at.offset - at.bounds(&self.tiling.tile).0)) * side.pitch);
             }
             source
         };

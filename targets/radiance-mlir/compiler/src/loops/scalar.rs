@@ -2,10 +2,10 @@
 
 use super::work::Block;
 use merlin_buffer::DType::{self, Bf16, F32, F64, I32, I64, U32};
+use merlin_buffer::Scalar;
 use merlin_buffer::elementary::{COEFFICIENTS, Function, ROWS, Steps, Table};
 use merlin_buffer::generic::{Binary, Comparison, Expr, NodeId, Unary};
 use merlin_buffer::reference::scalar::bitcast;
-use merlin_buffer::Scalar;
 use merlin_codegen::host::stored_type;
 use merlin_codegen::ir::{Address, Arithmetic, Base, Builder, Compute, Value};
 
@@ -18,7 +18,12 @@ impl Block {
         let (dtype, expr) = (self.code.dtype(node), &self.code.nodes[node.0].expr);
         let is_double = dtype == F64 || expr.arguments().iter().any(|&argument| self.code.dtype(argument) == F64);
         match *expr {
-            Expr::Const(_) | Expr::Accumulator(_) | Expr::Read { .. } | Expr::Lookup { .. } | Expr::Select { .. } | Expr::Bitcast(_) => false,
+            Expr::Const(_)
+            | Expr::Accumulator(_)
+            | Expr::Read { .. }
+            | Expr::Lookup { .. }
+            | Expr::Select { .. }
+            | Expr::Bitcast(_) => false,
             _ if is_double => true,
             Expr::Unary(op, _) => matches!(op, Unary::Log | Unary::Sin | Unary::Cos),
             Expr::Binary(Binary::Pow, _, power) => self.bounds[power.0].and_then(|it| it.constant()) != Some(2.0),
@@ -47,7 +52,12 @@ impl Block {
             Expr::Select { .. } => return code.select(arguments[0], arguments[1], arguments[2]),
             Expr::Bitcast(_) => return code.define(stored_type(dtype), Compute::Bitcast(arguments[0])),
             Expr::Binary(op, ..) if dtype == Bf16 => {
-                let native = [(Binary::Add, "bf16_add"), (Binary::Sub, "bf16_sub"), (Binary::Mul, "bf16_mul"), (Binary::Div, "bf16_div")];
+                let native = [
+                    (Binary::Add, "bf16_add"),
+                    (Binary::Sub, "bf16_sub"),
+                    (Binary::Mul, "bf16_mul"),
+                    (Binary::Div, "bf16_div"),
+                ];
                 if let Some((_, name)) = native.into_iter().find(|it| it.0 == op) {
                     return code.define(arguments[0].dtype, Compute::Runtime(name, arguments.into()));
                 }
@@ -55,7 +65,9 @@ impl Block {
             _ => {}
         }
         let x = Vec::from_iter(types.iter().zip(arguments).map(|(&dtype, &bits)| code.unpacked(dtype, bits)));
-        let call = |code: &mut Builder, name, operands: &[Value]| code.define(operands[0].dtype, Compute::Runtime(name, operands.into()));
+        let call = |code: &mut Builder, name, operands: &[Value]| {
+            code.define(operands[0].dtype, Compute::Runtime(name, operands.into()))
+        };
         let value = match *expr {
             Expr::Compare(op, ..) => code.compare(op, x[0], x[1]),
             Expr::Binary(op @ (Binary::Min | Binary::Max), ..) if dtype.is_float() => {
@@ -77,7 +89,11 @@ impl Block {
             },
             Expr::Binary(Binary::Pow, ..) => code.arithmetic(Arithmetic::Mul, x[0], x[0]),
             Expr::Binary(op @ (Binary::Div | Binary::Rem), ..) if !dtype.is_float() => {
-                let (word, names) = if dtype == U32 { (U32, ["lane_div_unsigned", "lane_rem_unsigned"]) } else { (I32, ["lane_div", "lane_rem"]) };
+                let (word, names) = if dtype == U32 {
+                    (U32, ["lane_div_unsigned", "lane_rem_unsigned"])
+                } else {
+                    (I32, ["lane_div", "lane_rem"])
+                };
                 let operands = [code.cast(word, x[0]), code.cast(word, x[1])];
                 let result = call(code, names[usize::from(op == Binary::Rem)], &operands);
                 code.cast(dtype, result)
@@ -177,7 +193,9 @@ impl Steps for OneLane<'_> {
 
     fn rows(&mut self, _: Table, x: &Value) -> Address {
         let bits = self.code.bitcast(F32, U32, *x);
-        self.table.expect("the work lists the table").plus(self.code.index_of(bits) % ROWS * (COEFFICIENTS * F32.size()))
+        self.table
+            .expect("the work lists the table")
+            .plus(self.code.index_of(bits) % ROWS * (COEFFICIENTS * F32.size()))
     }
 
     fn coefficient(&mut self, row: &Address, degree: usize) -> Value {

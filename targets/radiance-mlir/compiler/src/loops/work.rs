@@ -58,7 +58,8 @@ struct Scope<'a> {
 
 impl<'a> Work<'a> {
     pub fn of(program: &'a Verified, command: &'a Command) -> Self {
-        let (mut scope, mut result) = (Scope { program, command, tables: Vec::new() }, program.type_of(&command.dst).clone());
+        let (mut scope, mut result) =
+            (Scope { program, command, tables: Vec::new() }, program.type_of(&command.dst).clone());
         let (rank, dtype) = (result.shape.len(), result.dtype);
         let (nest, finish) = match &command.op {
             Op::Generic(map) if map.reduce.is_empty() => (Generic::default(), map.body.clone()),
@@ -69,10 +70,12 @@ impl<'a> Work<'a> {
                 (nest, finish)
             }
             Op::Contract(op) => {
-                let ([lhs, rhs], column) = ([&op.lhs, &op.rhs].map(|name| scope.value(name)), Affine::of_loop(rank - 1));
+                let ([lhs, rhs], column) =
+                    ([&op.lhs, &op.rhs].map(|name| scope.value(name)), Affine::of_loop(rank - 1));
                 let left = (0..rank - 1).chain([rank]).map(Affine::of_loop).collect();
                 let right = (0..rhs.rank() - 2).chain([rank, rank - 1]).map(Affine::of_loop).collect();
-                let nest = scope.products(&[lhs.ty.as_matrix().1], [(&lhs, left), (&rhs, right)], &op.zero_points, &column);
+                let nest =
+                    scope.products(&[lhs.ty.as_matrix().1], [(&lhs, left), (&rhs, right)], &op.zero_points, &column);
                 let finish = scope.finish(&nest, &op.epilogue, &column, dtype);
                 (nest, finish)
             }
@@ -81,7 +84,8 @@ impl<'a> Work<'a> {
                 let [input, weights] = [&op.input, &op.weights].map(|name| scope.value(name));
                 let (channels, filters) = (weights.shape()[2], weights.shape()[3] / op.groups);
                 result.shape.splice(3.., [op.groups, filters]);
-                let grouped = |each: usize, inner: usize| Affine { terms: vec![(3, each as i64), (inner, 1)], offset: 0 };
+                let grouped =
+                    |each: usize, inner: usize| Affine { terms: vec![(3, each as i64), (inner, 1)], offset: 0 };
                 let filter = grouped(filters, 4);
                 let right = vec![Affine::of_loop(5), Affine::of_loop(6), Affine::of_loop(7), filter.clone()];
                 let operands = [(&input, op.window.cell(5, grouped(channels, 7))), (&weights, right)];
@@ -92,7 +96,8 @@ impl<'a> Work<'a> {
             _ => unreachable!("the plugin keeps no other form for the cores"),
         };
         let (extents, mut accesses) = ([&result.shape[..], &nest.reduce].concat(), Vec::new());
-        let [start, step, finish] = [nest.init, nest.body, finish].map(|code| scope.block(code, &extents, result.shape.len(), &mut accesses));
+        let [start, step, finish] =
+            [nest.init, nest.body, finish].map(|code| scope.block(code, &extents, result.shape.len(), &mut accesses));
         Self { extents, result, start, step, finish, accesses, fuses: command.accumulation.fused }
     }
 
@@ -132,13 +137,26 @@ impl<'a> Scope<'a> {
         }
     }
 
-    fn products(&mut self, reduce: &[usize], [lhs, rhs]: [(&Value, Vec<Affine>); 2], zeros: &ZeroPoints, channel: &Affine) -> Generic {
+    fn products(
+        &mut self,
+        reduce: &[usize],
+        [lhs, rhs]: [(&Value, Vec<Affine>); 2],
+        zeros: &ZeroPoints,
+        channel: &Affine,
+    ) -> Generic {
         let sums = lhs.0.dtype().of_sums();
-        let listed = (zeros.rhs.len() > 1).then(|| self.table(Tensor::from_fn(TensorType::new([zeros.rhs.len()], sums), |at| Scalar::Int(zeros.rhs[at].into()))));
+        let listed = (zeros.rhs.len() > 1).then(|| {
+            self.table(Tensor::from_fn(TensorType::new([zeros.rhs.len()], sums), |at| {
+                Scalar::Int(zeros.rhs[at].into())
+            }))
+        });
         Generic::iterating(reduce, [(sums, Scalar::Int(0))], |nest, [sum]| {
             let a = less(padded(nest, lhs.0, lhs.1, Scalar::Int(zeros.lhs.into()), sums), zeros.lhs);
             let b = nest.read(rhs.0, rhs.1, None).cast(sums);
-            [sum + a * listed.map_or_else(|| less(b, zeros.of_channel(0)), |listed| b - nest.read(&listed, vec![channel.clone()], None))]
+            [sum + a * listed.map_or_else(
+                || less(b, zeros.of_channel(0)),
+                |listed| b - nest.read(&listed, vec![channel.clone()], None),
+            )]
         })
     }
 
@@ -146,7 +164,9 @@ impl<'a> Scope<'a> {
     fn finish(&mut self, nest: &Generic, stages: &[Stage], channel: &Affine, dtype: DType) -> Body {
         let program = self.program;
         let finishing = Generic::iterating(&[], [(nest.dtype(), Scalar::Int(0))], |formulas, [sum]| {
-            [finished(formulas, sum, stages, channel, dtype, &|name| program.type_of(name).clone(), &mut |values| self.table(values))]
+            [finished(formulas, sum, stages, channel, dtype, &|name| program.type_of(name).clone(), &mut |values| {
+                self.table(values)
+            })]
         });
         finishing.body
     }
@@ -154,18 +174,24 @@ impl<'a> Scope<'a> {
     fn block(&self, code: Body, loops: &[usize], rank: usize, all: &mut Vec<Access<'a>>) -> Block {
         let mut code = code.pruned(&code.yields);
         let (affine, mut follows, mut accesses) = (affine_nodes(&code, loops), Vec::<u32>::new(), Vec::new());
-        let moving = |at: &Affine| Affine { terms: at.terms.iter().copied().filter(|&(axis, step)| loops[axis] > 1 && step != 0).collect(), offset: at.offset };
+        let moving = |at: &Affine| Affine {
+            terms: at.terms.iter().copied().filter(|&(axis, step)| loops[axis] > 1 && step != 0).collect(),
+            offset: at.offset,
+        };
         let is_inside = |at: &Affine, extent: usize| at.bounds(loops).0 >= 0 && at.bounds(loops).1 < extent as i64;
         for node in &mut code.nodes {
             let access = match &mut node.expr {
                 Expr::Read { tensor, at, outside } => {
                     let (tensor, ty) = self.operand(tensor);
-                    let outside = outside.filter(|_| !at.iter().zip(&ty.shape).all(|(at, &extent)| is_inside(at, extent)));
+                    let outside =
+                        outside.filter(|_| !at.iter().zip(&ty.shape).all(|(at, &extent)| is_inside(at, extent)));
                     Some(Access { tensor, ty, at: at.iter().map(moving).map(Some).collect(), outside })
                 }
                 Expr::Lookup { tensor, at: nodes } => {
                     let (tensor, ty) = self.operand(tensor);
-                    let known = |(node, &extent): (&NodeId, _)| affine[node.0].as_ref().filter(|at| is_inside(at, extent)).map(moving);
+                    let known = |(node, &extent): (&NodeId, _)| {
+                        affine[node.0].as_ref().filter(|at| is_inside(at, extent)).map(moving)
+                    };
                     let at = Vec::from_iter(nodes.iter().zip(&ty.shape).map(known));
                     *nodes = nodes.iter().zip(&at).filter(|(_, at)| at.is_none()).map(|(node, _)| *node).collect();
                     Some(Access { tensor, ty, at, outside: None })

@@ -55,13 +55,16 @@ pub fn transcode(elf: &[u8], own_stacks: u32) -> Result<Code, Error> {
     for function in functions.iter_mut().filter(|it| it.is_lockstep) {
         let unsuitable = |cause: String| Error::Unsuitable { function: function.name.clone(), cause };
         uniform::check(&function.steps, |target| lockstep.get(&target) == Some(&false)).map_err(unsuitable)?;
-        let callees = Vec::from_iter(function.steps.iter().filter(|it| it.instruction.rd == RA).filter_map(|it| it.target));
+        let callees =
+            Vec::from_iter(function.steps.iter().filter(|it| it.instruction.rd == RA).filter_map(|it| it.target));
         frames.insert(function.address, (interleave_stack(&mut function.steps).map_err(unsuitable)?, callees));
     }
     let main = functions.iter().find(|it| it.name == MAIN).expect("the harness defines it").address;
 
     // A call from lockstep to any other function takes one more instruction.
-    let calls_in_turn = |function: &Function, step: &Step| function.is_lockstep && step.target.is_some_and(|target| lockstep.get(&target) == Some(&false));
+    let calls_in_turn = |function: &Function, step: &Step| {
+        function.is_lockstep && step.target.is_some_and(|target| lockstep.get(&target) == Some(&false))
+    };
     let (in_turn, mut addresses) = (start::in_turn(own_stacks), HashMap::new());
     let trampoline = RESET + start::reset(0, 0).len() as u32 * Instruction::BYTES;
     let (mut next, mut lockstep_end) = (trampoline + in_turn.len() as u32 * Instruction::BYTES, 0);
@@ -73,15 +76,20 @@ pub fn transcode(elf: &[u8], own_stacks: u32) -> Result<Code, Error> {
         lockstep_end = if function.is_lockstep { next } else { lockstep_end };
     }
     let mut instructions = [start::reset(addresses[&main], lockstep_end), in_turn].concat();
-    for (function, step) in functions.iter().flat_map(|function| function.steps.iter().map(move |step| (function, step))) {
-        let (mut instruction, mut target) = (step.instruction, step.target.and_then(|target| addresses.get(&target).copied()));
+    for (function, step) in
+        functions.iter().flat_map(|function| function.steps.iter().map(move |step| (function, step)))
+    {
+        let (mut instruction, mut target) =
+            (step.instruction, step.target.and_then(|target| addresses.get(&target).copied()));
         if calls_in_turn(function, step) {
             instructions.extend(target.replace(trampoline).map(|callee| Instruction::add_immediate(GP, ZERO, callee)));
             instruction.rd = TP;
         }
         if step.target.is_some() {
-            let stray = || Error::Unsuitable { function: function.name.clone(), cause: "it jumps to no instruction".into() };
-            instruction.immediate = target.ok_or_else(stray)?.wrapping_sub(RESET + instructions.len() as u32 * Instruction::BYTES);
+            let stray =
+                || Error::Unsuitable { function: function.name.clone(), cause: "it jumps to no instruction".into() };
+            instruction.immediate =
+                target.ok_or_else(stray)?.wrapping_sub(RESET + instructions.len() as u32 * Instruction::BYTES);
         }
         instructions.push(instruction);
     }
@@ -99,7 +107,10 @@ fn read(elf: &[u8]) -> Result<Vec<Function>, Error> {
         let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         let code = section.as_ref().and_then(|section| section.data_range(symbol.address(), symbol.size()).ok()?);
         let words = Vec::from_iter(code.unwrap_or_default().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)));
-        let (steps, is_lockstep) = (widen::widen(&words, address).map_err(|cause| damaged(name, cause))?, section.is_some_and(|it| it.name() == Ok(".lockstep")));
+        let (steps, is_lockstep) = (
+            widen::widen(&words, address).map_err(|cause| damaged(name, cause))?,
+            section.is_some_and(|it| it.name() == Ok(".lockstep")),
+        );
         functions.push(Function { name: name.into(), address, is_lockstep, steps });
     }
     functions.sort_by_key(|it| it.address);
@@ -122,5 +133,7 @@ fn interleave_stack(steps: &mut [Step]) -> Result<usize, String> {
 }
 
 fn depth(function: u32, frames: &HashMap<u32, (usize, Vec<u32>)>) -> usize {
-    frames.get(&function).map_or(0, |(own, callees)| own + callees.iter().map(|&callee| depth(callee, frames)).max().unwrap_or(0))
+    frames
+        .get(&function)
+        .map_or(0, |(own, callees)| own + callees.iter().map(|&callee| depth(callee, frames)).max().unwrap_or(0))
 }

@@ -2,7 +2,9 @@
 
 use super::{GP, RA, SP, TP, ZERO};
 use merlin_radiance_hardware::opcode::*;
-use merlin_radiance_hardware::{ALL_LANES, CORES, Instruction, LANES, LINE_BYTES, RESET, SHARED_BYTES, WARPS, csr, funct};
+use merlin_radiance_hardware::{
+    ALL_LANES, CORES, Instruction, LANES, LINE_BYTES, RESET, SHARED_BYTES, WARPS, csr, funct,
+};
 
 /// Lanes that take turns share their warp's stack in global memory.
 const WARP_STACK_SHIFT: u32 = 11;
@@ -45,7 +47,11 @@ fn prefetch(code_end: u32) -> Vec<Instruction> {
         add(GP, GP, u32::MAX),
         unless_zero(GP, -3),
     ];
-    [&[Instruction::read_csr(GP, csr::WARP), add(GP, GP, u32::MAX), unless_zero(GP, loads.len() as i32 + 1)], &loads[..]].concat()
+    [
+        &[Instruction::read_csr(GP, csr::WARP), add(GP, GP, u32::MAX), unless_zero(GP, loads.len() as i32 + 1)],
+        &loads[..],
+    ]
+    .concat()
 }
 
 /// Has each lane call the function at `gp`, and then returns to `tp`.

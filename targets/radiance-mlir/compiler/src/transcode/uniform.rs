@@ -43,7 +43,9 @@ pub fn check(steps: &[Step], returns_values: impl Fn(u32) -> bool) -> Result<(),
         }
         let written = 1 << it.destination() & !1;
         state.registers = if varies { state.registers | written } else { state.registers & !written };
-        pending.extend(target.filter(|_| !is_call).and_then(|target| positions.get(&target)).map(|&next| (next, state.clone())));
+        pending.extend(
+            target.filter(|_| !is_call).and_then(|target| positions.get(&target)).map(|&next| (next, state.clone())),
+        );
         if is_call || !matches!(it.opcode, opcode::JAL | opcode::JALR) {
             pending.push((at + 1, state));
         }

@@ -15,7 +15,8 @@ pub fn value(format: Format, code: u8) -> f32 {
     };
     let (code, bias) = (i32::from(code), (1 << (exponent_bits - 1)) - 1);
     let (exponent, fraction) = (code >> fraction_bits & ((1 << exponent_bits) - 1), code & ((1 << fraction_bits) - 1));
-    let magnitude = (fraction | i32::from(exponent > 0) << fraction_bits) as f32 * power_of_two(exponent.max(1) - bias - fraction_bits);
+    let magnitude = (fraction | i32::from(exponent > 0) << fraction_bits) as f32
+        * power_of_two(exponent.max(1) - bias - fraction_bits);
     if code >> (exponent_bits + fraction_bits) == 1 { -magnitude } else { magnitude }
 }
 
@@ -31,8 +32,14 @@ pub fn rounded(x: f32, exponent_bits: u32, fraction_bits: u32) -> f32 {
     // A subnormal has the spacing of the numbers just above the least normal one. Adding that is exact for all used here.
     let raise = if magnitude < least_normal { least_normal } else { 0.0 };
     let bits = (magnitude + raise).to_bits();
-    let near = f32::from_bits(bits.wrapping_add((1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped << dropped) - raise;
-    if x.is_nan() { x } else { if near > 2.0 * power_of_two(bias) - least_normal { f32::INFINITY } else { near }.copysign(x) }
+    let near =
+        f32::from_bits(bits.wrapping_add((1 << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped << dropped)
+            - raise;
+    if x.is_nan() {
+        x
+    } else {
+        if near > 2.0 * power_of_two(bias) - least_normal { f32::INFINITY } else { near }.copysign(x)
+    }
 }
 
 /// The unscaled sums of sixteen elements of a row of A, each times its row of B.
@@ -42,7 +49,10 @@ pub fn run(a: &[f32], b: &[f32]) -> Vec<f32> {
         let products = row.iter().map(|b| f32::from_bits((a * b).to_bits() >> 20 << 20).clamp(-448.0, 448.0));
         match fraction {
             7 => sums.iter_mut().zip(products).for_each(|(sum, product)| *sum = in_bf16(*sum + product)),
-            _ => sums.iter_mut().zip(products).for_each(|(sum, product)| *sum = rounded(*sum + rounded(product, 4, fraction), 4, fraction)),
+            _ => sums
+                .iter_mut()
+                .zip(products)
+                .for_each(|(sum, product)| *sum = rounded(*sum + rounded(product, 4, fraction), 4, fraction)),
         }
     }
     sums
@@ -63,7 +73,12 @@ mod tests {
 
     #[test]
     fn thirty_two_equal_products_give_the_published_values() {
-        for (a, b, scales, expected) in [(1.875, 1.875, [127, 127], 118.0), (4.0, 4.0, [127, 127], 512.0), (4.0, 4.5, [127, 127], f32::INFINITY), (3.5, 3.5, [124, 129], 192.0)] {
+        for (a, b, scales, expected) in [
+            (1.875, 1.875, [127, 127], 118.0),
+            (4.0, 4.0, [127, 127], 512.0),
+            (4.0, 4.5, [127, 127], f32::INFINITY),
+            (3.5, 3.5, [124, 129], 192.0),
+        ] {
             let sum = run(&[a; 16], &[b; 16])[0];
             assert_eq!(accumulated(accumulated(0.0, sum, scales), sum, scales), expected);
         }

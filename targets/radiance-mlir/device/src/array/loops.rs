@@ -53,7 +53,10 @@ impl Cluster {
         let flight = array.in_flight.get_or_insert_default();
         for (side, range) in operands.iter().enumerate() {
             self.met.note(flight.written.iter().any(|written| overlap(written, range)), Hazard::Unfinished);
-            self.met.note(range.clone().step_by(4).any(|address| self.sharing.is_unsettled(warp, address)), Hazard::SharedRace);
+            self.met.note(
+                range.clone().step_by(4).any(|address| self.sharing.is_unsettled(warp, address)),
+                Hazard::SharedRace,
+            );
             flight.halves[side][array.scaling.halves[side]] = true;
             flight.read.extend((!flight.read.contains(range)).then(|| range.clone()));
         }
@@ -70,7 +73,9 @@ impl Cluster {
         let across = [bounds[2], bounds[1]][side];
         for (row, bytes) in self.shared[range.clone()].chunks_mut(SIDE).enumerate() {
             let (down, along) = (row / SIDE / across * SIDE + row % SIDE, row / SIDE % across * SIDE);
-            let address = global(addresses[side].wrapping_add(strides[side].wrapping_mul(down as u64)).wrapping_add(along as u64))?;
+            let address = global(
+                addresses[side].wrapping_add(strides[side].wrapping_mul(down as u64)).wrapping_add(along as u64),
+            )?;
             let lines = [address, address.saturating_add(SIDE as u32 - 1)].map(|byte| byte / LINE_BYTES as u32);
             self.met.note(lines.iter().any(|&line| self.coherence.is_dirty(line)), Hazard::Incoherent);
             self.image.memory.read(address, bytes);
@@ -82,7 +87,8 @@ impl Cluster {
     fn store_result(&mut self, start: usize) -> Result<(), Fault> {
         let array = &self.array;
         let table = |row: usize| array.table(2, row);
-        let (bytes, scales) = requantise::stored(&array.accumulator, array.bounds[1] * array.tile_side(), array.formats[2], table);
+        let (bytes, scales) =
+            requantise::stored(&array.accumulator, array.bounds[1] * array.tile_side(), array.formats[2], table);
         if let Ok(address) = global(array.scaling.address) {
             self.image.memory.write(address, &scales);
         }
@@ -105,14 +111,19 @@ impl Array {
         let [m, n, k] = self.bounds;
         let (a, b_end) = (self.rows[0] * SIDE, self.rows[1] * SIDE);
         let ranges = [a..a + m * k * TILE_BYTES, b_end.checked_sub(k * n * TILE_BYTES).ok_or(OUTSIDE)?..b_end];
-        if ranges.iter().all(|range| !range.is_empty() && range.end <= SHARED_BYTES) { Ok(ranges) } else { Err(OUTSIDE) }
+        if ranges.iter().all(|range| !range.is_empty() && range.end <= SHARED_BYTES) {
+            Ok(ranges)
+        } else {
+            Err(OUTSIDE)
+        }
     }
 
     /// The sixteen fp6 codes of a row or a column.
     fn table(&self, set: usize, position: usize) -> [u8; 16] {
         let mut bytes = [0; 16];
         let first = (position >> self.scaling.table_shift) % TABLES_IN_SET * TABLE_BYTES;
-        bytes[..TABLE_BYTES].copy_from_slice(self.tables[set].get(first..first + TABLE_BYTES).unwrap_or(&[0; TABLE_BYTES]));
+        bytes[..TABLE_BYTES]
+            .copy_from_slice(self.tables[set].get(first..first + TABLE_BYTES).unwrap_or(&[0; TABLE_BYTES]));
         std::array::from_fn(|entry| (u128::from_le_bytes(bytes) >> (6 * entry)) as u8 & 63)
     }
 
@@ -129,17 +140,25 @@ impl Array {
         let element = |which: usize, position: usize, depth: usize| {
             let packed = position / (side / SIDE);
             let ([row, column], across) = [([packed, depth], self.bounds[2]), ([depth, packed], self.bounds[1])][which];
-            let byte = shared[operands[which].start + (row / SIDE * across + column / SIDE) * TILE_BYTES + row % SIDE * SIDE + column % SIDE];
+            let byte = shared[operands[which].start
+                + (row / SIDE * across + column / SIDE) * TILE_BYTES
+                + row % SIDE * SIDE
+                + column % SIDE];
             let nibble = byte >> (position % 2 * 4) & 15;
-            arithmetic::value(format, match format {
-                Format::Fp6 => self.table(which, position)[usize::from(nibble)],
-                Format::Fp4 => nibble,
-                _ => byte,
-            })
+            arithmetic::value(
+                format,
+                match format {
+                    Format::Fp6 => self.table(which, position)[usize::from(nibble)],
+                    Format::Fp4 => nibble,
+                    _ => byte,
+                },
+            )
         };
         let a = Vec::from_iter((0..m * k).map(|at| element(0, at / k, at % k)));
         let b = Vec::from_iter((0..k * n).map(|at| element(1, at % n, at / n)));
-        let scale = |which: usize, at: usize| self.scales[which].get(self.scaling.halves[which] * SCALE_HALF + at).copied().unwrap_or(0);
+        let scale = |which: usize, at: usize| {
+            self.scales[which].get(self.scaling.halves[which] * SCALE_HALF + at).copied().unwrap_or(0)
+        };
         if !adds {
             self.accumulator.clear();
         }
@@ -148,7 +167,11 @@ impl Array {
             for first in (0..k).step_by(SIDE) {
                 let sums = arithmetic::run(&a[row * k + first..][..SIDE], &b[first * n..][..SIDE * n]);
                 for (column, (total, sum)) in totals.iter_mut().zip(sums).enumerate() {
-                    *total = arithmetic::accumulated(*total, sum, [scale(0, first / 32 * m + row), scale(1, first / 32 * n + column)]);
+                    *total = arithmetic::accumulated(
+                        *total,
+                        sum,
+                        [scale(0, first / 32 * m + row), scale(1, first / 32 * n + column)],
+                    );
                 }
             }
         }

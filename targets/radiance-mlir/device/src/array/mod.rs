@@ -69,7 +69,9 @@ impl Array {
         let (Some(InFlight { read, written, .. }), address) = (&self.in_flight, address as usize) else { return };
         let within = |ranges: &[Range<usize>]| ranges.iter().any(|range| range.contains(&address));
         hazards.note(within(written) || (stores && within(read)), Hazard::Unfinished);
-        let is_in_bank = |range: &Range<usize>| (range.start / BANK_BYTES..range.end.div_ceil(BANK_BYTES)).contains(&(address / BANK_BYTES));
+        let is_in_bank = |range: &Range<usize>| {
+            (range.start / BANK_BYTES..range.end.div_ceil(BANK_BYTES)).contains(&(address / BANK_BYTES))
+        };
         hazards.note(!stores && read.iter().any(is_in_bank), Hazard::BankClash);
     }
 
@@ -111,7 +113,13 @@ impl Array {
 
 impl Cluster {
     /// Says when the warp may go on. It is `alone` with one active lane, and `quiet` if no other warp has work.
-    pub(crate) fn write_to_array(&mut self, warp: usize, [address, value]: [u32; 2], [alone, quiet]: [bool; 2], now: u64) -> Result<u64, Fault> {
+    pub(crate) fn write_to_array(
+        &mut self,
+        warp: usize,
+        [address, value]: [u32; 2],
+        [alone, quiet]: [bool; 2],
+        now: u64,
+    ) -> Result<u64, Fault> {
         let array = &mut self.array;
         if address == COMMAND {
             return self.command(warp, value >> 25, now);
@@ -123,7 +131,10 @@ impl Cluster {
         } else if let Some((side, offset)) = find(&SCALES, 2 * SCALE_HALF, address) {
             let expected = std::mem::replace(&mut array.open_pair, address.is_multiple_of(8).then_some(address));
             self.met.note(!alone || expected != (!address.is_multiple_of(8)).then(|| address - 4), Hazard::ScaleWrite);
-            self.met.note(array.in_flight.as_ref().is_some_and(|it| it.halves[side][offset / SCALE_HALF]), Hazard::ScalesInUse);
+            self.met.note(
+                array.in_flight.as_ref().is_some_and(|it| it.halves[side][offset / SCALE_HALF]),
+                Hazard::ScalesInUse,
+            );
             put(&mut array.scales[side], 2 * SCALE_HALF, offset, value);
             let start = array.scale_port.max(now);
             (array.scale_writer, array.scale_port) = (Some(warp), start + latency::SCALE_WORD[usize::from(!quiet)]);
@@ -136,7 +147,8 @@ impl Cluster {
 
     fn command(&mut self, warp: usize, which: u32, now: u64) -> Result<u64, Fault> {
         let array = &mut self.array;
-        let operands @ [first, second] = [0, 2].map(|at| u64::from(array.operands[at]) | u64::from(array.operands[at + 1]) << 32);
+        let operands @ [first, second] =
+            [0, 2].map(|at| u64::from(array.operands[at]) | u64::from(array.operands[at + 1]) << 32);
         match which {
             command::CONFIGURE if first & 3 == 0 => {
                 let formats = [Format::Fp8, Format::Fp6, Format::Fp4, Format::Bf16];

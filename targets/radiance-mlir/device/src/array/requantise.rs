@@ -4,14 +4,23 @@ use super::arithmetic::{in_bf16, power_of_two, rounded, value};
 use merlin_radiance_hardware::array::Format;
 
 /// The result's bytes, and its scales. `table` gives a row's fp6 codes.
-pub fn stored(results: &[f32], columns: usize, format: Format, table: impl Fn(usize) -> [u8; 16]) -> (Vec<u8>, Vec<u8>) {
+pub fn stored(
+    results: &[f32],
+    columns: usize,
+    format: Format,
+    table: impl Fn(usize) -> [u8; 16],
+) -> (Vec<u8>, Vec<u8>) {
     let headroom = match format {
-        Format::Bf16 => return (results.iter().flat_map(|x| ((x.to_bits() >> 16) as u16).to_le_bytes()).collect(), Vec::new()),
+        Format::Bf16 => {
+            return (results.iter().flat_map(|x| ((x.to_bits() >> 16) as u16).to_le_bytes()).collect(), Vec::new());
+        }
         Format::Fp8 => 8,
         Format::Fp6 => 4,
         Format::Fp4 => 2,
     };
-    let scale = |block: &[f32]| (block.iter().fold(0.0, |peak, x| x.abs().max(peak)).to_bits() >> 23).saturating_sub(headroom).min(254) as u8;
+    let scale = |block: &[f32]| {
+        (block.iter().fold(0.0, |peak, x| x.abs().max(peak)).to_bits() >> 23).saturating_sub(headroom).min(254) as u8
+    };
     let scales = Vec::from_iter(results.chunks(32).map(scale));
     let code = |at: usize| {
         let x = results.get(at).map_or(0.0, |x| x / power_of_two(i32::from(scales[at / 32]) - 127));
@@ -24,7 +33,10 @@ pub fn stored(results: &[f32], columns: usize, format: Format, table: impl Fn(us
     let bytes = match format {
         Format::Fp8 => (0..results.len()).map(code).collect(),
         // Two rows share their bytes.
-        _ => (0..results.len() / 2).map(|at| at + at / columns * columns).map(|at| code(at) | code(at + columns) << 4).collect(),
+        _ => (0..results.len() / 2)
+            .map(|at| at + at / columns * columns)
+            .map(|at| code(at) | code(at + columns) << 4)
+            .collect(),
     };
     (bytes, scales)
 }
@@ -62,6 +74,7 @@ fn fp6(x: f32) -> f32 {
 
 /// The comparison drops each magnitude's sixteens.
 fn nearest_entry(x: f32, table: [u8; 16]) -> u8 {
-    let distance = |entry: &u8| (16.0 * (x % 16.0 - value(Format::Fp6, table[usize::from(*entry)]) % 16.0).abs()) as u32;
+    let distance =
+        |entry: &u8| (16.0 * (x % 16.0 - value(Format::Fp6, table[usize::from(*entry)]) % 16.0).abs()) as u32;
     (0..16).min_by_key(distance).unwrap_or(0)
 }

@@ -46,12 +46,15 @@ impl Cluster {
         let (addresses, warp) = (self.addresses(number, it)?, &self.warps[number]);
         let (values, active, size) = (warp.get(it.rs2), warp.active(), 1 << (it.funct3 & 3));
         Ok(match it.space {
-            Space::Global if active.clone().all(|lane| addresses[lane] / LINE_BYTES as u32 == CONSOLE / LINE_BYTES as u32) => {
+            Space::Global
+                if active.clone().all(|lane| addresses[lane] / LINE_BYTES as u32 == CONSOLE / LINE_BYTES as u32) =>
+            {
                 self.printed.extend(active.map(|lane| values[lane] as u8));
                 [now + 1; 2]
             }
             Space::Global => {
-                let shares_word = |lane| active.clone().any(|other| other < lane && addresses[other] / 4 == addresses[lane] / 4);
+                let shares_word =
+                    |lane| active.clone().any(|other| other < lane && addresses[other] / 4 == addresses[lane] / 4);
                 self.met.note(size < 4 && active.clone().any(shares_word), Hazard::MergedStores);
                 active.for_each(|lane| self.image.memory.write(addresses[lane], &values[lane].to_le_bytes()[..size]));
                 self.through_l0(number, &addresses, true, now)
@@ -61,7 +64,8 @@ impl Cluster {
                 for lane in active {
                     races |= self.sharing.store(number, addresses[lane]);
                     self.array.watch(addresses[lane], true, &mut self.met);
-                    self.shared[addresses[lane] as usize..][..size].copy_from_slice(&values[lane].to_le_bytes()[..size]);
+                    self.shared[addresses[lane] as usize..][..size]
+                        .copy_from_slice(&values[lane].to_le_bytes()[..size]);
                 }
                 self.met.note(races, Hazard::SharedRace);
                 self.through_banks(number, &addresses, now)
@@ -73,7 +77,12 @@ impl Cluster {
                     if size < 4 {
                         return Err(Fault::Address(addresses[lane]));
                     }
-                    next = next.max(self.write_to_array(number, [addresses[lane], values[lane]], [is_alone, is_quiet], now)?);
+                    next = next.max(self.write_to_array(
+                        number,
+                        [addresses[lane], values[lane]],
+                        [is_alone, is_quiet],
+                        now,
+                    )?);
                 }
                 [next; 2]
             }
@@ -112,7 +121,8 @@ impl Cluster {
 
     /// The two cores are assumed to take turns at shared memory.
     fn through_banks(&mut self, number: usize, addresses: &Lanes, now: u64) -> Times {
-        let (turns, core) = (shared_turns(self.warps[number].active().map(|lane| addresses[lane])), &mut self.cores[number / WARPS]);
+        let (turns, core) =
+            (shared_turns(self.warps[number].active().map(|lane| addresses[lane])), &mut self.cores[number / WARPS]);
         let start = now.max(core.memory).max(self.shared_port);
         (core.memory, self.shared_port) = (start + turns, start + turns);
         [start + 1, start + turns - 1 + latency::NEAR]

@@ -111,7 +111,9 @@ impl Cluster {
             csr::LANE => lane,
             csr::WARP => number % WARPS,
             csr::CORE => core,
-            csr::LIVE_WARPS => (0..WARPS).filter(|warp| self.warps[core * WARPS + warp].mask != 0).map(|warp| 1 << warp).sum(),
+            csr::LIVE_WARPS => {
+                (0..WARPS).filter(|warp| self.warps[core * WARPS + warp].mask != 0).map(|warp| 1 << warp).sum()
+            }
             csr::ACTIVE_LANES => self.warps[number].mask as usize,
             csr::LANES => LANES,
             csr::WARPS => WARPS,
