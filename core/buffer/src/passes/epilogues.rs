@@ -10,7 +10,8 @@ use crate::{Command, DType, Op, Scalar, limits};
 
 pub fn fuse_epilogues(rewriter: &mut Rewriter) {
     while let Some(command) = rewriter.next_command() {
-        let fused = fuse_clamp(rewriter, &command).or_else(|| fuse_pool(rewriter, &command));
+        let fused = join_views(rewriter, &command).or_else(|| fuse_clamp(rewriter, &command));
+        let fused = fused.or_else(|| fuse_pool(rewriter, &command));
         rewriter.emit(fused.unwrap_or(command));
     }
 }
@@ -55,7 +56,19 @@ fn take_over(rewriter: &Rewriter, src: &str, reader: &Command) -> Option<Command
     })
 }
 
-fn fuse_clamp(rewriter: &Rewriter, command: &Command) -> Option<Command> {
+/// The tensor of which `name` is a view, if each has one reader.
+fn viewed<'r>(rewriter: &'r Rewriter, name: &str) -> Option<&'r str> {
+    let Op::View { src } = &rewriter.producer(name)?.op else { return None };
+    (rewriter.has_one_reader(name) && rewriter.has_one_reader(src)).then_some(src)
+}
+
+/// Where a program drops its axes of extent one, a view undoes each op's own.
+fn join_views(rewriter: &Rewriter, command: &Command) -> Option<Command> {
+    let Op::View { src } = &command.op else { return None };
+    Some(Command { op: Op::View { src: viewed(rewriter, src)?.into() }, ..command.clone() })
+}
+
+fn fuse_clamp(rewriter: &mut Rewriter, command: &Command) -> Option<Command> {
     let (map, ty) = (as_map(command)?, rewriter.ty(&command.dst));
     let (mut node, mut bounds) = (&map.nodes[map.yields[0].0], Vec::new());
     while let Expr::Binary(op @ (Binary::Max | Binary::Min), value, bound) = node.expr {
@@ -63,12 +76,19 @@ fn fuse_clamp(rewriter: &Rewriter, command: &Command) -> Option<Command> {
         bounds.push((op, Some(bound.cast(ty.dtype)).filter(|bound| !bound.as_f64().is_nan())?));
         node = &map.nodes[value.0];
     }
-    let mut fused = take_over(rewriter, as_aligned_read(rewriter, node, &ty.shape)?, command)?;
+    let read = as_aligned_read(rewriter, node, &ty.shape)?;
+    let source = viewed(rewriter, read).unwrap_or(read);
+    let mut fused = take_over(rewriter, source, command)?;
     let epilogue = epilogue_of(&mut fused.op)?;
     for (op, bound) in bounds.into_iter().rev() {
         limit(epilogue, op, &|value| binary(op, ty.dtype.of_sums(), value, bound), bound);
     }
-    Some(fused)
+    if rewriter.ty(source) == ty {
+        return Some(fused);
+    }
+    let src = rewriter.emit_beside(&fused, "clamped", fused.op.clone(), rewriter.ty(source).clone());
+    rewriter.note_one_reader(&src);
+    Some(Command { op: Op::View { src }, ..command.clone() })
 }
 
 /// Appends a `Max` or `Min` with `bound`. It goes before a closing pool, and joins a clamp that is there.

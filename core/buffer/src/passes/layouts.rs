@@ -1,6 +1,6 @@
 //! Pushes transposes forward, through the nests that read them, until they cancel or reach constant weights.
 
-use super::bodies::{as_map, inline, is_byte};
+use super::bodies::{as_map, as_plain_read, inline, is_byte};
 use super::rewriter::Rewriter;
 use super::transposes::{Transpose, transposed};
 use crate::generic::{Affine, Body, Expr, Generic, NodeId};
@@ -14,6 +14,8 @@ pub fn propagate_layouts(rewriter: &mut Rewriter) {
             if transpose.order.is_sorted() {
                 command.op = Op::View { src: transpose.src };
             }
+        } else if let Some(src) = copied_in_order(rewriter, &command) {
+            command.op = Op::View { src };
         } else if let Some(op) = view_before_transpose(rewriter, &command) {
             command.op = op;
         } else if let Some(op) = in_source_layout(rewriter, &command, &sources) {
@@ -23,6 +25,17 @@ pub fn propagate_layouts(rewriter: &mut Rewriter) {
         }
         rewriter.emit(command);
     }
+}
+
+/// The source of a map that only adds or drops axes of extent one.
+fn copied_in_order(rewriter: &Rewriter, command: &Command) -> Option<String> {
+    let [read] = as_map(command)?.nodes.as_slice() else { return None };
+    let (src, at) = as_plain_read(read)?;
+    let moving = |(at, &extent): (&Affine, &usize)| (extent > 1).then(|| (at.clone(), extent));
+    let (shape, loops) = (&rewriter.ty(&command.dst).shape, Affine::identity(rewriter.ty(&command.dst).shape.len()));
+    let is_in_order =
+        at.iter().zip(&rewriter.ty(src).shape).filter_map(moving).eq(loops.iter().zip(shape).filter_map(moving));
+    is_in_order.then(|| src.to_owned())
 }
 
 fn transpose_behind(rewriter: &Rewriter, name: &str) -> Option<Transpose> {

@@ -4,6 +4,7 @@ mod biases;
 pub mod bodies;
 mod chains;
 mod check;
+mod cuts;
 mod dead;
 mod epilogues;
 mod fold;
@@ -75,6 +76,8 @@ pub enum Accuracy {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pass {
+    /// Cuts loop nests wherever they round floats to bytes.
+    CutNests,
     /// Turns loop nests into contractions, convolutions and pools.
     RecogniseNests,
     /// Computes at compile time what depends only on constants.
@@ -110,6 +113,7 @@ impl Pass {
     pub fn standard() -> Vec<Self> {
         use Pass::*;
         vec![
+            CutNests,
             RecogniseNests,
             FoldConstants,
             SignBytes,
@@ -133,6 +137,7 @@ impl Pass {
 
     fn rewrite(self) -> fn(&mut Rewriter) {
         match self {
+            Self::CutNests => cuts::cut_nests,
             Self::RecogniseNests => recognise::recognise_nests,
             Self::FuseBiases => biases::fuse_biases,
             Self::FuseRequantize => requantize::fuse_requantize,

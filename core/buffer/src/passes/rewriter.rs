@@ -219,6 +219,11 @@ impl<'h> Rewriter<'h> {
         self.producers.get(name).filter(|_| !self.is_boundary(name)).map(|&index| &self.buffer.commands[index])
     }
 
+    /// Records that only the next command will read a fresh tensor.
+    pub(super) fn note_one_reader(&mut self, name: &str) {
+        self.readers.insert(name.to_owned(), 1);
+    }
+
     /// Whether one command, and not the caller, needs `name`.
     pub fn has_one_reader(&self, name: &str) -> bool {
         self.readers.get(name) == Some(&1) && !self.is_result(name) && !self.is_boundary(name)

@@ -2,7 +2,7 @@
 
 use crate::ir::{Arithmetic, Builder, Compute, Value};
 use crate::nest::Bounds;
-use merlin_buffer::generic::{Binary, Body, Expr, NodeId, Unary};
+use merlin_buffer::generic::{Binary, Body, Comparison, Expr, NodeId, Unary};
 use merlin_buffer::{DType, Scalar};
 
 /// `cast(clamp(round_even(x / divisors...) + zero_point))`, in which only the rounding must be spelt out.
@@ -15,6 +15,8 @@ pub struct Quantisation {
     pub offset: Option<NodeId>,
     pub limits: [i64; 2],
     pub to: DType,
+    /// The side of the clamp whose limit a NaN takes. Without one it becomes zero.
+    pub nan_limit: Option<Binary>,
 }
 
 impl Quantisation {
@@ -24,10 +26,10 @@ impl Quantisation {
         if to.size() > 2 || body.dtype(node) != DType::F32 {
             return None;
         }
+        let mut nan_limit = None;
         while let Some((op @ (Binary::Max | Binary::Min), inner, limit)) = with_constant(body, node) {
-            let limit = whole(limit.clamp(low as f32, high as f32))?;
-            *(if op == Binary::Max { &mut low } else { &mut high }) = limit;
-            node = inner;
+            *(if op == Binary::Max { &mut low } else { &mut high }) = whole(limit.clamp(low as f32, high as f32))?;
+            (node, nan_limit) = unless_nan(body, inner, limit).map_or((inner, nan_limit), |number| (number, Some(op)));
         }
         let late = |node: NodeId| match *expr(node) {
             Expr::Cast(small) if !body.dtype(small).is_float() && bounds[small.0]?.within(-255.0, 255.0) => Some(small),
@@ -51,13 +53,18 @@ impl Quantisation {
             .then(|| reciprocals(&divisors, low - zero_point, high - zero_point))
             .flatten();
         let (x, reciprocals) = proved.map_or((quotient, Vec::new()), |reciprocals| (dividend, reciprocals));
-        Some(Self { x, reciprocals, zero_point, offset, limits: [low, high], to })
+        Some(Self { x, reciprocals, zero_point, offset, limits: [low, high], to, nan_limit })
     }
 
     /// Takes all lanes through each step in turn, so that their latencies overlap.
     pub fn compile(&self, code: &mut Builder, mut lanes: Vec<Value>, offsets: Option<Vec<Value>>) -> Vec<Value> {
         for reciprocal in &self.reciprocals {
             lanes = reciprocal.compile(code, &lanes);
+        }
+        if let Some(op) = self.nan_limit {
+            let end = if op == Binary::Max { f64::NEG_INFINITY } else { f64::INFINITY };
+            let end = code.constant(DType::F32, Scalar::Float(end));
+            lanes = lanes.into_iter().map(|y| code.extreme_of_numbers(op, y, end)).collect();
         }
         let nearest: Vec<_> =
             lanes.iter().map(|&y| code.define(DType::I64, Compute::Runtime("nearest_or_max", vec![y]))).collect();
@@ -91,6 +98,13 @@ fn with_constant(body: &Body, node: NodeId) -> Option<(Binary, NodeId, f32)> {
         (Some(value), _) if op != Binary::Div => Some((op, rhs, value)),
         _ => None,
     }
+}
+
+/// The number that `node` gives, if it gives `instead` in place of a NaN, as `maxnumf` and `minnumf` do.
+fn unless_nan(body: &Body, node: NodeId, instead: f32) -> Option<NodeId> {
+    let Expr::Select { condition, then, otherwise } = body.nodes[node.0].expr else { return None };
+    let is_test = body.nodes[condition.0].expr == Expr::Compare(Comparison::Ne, otherwise, otherwise);
+    (is_test && body.nodes[then.0].expr == Expr::Const(Scalar::Float(instead.into()))).then_some(otherwise)
 }
 
 fn whole(value: f32) -> Option<i64> {

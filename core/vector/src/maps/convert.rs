@@ -4,7 +4,7 @@ use super::access::stored_type;
 use super::strip::{Held, Strip, Term, numeric};
 use crate::isa::{Fixed, Round, Vector, VectorCode};
 use merlin_buffer::DType::{self, *};
-use merlin_buffer::generic::Comparison;
+use merlin_buffer::generic::{Binary, Comparison};
 use merlin_codegen::host::Quantisation;
 
 /// Two to the power of the difference between the exponent biases of f32 and f16.
@@ -23,7 +23,7 @@ impl Strip<'_> {
                 let whole = self.v().convert_rounding(x, if to.size() < 4 { I32 } else { to }, Round::TowardZero);
                 let whole = self.clamp(whole, [low, high]);
                 let whole = self.v().convert(whole, numeric(to));
-                let whole = self.zero_for_nans(whole, x, term.may_be_nan());
+                let whole = self.for_nans(0, whole, x, term.may_be_nan());
                 self.of_numeric(to, whole)
             }
             (false, _) if to == I1 => self.of_numeric(to, x),
@@ -90,16 +90,17 @@ impl Strip<'_> {
             let clamped = self.clamp(whole, steps.limits);
             self.v().convert(clamped, numeric(steps.to))
         };
-        let narrow = self.zero_for_nans(narrow, quotient, may_be_nan);
+        let of_nan = steps.nan_limit.map_or(0, |op| steps.limits[usize::from(op == Binary::Min)]);
+        let narrow = self.for_nans(of_nan, narrow, quotient, may_be_nan);
         self.of_numeric(steps.to, narrow)
     }
 
-    fn zero_for_nans(&mut self, whole: Vector, of: Vector, may_be_nan: bool) -> Vector {
+    fn for_nans(&mut self, instead: i64, whole: Vector, of: Vector, may_be_nan: bool) -> Vector {
         if !may_be_nan {
             return whole;
         }
         let nans = self.v().nans(of);
-        self.v().select(nans, 0, whole)
+        self.v().select(nans, instead, whole)
     }
 
     /// Limits an integer. A limit beyond its type costs nothing.

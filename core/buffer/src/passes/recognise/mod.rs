@@ -107,7 +107,7 @@ fn pool(rewriter: &mut Rewriter, reduction: &Reduction) -> Option<Found> {
 
     // Which loops count as the batch changes no value, but the usual choice lets transposes cancel.
     let mut channels = sliding.others(&loops.parallel);
-    let has_batch = channels.first() == Some(&0) && loops.rank > 2;
+    let has_batch = channels.first() == Some(&0) && (loops.rank > 3 || loops.rank > 2 && channels.len() > 1);
     let batch: Axis = channels.drain(..usize::from(has_batch)).collect();
     let image = nhwc(&batch, &sliding.cells, &channels);
     can_gather(rewriter, &sliding.loops, &operand.tensor, &image).then_some(())?;

@@ -105,7 +105,17 @@ fn contraction(rewriter: &Rewriter, reduction: &Reduction, a: &Operand, b: &Oper
     // The innermost loop goes to the right, where the result needs no transpose. Against a vector, either side
     // will do, and only a constant is free to transpose.
     let is_constant = |operand: &Operand| rewriter.constant(&operand.tensor).is_some();
+    // Integer filters go to the right, as a convolution's do, since its tail needs them last.
+    let is_pointwise = |weights: &Operand, filters: &Axis, image: &Operand, pixels: &Axis| {
+        !weights.dtype.is_float()
+            && is_constant(weights)
+            && !is_constant(image)
+            && filters.len() == 1
+            && pixels.len() > 1
+    };
     let keeps_sides = match (of_a.last(), of_b.last()) {
+        _ if is_pointwise(a, &of_a, b, &of_b) => false,
+        _ if is_pointwise(b, &of_b, a, &of_a) => true,
         (Some(of_a), Some(of_b)) => of_a < of_b,
         (None, Some(index)) => is_constant(b) || b.at.last().is_some_and(|at| at.terms.iter().any(|it| it.0 == *index)),
         _ => !is_constant(a),

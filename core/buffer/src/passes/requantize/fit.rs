@@ -8,6 +8,8 @@ use std::ops::Range;
 
 /// How far from its estimate a bias is looked for.
 const BIAS_SLACK: i64 = 4;
+/// Scales that differ by more than this many units in the last place were meant to.
+const CLOSE_ULPS: u32 = 1 << 10;
 
 /// The sums that pin a curve down, in rising order, each with its value.
 pub struct Staircase(Vec<(i64, i64)>);
@@ -33,11 +35,32 @@ pub fn fit(staircases: &[Staircase], offsets: &[i64], may_bias: bool) -> Option<
             [0].into_iter().chain(near).find_map(ordinary).or_else(|| staircase.flat(offset).filter(|_| may_bias))
         };
         let (biases, each): (Vec<i64>, Vec<Range<i64>>) = staircases.iter().map(fit_one).collect::<Option<_>>()?;
-        let common = each.iter().map(|it| it.start).max()?..each.iter().map(|it| it.end).min()?;
-        let ranges = if common.is_empty() { each } else { vec![common] };
-        let scales = ranges.into_iter().map(|bits| f32::from_bits(bits.start.midpoint(bits.end - 1) as u32)).collect();
-        Some(Fit { biases, scales, offset, clamp })
+        Some(Fit { biases, scales: fewest_scales(&each), offset, clamp })
     })
+}
+
+impl Fit {
+    /// Whether there are several scales, which only the roundings of a tail set apart.
+    pub fn has_close_scales(&self) -> bool {
+        let is_close = |scale: &f32| scale.to_bits().abs_diff(self.scales[0].to_bits()) <= CLOSE_ULPS;
+        self.scales.len() > 1 && self.scales.iter().all(is_close)
+    }
+}
+
+/// A scale from each range of bits, with as few different ones as there can be. One for all is given once.
+fn fewest_scales(ranges: &[Range<i64>]) -> Vec<f32> {
+    let mut order = Vec::from_iter(0..ranges.len());
+    order.sort_by_key(|&channel| ranges[channel].end);
+    let (mut shared, mut chosen) = (Vec::<Range<i64>>::new(), vec![0; ranges.len()]);
+    for channel in order {
+        match shared.last_mut().filter(|last| ranges[channel].start < last.end) {
+            Some(last) => last.start = last.start.max(ranges[channel].start),
+            None => shared.push(ranges[channel].clone()),
+        }
+        chosen[channel] = shared.len() - 1;
+    }
+    chosen.truncate(if shared.len() == 1 { 1 } else { ranges.len() });
+    chosen.into_iter().map(|at| f32::from_bits(shared[at].start.midpoint(shared[at].end - 1) as u32)).collect()
 }
 
 impl Staircase {
@@ -98,4 +121,16 @@ pub fn first(Range { mut start, mut end }: Range<i64>, holds: impl Fn(i64) -> bo
         if holds(middle) { end = middle } else { start = middle + 1 }
     }
     start
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn channels_share_a_scale_wherever_their_ranges_meet() {
+        let bits = |ranges: &[Range<i64>]| Vec::from_iter(fewest_scales(ranges).into_iter().map(f32::to_bits));
+        assert_eq!(bits(&[10..20, 14..30, 0..17]), [15]);
+        assert_eq!(bits(&[10..13, 13..16, 12..14, 15..40]), [12, 15, 12, 15]);
+    }
 }

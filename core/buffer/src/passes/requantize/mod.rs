@@ -22,10 +22,12 @@ pub fn fuse_requantize(rewriter: &mut Rewriter) {
     while let Some(mut command) = rewriter.next_command() {
         if let Some(tail) = Tail::ending_at(rewriter, &tails, &command) {
             // A tail with no fit may yet have one after a ReLU, which hides half of its thresholds.
-            match is_byte(rewriter.ty(&command.dst).dtype).then(|| tail.fused(rewriter, &command)).flatten() {
-                Some(fused) => command = fused,
-                None => drop(tails.insert(command.dst.clone(), tail)),
+            // For the same reason, one with a scale for each channel may yet have a fit with one scale.
+            let fused = is_byte(rewriter.ty(&command.dst).dtype).then(|| tail.fused(rewriter, &command)).flatten();
+            if fused.as_ref().is_none_or(|(_, has_close_scales)| *has_close_scales) {
+                tails.insert(command.dst.clone(), tail);
             }
+            command = fused.map_or(command, |(fused, _)| fused);
         }
         rewriter.emit(command);
     }
@@ -77,8 +79,8 @@ impl Tail {
         (is_tail && body.nodes.len() <= MAX_NODES).then_some(Self { sums, body, parameters })
     }
 
-    /// The command that writes the sums, with the tail as its epilogue.
-    fn fused(&self, rewriter: &mut Rewriter, command: &Command) -> Option<Command> {
+    /// The command that writes the sums, with the tail as its epilogue, and whether its scales nearly agree.
+    fn fused(&self, rewriter: &mut Rewriter, command: &Command) -> Option<(Command, bool)> {
         let mut producer = rewriter.producer(&self.sums)?.clone();
         let channels = *rewriter.ty(&self.sums).shape.last()?;
         let bias: Option<Vec<i64>> = match &epilogue_of(&mut producer.op)?[..] {
@@ -89,6 +91,7 @@ impl Tail {
         };
         let ranges = reachable(rewriter, &producer.op, channels, bias.as_deref())?;
         let fit = self.fit(ranges, bias.is_some())?;
+        let has_close_scales = fit.has_close_scales();
 
         let epilogue = epilogue_of(&mut producer.op)?;
         if let Some(bias) = bias.filter(|_| fit.biases.iter().any(|&extra| extra != 0)) {
@@ -106,9 +109,10 @@ impl Tail {
         let ty = TensorType::new(&rewriter.ty(&self.sums).shape[..], rewriter.ty(&command.dst).dtype);
         if ty != *rewriter.ty(&command.dst) {
             let src = rewriter.emit_beside(&producer, "bytes", producer.op.clone(), ty);
-            return Some(Command { op: Op::View { src }, ..command.clone() });
+            return Some((Command { op: Op::View { src }, ..command.clone() }, has_close_scales));
         }
-        Some(Command { dst: command.dst.clone(), layer: Some(producer.name().to_owned()), ..producer })
+        let layer = Some(producer.name().to_owned());
+        Some((Command { dst: command.dst.clone(), layer, ..producer }, has_close_scales))
     }
 
     /// `ranges` are those of each channel's sums.
