@@ -40,6 +40,9 @@ pub enum Command {
     /// Check and make the files that describe a target
     #[command(subcommand)]
     Contract(commands::ContractCommand),
+    /// Compile and run models with stock IREE, with Merlin as its plugin
+    #[command(subcommand)]
+    Iree(commands::IreeCommand),
     /// Run FileCheck tests: files that hold their own commands, on RUN lines
     Lit(commands::Lit),
     /// List the tools that Merlin uses, and try compiling and running a small program

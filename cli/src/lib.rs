@@ -94,6 +94,7 @@ fn execute(arguments: Arguments) -> ExitCode {
         Command::Doctor { json } => commands::doctor(*json),
         Command::Completions { shell, program } => commands::completions(&Arguments::command(), *shell, program),
         Command::Man { dir } => commands::man(Arguments::command(), dir),
+        Command::Iree(command) => commands::iree(command, &terminal),
         Command::Lit(lit) => commands::lit(lit),
         Command::Target(TargetCommand::New(new)) => commands::new_target(new),
         Command::Target(TargetCommand::Sdk(sdk)) => commands::supply_sdk(sdk),

@@ -37,7 +37,6 @@ impl Input {
 #[derive(Clone, Debug)]
 pub struct Samples {
     pub(crate) values: Vec<Vec<Tensor>>,
-    /// Whether an array had an extra leading axis, which the outputs then have too.
     pub(crate) stacked: bool,
     pub(crate) generated: Vec<String>,
     /// What was done to each input that did not fit as it was.
@@ -50,6 +49,11 @@ impl Samples {
     /// For each call, a tensor for each of the program's inputs.
     pub fn values(&self) -> &[Vec<Tensor>] {
         &self.values
+    }
+
+    /// Whether an array had an extra leading axis, which the outputs then have too.
+    pub fn is_set(&self) -> bool {
+        self.stacked
     }
 
     /// The inputs that neither the user nor the program gave values.

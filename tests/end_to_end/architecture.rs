@@ -70,9 +70,10 @@ const RULES: &[(&str, &str, &str)] = &[
          targets/radiance-mlir/plugin targets/rvv-mlir/plugin",
         "core/llvm",
     ),
+    ("iree", "driver core/buffer core/llvm core/mlir core/plugin", ""),
     (
         "cli",
-        "driver contracts registry core/buffer core/import core/llvm core/plugin targets/gemmini-mlir/opt",
+        "driver iree contracts registry core/buffer core/import core/llvm core/plugin targets/gemmini-mlir/opt",
         "core/ targets/",
     ),
 ];

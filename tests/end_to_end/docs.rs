@@ -23,18 +23,28 @@ fn documented_commands_work() {
         "docs/other-gemminis.md",
         "docs/writing-a-target.md",
     ] {
-        let sandbox = Sandbox::new();
-        std::os::unix::fs::symlink(repository().join("targets"), sandbox.path("targets")).unwrap();
-        let text = fs::read_to_string(repository().join(page)).unwrap();
-        let programs = [("merlin ", MERLIN), ("gemmini-opt ", GEMMINI_OPT)];
-        let ours = |example| programs.iter().find_map(|(name, path)| Some((path, str::strip_prefix(example, name)?)));
-        let examples: Vec<_> = text.split("\n$ ").skip(1).filter_map(ours).collect();
-        assert!(!examples.is_empty(), "{page} shows no command");
-        for (program, example) in examples {
-            let mut lines = example.lines().take_while(|&line| line != "```");
-            let words = shlex::split(lines.next().unwrap()).unwrap();
-            let output = sandbox.run_with(program, words).exits(0).stdout();
-            assert_contains(&output, lines.last().as_slice());
-        }
+        check_commands(page);
+    }
+}
+
+#[test]
+#[ignore = "needs IREE"]
+fn documented_iree_commands_work() {
+    check_commands("docs/iree.md");
+}
+
+fn check_commands(page: &str) {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink(repository().join("targets"), sandbox.path("targets")).unwrap();
+    let text = fs::read_to_string(repository().join(page)).unwrap();
+    let programs = [("merlin ", MERLIN), ("gemmini-opt ", GEMMINI_OPT)];
+    let ours = |example| programs.iter().find_map(|(name, path)| Some((path, str::strip_prefix(example, name)?)));
+    let examples: Vec<_> = text.split("\n$ ").skip(1).filter_map(ours).collect();
+    assert!(!examples.is_empty(), "{page} shows no command");
+    for (program, example) in examples {
+        let mut lines = example.lines().take_while(|&line| line != "```");
+        let words = shlex::split(lines.next().unwrap()).unwrap();
+        let output = sandbox.run_with(program, words).exits(0).stdout();
+        assert_contains(&output, lines.last().as_slice());
     }
 }

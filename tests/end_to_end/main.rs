@@ -26,6 +26,7 @@ mod hazards;
 mod homes;
 mod inexact;
 mod interrupts;
+mod iree;
 mod limits;
 mod links;
 mod names;

@@ -118,7 +118,7 @@ fn translate(
     Ok(ExitCode::SUCCESS)
 }
 
-fn list(written: &[(PathBuf, usize)]) -> String {
+pub(super) fn list(written: &[(PathBuf, usize)]) -> String {
     let line = |(path, bytes): &(PathBuf, _)| format!("compiled: {} ({})\n", path.display(), HumanBytes(*bytes as u64));
     written.iter().map(line).collect()
 }

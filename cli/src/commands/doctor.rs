@@ -26,10 +26,11 @@ const LLVM_TOOLS: [(&str, &str, &str); 8] = [
 ];
 
 /// The others: the name, a variable that overrides it, what it is needed for, and how to get it.
-const OTHER_TOOLS: [(&str, Option<&str>, &str, &str); 3] = [
+const OTHER_TOOLS: [(&str, Option<&str>, &str, &str); 4] = [
     ("make", None, "building dialects", "sudo apt-get install make"),
     ("cargo", None, "targets that come as Rust source", "install Rust from https://rustup.rs"),
     ("qemu-system-riscv64", Some("MERLIN_RVV_QEMU"), "--sim qemu", "sudo apt-get install qemu-system-misc"),
+    ("iree-compile", None, "merlin iree", merlin_iree::INSTALL),
 ];
 
 const TRIED_TARGETS: [&str; 2] = ["gemmini", "rvv"];

@@ -130,7 +130,7 @@ impl Flags {
         reports().filter_map(|file| file.parent()).try_for_each(files::create_folder)?;
         let dumps = |folder: PathBuf| -> CaseDumps { Box::new(move |case| request::dumps_in(folder.join(case))) };
         let results = |folder: PathBuf| -> CaseResults {
-            Box::new(move |case, results| report::save(&folder.join(case), results).map_err(usage::to_driver))
+            Box::new(move |case, results| report::save(&folder.join(case), &results.outputs).map_err(usage::to_driver))
         };
         Ok(GateOptions {
             tiers: self.tiers.clone(),

@@ -1,6 +1,7 @@
 //! Shows and saves what the driver found out.
 
 pub mod exports;
+pub mod iree;
 pub mod junit;
 pub mod summary;
 mod time;
@@ -12,7 +13,7 @@ use crate::table::with_flags;
 use crate::terminal::Terminal;
 use anyhow::{Result, ensure};
 use merlin_driver::Format;
-use merlin_driver::{Labels, Report, Status, npy};
+use merlin_driver::{Labels, Output, Report, Status, npy};
 use merlin_registry::Places;
 use serde::Serialize;
 use std::path::Path;
@@ -35,7 +36,7 @@ pub fn conclude(
     terminal: &Terminal,
 ) -> Result<ExitCode> {
     terminal.clear();
-    arguments.save.iter().try_for_each(|folder| save(folder, &report))?;
+    arguments.save.iter().try_for_each(|folder| save(folder, &report.outputs))?;
     if let Some(labels) = labels {
         report.accuracy = Some(labels.score(&report.outputs[0].values()?));
     }
@@ -47,15 +48,19 @@ pub fn conclude(
     } else {
         files::print(view::render(&report, advice.as_deref()))?;
     }
-    let hazards = view::hazards(&report.hazards);
-    ensure!(report.status != Status::Mismatch, view::mismatches(&report) + &hazards);
-    ensure!(report.status != Status::Hazard, "the program relies on what the hardware does not guarantee{hazards}");
-    Ok(ExitCode::SUCCESS)
+    check(&report).map(|()| ExitCode::SUCCESS)
 }
 
-pub fn save(folder: &Path, report: &Report) -> Result<()> {
+fn check(report: &Report) -> Result<()> {
+    let hazards = view::hazards(&report.hazards);
+    ensure!(report.status != Status::Mismatch, view::mismatches(report) + &hazards);
+    ensure!(report.status != Status::Hazard, "the program relies on what the hardware does not guarantee{hazards}");
+    Ok(())
+}
+
+pub fn save(folder: &Path, results: &[Output]) -> Result<()> {
     let mut outputs = Vec::new();
-    for (index, output) in report.outputs.iter().enumerate() {
+    for (index, output) in results.iter().enumerate() {
         outputs.push((folder.join(format!("output_{index}.npy")), npy::encode(&output.ty, &output.values()?)?));
     }
     files::create_folder(folder)?;

@@ -28,10 +28,7 @@ pub fn render(report: &Report, advice: Option<&str>) -> String {
         text += &format!("Nothing was offloaded to {target}, because the program computes in floats.\n{advice}\n");
     }
     text.extend(report.adjusted_inputs.iter().map(|line| format!("Input {}.\n", distinct(line))));
-    if !report.generated_inputs.is_empty() {
-        let names = distinct(&report.generated_inputs.join(", "));
-        text += &format!("No --input for {names}: the values are generated.\n");
-    }
+    text += &generated(&report.generated_inputs);
     let Some(verdict) = verdict(report) else { return text };
     text += "\n";
     text.extend(report.outputs.iter().map(output));
@@ -40,6 +37,11 @@ pub fn render(report: &Report, advice: Option<&str>) -> String {
     }
     text.extend(precision(report).map(|line| format!("\n{line}\n")));
     format!("{text}\n{verdict}\n")
+}
+
+pub fn generated(inputs: &[String]) -> String {
+    let names = distinct(&inputs.join(", "));
+    if inputs.is_empty() { String::new() } else { format!("No --input for {names}: the values are generated.\n") }
 }
 
 /// How the run of a whole program ended.
@@ -126,7 +128,7 @@ pub fn mismatches(report: &Report) -> String {
     text
 }
 
-fn layers(report: &Report) -> String {
+pub fn layers(report: &Report) -> String {
     let (columns, notes) = layer_table(report);
     let notes: String = notes.iter().flat_map(|note| [note, "\n"]).collect();
     table::render(columns) + if notes.is_empty() { "" } else { "\n" } + &notes
@@ -200,7 +202,7 @@ pub fn label(report: &Report, metric: &str) -> String {
     metric_label(metric, report.cycles_estimated)
 }
 
-fn metric_label(metric: &str, cycles_estimated: bool) -> String {
+pub fn metric_label(metric: &str, cycles_estimated: bool) -> String {
     match metric {
         CYCLES if cycles_estimated => "estimated cycles".into(),
         _ => printable(&metric.replace("dram", "DRAM").replace("macs", "MACs").replace('_', " ")),
@@ -211,7 +213,7 @@ pub fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
 }
 
-fn output(output: &Output) -> String {
+pub fn output(output: &Output) -> String {
     let mut text = format!("{}: {}\n", distinct(&output.name), output.ty);
     for (sample, reading) in output.readings.iter().enumerate().take(SAMPLES_SHOWN) {
         let label = if output.readings.len() > 1 { format!("sample {sample}: ") } else { String::new() };
