@@ -6,6 +6,7 @@ use std::collections::HashSet;
 
 /// What our libraries ask of a buffer, in bytes.
 pub const ALIGNMENT: usize = 64;
+const MOST_BYTES: usize = 1 << 32;
 const BOUND_TYPE: &str = " : !iree_tensor_ext.dispatch.tensor<";
 const ELEMENT_BYTES: [(&str, usize); 8] =
     [("i8", 1), ("i16", 2), ("i32", 4), ("i64", 8), ("f16", 2), ("bf16", 2), ("f32", 4), ("f64", 8)];
@@ -139,8 +140,11 @@ impl Binding {
         let (extents, element) = inner.rsplit_once('x').unwrap_or(("", inner));
         let known = ELEMENT_BYTES.into_iter().find(|(name, _)| *name == element);
         let (_, element_bytes) = known.with_context(|| format!("IREE stores {element} in its own way"))?;
+        let shape: Vec<usize> = extents.split_terminator('x').map(str::parse).collect::<Result<_, _>>()?;
+        let bytes = shape.iter().try_fold(element_bytes, |bytes, &extent| bytes.checked_mul(extent));
+        ensure!(bytes.is_some_and(|bytes| bytes <= MOST_BYTES), "it binds a tensor of more than 4 GiB");
         let offset = statement.between(" offset(", ")")?;
-        let is_base_aligned = statement.between(" alignment(", ")").is_ok_and(|bytes| is_multiple(bytes));
+        let is_base_aligned = statement.between(" alignment(", ")").is_ok_and(is_multiple);
         let definition = all.iter().find(|it| it.results.iter().any(|result| offset.split('#').next() == Some(result)));
         Ok(Self {
             name: statement.between("", " = ")?.trim().into(),
@@ -148,7 +152,7 @@ impl Binding {
             op: statement.between(" = ", BOUND_TYPE)?.into(),
             offset: offset.into(),
             is_aligned: is_base_aligned && definition.is_some_and(gives_aligned_offsets),
-            shape: extents.split_terminator('x').map(str::parse).collect::<Result<_, _>>()?,
+            shape,
             element_bytes,
         })
     }

@@ -25,7 +25,7 @@ pub struct Statement {
 
 /// The symbol of the first executable in the text.
 pub fn name(text: &str) -> Option<&str> {
-    let line = text.lines().find(|line| opens(line, "hal.executable"))?;
+    let line = text.trim_start_matches('\u{feff}').lines().find(|line| opens(line, "hal.executable"))?;
     let mut tokens = Tokens::new(line).skip_while(|token| !token.starts_with('@'));
     Some(match tokens.next()? {
         "@" => tokens.next()?.trim_matches('"'),

@@ -12,6 +12,9 @@ use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
+/// The symbol and the report of each call, in order.
+pub type Calls = Vec<(String, Report)>;
+
 #[derive(Clone, Copy)]
 enum Action {
     Send,
@@ -28,12 +31,8 @@ pub fn build_plugin(folder: &Path) -> Result<PathBuf> {
     Ok(folder.join("forward.so"))
 }
 
-/// Simulates each call until the runtime ends, and returns their symbols and reports.
-pub fn serve(
-    socket: UnixStream,
-    kernels: &HashMap<String, Compiled>,
-    options: &RunOptions,
-) -> Result<Vec<(String, Report)>> {
+/// Simulates each call until the runtime ends.
+pub fn serve(socket: UnixStream, kernels: &HashMap<String, Compiled>, options: &RunOptions) -> Result<Calls> {
     let (mut reader, mut calls) = (BufReader::new(&socket), Vec::new());
     let request = |action: Action, buffer: usize, bytes: usize| {
         (&socket).write_all([action as u64, buffer as u64, bytes as u64].map(u64::to_ne_bytes).as_flattened())

@@ -83,11 +83,13 @@ pub fn run(
     }
 
     let agreement = simulation.verify.then(|| runtime.judge(&build, samples, &results)).transpose()?;
+    let mut programs = runtime.kernels.values().map(|kernel| kernel.lowered().model().program().buffer());
+    let has_floats = programs.any(|program| program.tensors.values().any(|tensor| tensor.ty.dtype.is_float()));
     let status = match (&fault, agreement) {
         (Some(report), _) => report.status,
         (_, None) => Status::Ran,
-        // Each call was exact, so this is IREE's order of sums or its `exp`, where the program leaves those open.
-        (_, Some(Agreement::Neither(distance))) if distance <= LAYER_BOUND => Status::Approximate,
+        // Each call was right, so this is IREE's order of sums or its `exp`, where the program leaves those open.
+        (_, Some(Agreement::Neither(distance))) if has_floats && distance <= LAYER_BOUND => Status::Approximate,
         (_, Some(Agreement::Neither(_))) => Status::Mismatch,
         _ => Status::Verified,
     };
@@ -133,7 +135,7 @@ impl<'a> Runtime<'a> {
         Ok(fs::write(self.folder.join("loaded.vmfb"), module)?)
     }
 
-    fn invoke(&self, inputs: &[Tensor], simulation: &RunOptions) -> Result<(Vec<Tensor>, Vec<(String, Report)>)> {
+    fn invoke(&self, inputs: &[Tensor], simulation: &RunOptions) -> Result<(Vec<Tensor>, forward::Calls)> {
         let mut command = tools::command(RUNTIME)?;
         command.current_dir(self.folder).args(["--device=local-sync", "--module=loaded.vmfb"]);
         command.arg(format!("--function={}", self.function)).arg(with_path("--executable_plugin=", &self.plugin));

@@ -47,7 +47,7 @@ pub struct Convolve {
     pub epilogue: Vec<Stage>,
 }
 
-/// A block-scaled product of minifloats in bf16, `[.., M, K] x [.., K, N]`, rounded as an MX Gemmini rounds it.
+/// A block-scaled product of minifloats in bf16, `[.., M, K] x [.., K, N]`, with a rounding at each step.
 ///
 /// Each run of [`Self::RUN`] products is summed by itself, unscaled. A product is cut towards zero to four significant
 /// bits and limited to 448. It and then the sum round to nearest, ties to even, to the bits of [`Self::fraction_bits`].

@@ -1,6 +1,6 @@
 //! Stores constant weights as fp8 with a power of two for each 32 input channels, and leaves all else as it is.
 //!
-//! The elements stay within 4, not the usual 448, since an MX Gemmini sums them before it scales them.
+//! The elements stay within 4, not the usual 448, since the array sums them before it scales them.
 
 use crate::float8::push_with_bias;
 use crate::layer::Layer;

@@ -165,10 +165,9 @@ impl<'o> Lowering<'o> {
             after.commands().iter().filter(is_renamed).map(|it| (it.name(), it.accumulation)).collect();
         let is_unsaid = |it: &&Command| {
             let old = sums.get(&it.dst).copied().unwrap_or_default();
-            it.accumulation != old
-                && !is_renamed(it)
-                && !(it.accumulation == Accumulation::default() && renamed.contains(&(it.name(), old)))
-                && !(matches!(accuracy, Accuracy::Rounding | Accuracy::Precision) && inexact.contains(&it.dst))
+            let follows = it.accumulation == Accumulation::default() && renamed.contains(&(it.name(), old));
+            let is_said = matches!(accuracy, Accuracy::Rounding | Accuracy::Precision) && inexact.contains(&it.dst);
+            !(it.accumulation == old || is_renamed(it) || follows || is_said)
         };
         let unsaid = after.commands().iter().find(is_unsaid);
         unsaid.map_or(Ok(()), |it| Err(format!("it changed how `{}` is accumulated, and did not say so", it.dst)))
