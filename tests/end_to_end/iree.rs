@@ -79,15 +79,14 @@ fn results_reach_padded_misaligned_and_shared_places() {
 #[ignore = "needs IREE"]
 fn a_target_rounds_in_its_own_way_only_if_asked() {
     let sandbox = Sandbox::new();
-    let model = "func.func @main(%a: !t, %b: !t) -> !t {\n%zeros = arith.constant dense<0.0> : !t
-        %y = linalg.matmul ins(%a, %b : !t, !t) outs(%zeros : !t) -> !t\nreturn %y : !t\n}";
-    sandbox.write("float.mlir", model.replace("!t", "tensor<64x64xf32>"));
+    let model = "!t = tensor<64x64xf32>\n!h = tensor<64x64xbf16>\nfunc.func @main(%a: !t) -> !t {
+        %zeros = arith.constant dense<0.0> : !t\n%x = arith.truncf %a : !t to !h
+        %y = linalg.matmul ins(%x, %x : !h, !h) outs(%zeros : !t) -> !t\nreturn %y : !t\n}";
+    sandbox.write("float.mlir", model);
     sandbox.write_npy("x.npy", &[64, 64], &Vec::from_iter((0..4096).map(|at| (at % 97) as f32 / 97.0)));
     for (flag, status, macs) in [("", "verified", 0), ("--inexact", "approximate", 64 * 64 * 64)] {
-        let report = sandbox
-            .merlin(&format!("iree run float.mlir -t atlas --input x.npy --input x.npy --json {flag}"))
-            .exits(0)
-            .json();
+        let report =
+            sandbox.merlin(&format!("iree run float.mlir -t atlas --input x.npy --json {flag}")).exits(0).json();
         assert_eq!((&report["status"], &report["metrics"]["macs_on_accelerator"]), (&status.into(), &macs.into()));
     }
 }
