@@ -171,23 +171,22 @@ fn a_dispatch_of_the_elf_that_iree_links_runs_on_the_simulator() {
 #[test]
 #[ignore = "needs the corpus"]
 fn the_corpus_compiles_and_runs_with_its_products_on_the_array() {
-    // IREE's own rounding of ResNet-18 moves its scores by up to three steps from onnxruntime's.
-    for (case, flags, equals, most_cycles) in [
-        ("linalg_matmul_i8", "", "reference", 2_500),
-        ("lenet5_int8_qdq_symmetric", "", "reference", 36_000),
-        ("lenet5_int8_qdq_symmetric", "--keep-dispatches", "reference", 200_000),
-        ("resnet18_int8_qdq_symmetric", "", "stock_iree", 11_000_000),
+    // ResNet-18's scores are up to three steps from onnxruntime's.
+    for (case, flags, most, most_cycles) in [
+        ("linalg_matmul_i8", "", 0.0, 2_500),
+        ("lenet5_int8_qdq_symmetric", "", 0.0, 36_000),
+        ("lenet5_int8_qdq_symmetric", "--keep-dispatches", 0.0, 200_000),
+        ("resnet18_int8_qdq_symmetric", "", 0.5, 11_000_000),
     ] {
         let sandbox = Sandbox::with_corpus("case", &format!("models/{case}"));
         assert_offloaded(&sandbox.merlin(&format!("iree compile case -t gemmini --json {flags}")).exits(0).json());
         let report = sandbox.merlin(&format!("iree run case -t gemmini --save out --json {flags}")).exits(0).json();
         assert_offloaded(&report);
-        assert_eq!((&report["status"], &report["equals"]), (&"verified".into(), &equals.into()), "{case}");
+        assert_eq!((&report["status"], &report["equals"]), (&"verified".into(), &"reference".into()), "{case}");
         assert!(report["metrics"]["cycles"].as_u64().unwrap() <= most_cycles, "{case}: {}", report["metrics"]);
         if case.contains("qdq") {
             let [ours, theirs] =
                 ["out/output_0.npy", "case/expected_0.npy"].map(|file| sandbox.read_npy::<f32>(file).1);
-            let most = if equals == "reference" { 0.0 } else { 1.0 };
             assert!(
                 ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| (a - b).abs() <= most),
                 "{case}"

@@ -180,7 +180,14 @@ fn upstreams_capsules_pass_under_either_contract() {
         let is_scaled = case["name"].as_str().unwrap().contains("_mx");
         assert_eq!(is_scaled, case["instruction_classes"]["array_loop"] != 0, "{case}");
     }
-    sandbox.write("theirs/radiance/contracts/residual.yaml", sandbox.read("corpus/radiance/contracts/residual.yaml"));
+    // Upstream publishes the residual without the facts that it reads from the RTL.
+    let residual = "contracts/residual.yaml";
+    sandbox.edit(
+        &format!("corpus/radiance/{residual}"),
+        &format!("theirs/radiance/{residual}"),
+        "\nfacts_source: simt",
+        "",
+    );
     sandbox.merlin("contract derive theirs/radiance --write").exits(0);
     sandbox.set("MERLIN_TARGET_PATH", "theirs");
     assert_contains(&sandbox.merlin("target show radiance").exits(0).stdout(), &["theirs", "bundled radiance"]);

@@ -69,7 +69,12 @@ fn every_iface_capsule_that_we_can_run_is_printed() {
         // Some capsules are written in linalg.
         let buffer = merlin_import::load(&folder, &Default::default()).ok().filter(is_iface);
         if let Some(program) = buffer.and_then(|buffer| buffer.verify().ok()) {
-            let text = iface::print(&program, &program.document().buffer.target).unwrap();
+            let text = iface::print(&program, &program.document().buffer.target);
+            if folder.ends_with("SY_attention_mxfp4_aligned") {
+                assert_eq!(text.unwrap_err().what, "a block-scaled attention");
+                continue;
+            }
+            let text = text.unwrap();
             let read = iface::import(&folder, &text).unwrap();
             assert_eq!(iface::print(&read.verify().unwrap(), &program.document().buffer.target).unwrap(), text);
             if program.document().instructions().all(|it| program.type_of(&it.dst).unwrap().elements() < 10_000) {

@@ -68,6 +68,6 @@ fn symmetric_resnet() {
     let program = check("resnet18_int8_qdq_symmetric");
     let (plain, downsampling) = ("conv+relu conv map ", "conv conv+relu conv map ");
     let blocks = plain.repeat(2) + &[downsampling, plain].concat().repeat(3);
-    assert_eq!(outline(&program), format!("map conv+relu+pool {blocks}view view matmul view view matmul map"));
+    assert_eq!(outline(&program), format!("map conv+relu+pool {blocks}view matmul view matmul map"));
     assert_eq!(program.commands().iter().filter(|command| command.name().ends_with("/Add")).count(), 8);
 }

@@ -32,6 +32,10 @@ pub fn print(program: &Program, target: &str) -> Result<String, Inexpressible> {
     }
     for step in &document.steps {
         let refusal = |what| Inexpressible { place: step.name().into(), what };
+        // Lowering takes a block-scaled attention as a whole, so the values inside it have no type.
+        if matches!(step, Step::Upstream(it) if it.op != UpstreamOp::Evict && program.type_of(&it.dst).is_none()) {
+            return Err(refusal("a block-scaled attention".into()));
+        }
         for command in raise::to_upstream(program, step).map_err(refusal)? {
             printer.command(command).map_err(refusal)?;
         }
